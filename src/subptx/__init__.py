@@ -1,0 +1,1 @@
+"""Optimise, check and assemble NVIDIA GPU machine code."""

@@ -1,0 +1,45 @@
+"""Reading a user's files within a size limit, and writing outputs atomically."""
+
+import os
+from pathlib import Path
+
+from subptx.errors import Error
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """The contents of a regular file of at most `limit` bytes."""
+    try:
+        size = path.stat().st_size
+        if not path.is_file():
+            raise Error(f"{path}: not a regular file")
+        if size > limit:
+            raise Error(f"{path}: {size:,} bytes is over the limit of {limit:,}")
+        return path.read_bytes()
+    except OSError as error:
+        raise Error(f"{path}: {error.strerror}") from error
+
+
+def read_text(path: Path, limit: int) -> str:
+    """The contents of a UTF-8 file, without its byte order mark."""
+    try:
+        return read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise Error(f"{path}: byte {error.start} is not UTF-8 text") from error
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Replace the file whole or not at all. A file that is there keeps its permissions."""
+    if path.exists() and not path.is_file():
+        raise Error(f"{path}: cannot write: not a regular file")
+    target = path.resolve()
+    draft = target.with_name(f".subptx-{os.urandom(8).hex()}.tmp")
+    try:
+        try:
+            draft.write_bytes(data)
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise Error(f"{path}: cannot write: {error.strerror}") from error

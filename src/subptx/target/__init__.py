@@ -1,0 +1,1 @@
+"""Per-architecture data: encodings, effects and latencies."""
