@@ -1,0 +1,219 @@
+"""Live ranges. A web is one register from its writes to all the reads that they reach.
+
+Webs that one wide operand covers form a unit, which can only be renamed as a whole. A guarded write may
+leave the old value in place, so it continues the web that it overwrites.
+"""
+
+from array import array
+from collections.abc import Iterable
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from subptx.analysis.flow import Program, is_guarded
+from subptx.analysis.pending import Pending, after_waits, bits
+from subptx.ir import IMPLICIT, Access, File
+
+
+class Partition:
+    """Disjoint sets of integers, each known by its lowest member."""
+
+    def __init__(self, size: int = 0) -> None:
+        self._parent = list(range(size))
+
+    def add(self) -> int:
+        """A new set of one."""
+        self._parent.append(len(self._parent))
+        return len(self._parent) - 1
+
+    def find(self, member: int) -> int:
+        """The lowest member of its set."""
+        parent = self._parent
+        while parent[member] != member:
+            parent[member] = parent[parent[member]]
+            member = parent[member]
+        return member
+
+    def join(self, first: int, second: int) -> None:
+        """Make one set of two."""
+        low, high = sorted((self.find(first), self.find(second)))
+        self._parent[high] = low
+
+    def numbered(self) -> list[int]:
+        """For each member, the number of its set, counting from zero."""
+        numbers: dict[int, int] = {}
+        return [numbers.setdefault(self.find(member), len(numbers)) for member in range(len(self._parent))]
+
+
+def span(access: Access) -> range:
+    """The numbers of the registers that an access covers."""
+    return range(access.number, access.number + access.width)
+
+
+def _mask(accesses: Iterable[Access]) -> int:
+    mask = 0
+    for access in accesses:
+        mask |= ((1 << access.width) - 1) << access.number
+    return mask
+
+
+class Webs:
+    """The webs of one register file, with what limits their renaming."""
+
+    def __init__(self, program: Program, file: File) -> None:
+        self.program = program
+        self.file = file
+        self.accesses = [[a for a in effects.accesses if a.file is file] for effects in program.effects]
+        for index in program.leaves:
+            width = max((a.number + a.width for each in self.accesses for a in each), default=0)
+            self.accesses[index] = self.accesses[index] + [
+                Access(file, 0, width, write, IMPLICIT) for write in (False, True)
+            ]
+        self.read: list[dict[int, int]] = [{} for _ in program.instructions]
+        """For each instruction, the web in each register that it reads."""
+        self.written: list[dict[int, int]] = [{} for _ in program.instructions]
+        self.numbers: list[int] = []
+        """For each web, the register that it is in."""
+        self._entries: dict[int, dict[int, int]] = {}
+        self._trace(self._live_in())
+        self.undefined = list(self._entries.get(0, {}).values())
+        """The webs that are read before anything has surely written them."""
+        self.units, self.aligns, self.pinned = self._constrain()
+
+    def of(self, index: int, access: Access) -> list[int]:
+        """The webs that an access covers; none in code that cannot be reached."""
+        webs = (self.written if access.write else self.read)[index]
+        return [webs[number] for number in span(access) if number in webs]
+
+    def _reads(self, index: int) -> list[Access]:
+        guarded = is_guarded(self.program.instructions[index].operation)
+        return [access for access in self.accesses[index] if guarded or not access.write]
+
+    def _live_in(self) -> list[int]:
+        program = self.program
+        live, killed = [0] * len(program.blocks), [0] * len(program.blocks)
+        for number in program.reachable:
+            for index in reversed(range(*program.blocks[number])):
+                writes = _mask(access for access in self.accesses[index] if access.write)
+                live[number] = live[number] & ~writes | _mask(self._reads(index))
+                killed[number] |= writes
+        work = list(program.reachable)
+        while work:
+            number = work.pop()
+            for earlier in program.predecessors[number]:
+                if added := live[number] & ~killed[earlier] & ~live[earlier]:
+                    live[earlier] |= added
+                    work.append(earlier)
+        return live
+
+    def _trace(self, live_in: list[int]) -> None:
+        program, pieces = self.program, Partition()
+        numbers: list[int] = []
+
+        def start(number: int) -> int:
+            numbers.append(number)
+            return pieces.add()
+
+        self._entries = {block: {n: start(n) for n in bits(live_in[block])} for block in program.reachable}
+        for block in program.reachable:
+            current = dict(self._entries[block])
+            for index in range(*program.blocks[block]):
+                read = self.read[index] = {n: current[n] for a in self._reads(index) for n in span(a)}
+                guarded = is_guarded(program.instructions[index].operation)
+                writes = (n for a in self.accesses[index] if a.write for n in span(a))
+                self.written[index] = {n: read[n] if guarded else start(n) for n in writes}
+                current.update(self.written[index])
+            for successor in program.successors[block]:
+                for number, piece in self._entries[successor].items():
+                    pieces.join(piece, current[number])
+        webs = pieces.numbered()
+        for table in (*self.read, *self.written, *self._entries.values()):
+            for number, piece in table.items():
+                table[number] = webs[piece]
+        self.numbers = list(dict(zip(webs, numbers, strict=True)).values())
+
+    def _is_plain(self, index: int) -> bool:
+        """Whether the instruction is known to work with its result in any of its sources' registers."""
+        is_load = self.program.effects[index].traits.unit == "lsu"
+        return is_load or all(access.width == 1 for access in self.accesses[index])
+
+    def _constrain(self) -> tuple[list[int], list[int], set[int]]:
+        """Each web's unit, each unit's alignment, and the webs that must stay where they are."""
+        together, pinned = Partition(len(self.numbers)), set()
+        aligns: dict[int, int] = {}
+        for index, accesses in enumerate(self.accesses):
+            named = self.program.instructions[index].tag in self.program.kernel.pinned
+            fields: dict[tuple[int, int], int] = {}
+            for access in accesses:
+                webs = self.of(index, access)
+                for web in webs:
+                    together.join(fields.setdefault((access.operand, access.part), web), web)
+                    aligns[web] = max(aligns.get(web, 1), access.align)
+                if named or access.operand == IMPLICIT:
+                    pinned.update(webs)
+            if not self._is_plain(index):
+                for number in self.read[index].keys() & self.written[index].keys():
+                    together.join(self.read[index][number], self.written[index][number])
+        units = together.numbered()
+        by_unit = [1] * (max(units, default=-1) + 1)
+        for web, align in aligns.items():
+            by_unit[units[web]] = max(by_unit[units[web]], align)
+        return units, by_unit, pinned
+
+    def live_out(self, block: int) -> set[int]:
+        """The webs whose values are needed after a block."""
+        return {web for after in self.program.successors[block] for web in self._entries[after].values()}
+
+    def live_in(self, block: int) -> set[int]:
+        """The webs whose values a block receives."""
+        return set(self._entries[block].values())
+
+    def conflicts(self, pending: Pending | None) -> NDArray[np.int64]:
+        """The pairs of webs that cannot share a register, both ways round, sorted.
+
+        With `pending`, a register also stays reserved until the wait for the operation that uses it late.
+        """
+        program = self.program
+        first, second = array("q"), array("q")
+        for one, other in combinations(self.undefined, 2):
+            first.append(one)
+            second.append(other)
+        reserved = self._reserved(pending) if pending else {}
+        for block in program.reachable:
+            live = self.live_out(block)
+            for index in reversed(range(*program.blocks[block])):
+                read, written = self.read[index].values(), self.written[index].values()
+                live.update(written)
+                others = array("q", live)
+                others.extend(reserved.get(index, ()))
+                if not self._is_plain(index):
+                    others.extend(read)
+                for web in written:
+                    first += array("q", [web]) * len(others)
+                    second += others
+                live.difference_update(written)
+                live.update(read)
+        one, other, numbers = np.asarray(first), np.asarray(second), np.asarray(self.numbers, dtype=np.int64)
+        apart = numbers[one] != numbers[other]  # webs that share a register now may go on doing so
+        one, other = one[apart], other[apart]
+        keys = np.unique(np.concatenate((one << 32 | other, other << 32 | one)))
+        return np.stack((keys >> 32, keys & 0xFFFFFFFF), axis=1)
+
+    def _reserved(self, pending: Pending) -> dict[int, set[int]]:
+        """For each instruction that writes, the webs that late operations may be using meanwhile."""
+        controls = [instruction.control for instruction in self.program.instructions]
+        held = [
+            [web for access in accesses if access.file is self.file for web in self.of(owner, access)]
+            for owner, accesses in zip(pending.owner, pending.accesses, strict=True)
+        ]
+        holding = sum(1 << bit for bit, webs in enumerate(held) if webs)
+        known: dict[int, set[int]] = {}
+        reserved = {}
+        for index, state in enumerate(pending.solve()):
+            if self.written[index]:
+                busy = after_waits(state, controls[index].wait)[-1] & holding
+                if busy not in known:
+                    known[busy] = {web for bit in bits(busy) for web in held[bit]}
+                reserved[index] = known[busy]
+        return reserved

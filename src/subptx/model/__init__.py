@@ -1,0 +1,1 @@
+"""Estimates of speed: occupancy, and the register banks."""

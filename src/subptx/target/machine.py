@@ -1,0 +1,52 @@
+"""The resources and rates of an SM. Estimates of speed only: nothing here decides whether code is safe."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from subptx.errors import Unsupported
+from subptx.ir import File
+
+
+@dataclass(frozen=True)
+class Machine:
+    """One architecture's SM."""
+
+    files: Mapping[File, int]  # how many registers a thread can name, without the zero register
+    reserved_registers: int  # declared on top of those in use
+    register_step: int  # a thread's registers are granted in multiples of this
+    lane_registers: int  # the registers of one lane of one sub-core, shared by its warps
+    sub_cores: int
+    max_warps: int  # on one SM
+    max_blocks: int
+    max_threads: int  # in one block
+    shared_bytes: int
+    shared_overhead: int  # taken by each block beside its own
+    issue_interval: Mapping[str, int]  # by unit: cycles between two instructions of a sub-core, if not 1
+    result_latency: Mapping[str, int]  # by opcode: the usual cycles until a scoreboard drops
+    default_latency: int
+
+
+_HOPPER = Machine(
+    files={File.R: 255, File.UR: 63, File.P: 7, File.UP: 7, File.B: 16},
+    reserved_registers=2,
+    register_step=8,
+    lane_registers=512,
+    sub_cores=4,
+    max_warps=64,
+    max_blocks=32,
+    max_threads=1024,
+    shared_bytes=228 * 1024,
+    shared_overhead=1024,
+    issue_interval={"alu": 2, "imad": 2, "half": 2, "fp64": 2, "uniform": 2, "xu": 8, "lsu": 4, "tensor": 16},
+    result_latency={"LDG": 500, "LD": 500, "LDL": 100, "ATOMG": 700, "ATOM": 700, "TEX": 500, "TLD": 500}
+    | {"LDS": 36, "LDSM": 36, "LDC": 36, "SHFL": 28},
+    default_latency=22,
+)
+_MACHINES = {"sm_90": _HOPPER, "sm_90a": _HOPPER}
+
+
+def machine_for(arch: str) -> Machine:
+    """The SM of an architecture."""
+    if arch not in _MACHINES:
+        raise Unsupported(f"there is no model of {arch}; supported: {', '.join(_MACHINES)}")
+    return _MACHINES[arch]
