@@ -1,1 +1,39 @@
-"""Optimise, check and assemble NVIDIA GPU machine code."""
+"""Optimise, check and assemble NVIDIA GPU machine code.
+
+The names in `__all__` are the public interface. Each is imported on first use, so that commands start fast.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from subptx.api.module import Module as Module
+    from subptx.api.module import load as load
+    from subptx.api.run import run as run
+    from subptx.errors import Error as Error
+    from subptx.runtime.comparison import KernelRun as KernelRun
+    from subptx.runtime.comparison import Run as Run
+    from subptx.runtime.launch import Launch as Launch
+
+_HOMES = {
+    "Error": "subptx.errors",
+    "KernelRun": "subptx.runtime.comparison",
+    "Launch": "subptx.runtime.launch",
+    "Module": "subptx.api.module",
+    "Run": "subptx.runtime.comparison",
+    "load": "subptx.api.module",
+    "run": "subptx.api.run",
+}
+__all__ = list(_HOMES)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'subptx' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)

@@ -64,4 +64,6 @@ def cutlass() -> list[Recipe]:
     tree = Path(str(distribution("nvidia-cutlass").locate_file("cutlass_library/source")))
     folders = ("include", "tools/util/include", "examples/common")
     options = ("--expt-relaxed-constexpr", "-DNDEBUG", "-w", *(f"-I{tree / folder}" for folder in folders))
-    return [Recipe("cutlass", name, tree / "examples" / path, options) for name, path in CUTLASS_EXAMPLES.items()]
+    return [
+        Recipe("cutlass", name, tree / "examples" / path, options) for name, path in CUTLASS_EXAMPLES.items()
+    ]

@@ -1,0 +1,50 @@
+"""The command line. Each command is the function `command` in the file of its name.
+
+Those files import the rest of subptx inside that function, so that no command pays for another's imports.
+"""
+
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from subptx.errors import Error
+
+COMMANDS = [
+    "dis",
+    "run",
+]
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for _name in COMMANDS:
+    app.command(_name)(import_module(f"{__name__}.{_name}").command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"subptx {version('subptx')}")
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
+def _subptx(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Optimise, check and assemble NVIDIA GPU machine code (SASS).
+
+    Exit status: 0 done or passed, 1 a finding, 2 bad input or environment, 3 not supported.
+    """
+
+
+def main() -> None:
+    """Run a command. An Error becomes a message and its exit status."""
+    try:
+        app(prog_name="subptx")
+    except Error as error:
+        print(f"subptx: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)

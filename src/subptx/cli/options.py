@@ -1,0 +1,76 @@
+"""The arguments and options that commands share."""
+
+import functools
+import inspect
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from subptx.errors import Error
+
+if TYPE_CHECKING:
+    from subptx.api.module import Module
+
+_INPUTS = "A .cubin, .sass, .ptx or .cu file."
+File = Annotated[Path, typer.Argument(metavar="FILE", help=_INPUTS, show_default=False)]
+Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help=_INPUTS, show_default=False)]
+Output = Annotated[Path | None, typer.Option("-o", "--output", metavar="OUT", help="The file to write.")]
+Kernels = Annotated[
+    list[str] | None,
+    typer.Option("-k", "--kernel", metavar="NAME", help="Only this kernel: a name or glob, mangled or not."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
+
+Load = Callable[[Path], "Module"]
+"""The type of the parameter `load`, which `with_compiler` gives a command."""
+
+
+def _option(*names: str, metavar: str, help: str) -> object:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Compiling source")
+
+
+def _loader(
+    arch: Annotated[
+        str | None, _option("--arch", metavar="ARCH", help="The target; sm_90a by default.")
+    ] = None,
+    include: Annotated[list[str] | None, _option("-I", metavar="DIR", help="Look for headers here.")] = None,
+    define: Annotated[list[str] | None, _option("-D", metavar="NAME=VALUE", help="Define a macro.")] = None,
+    passed: Annotated[
+        list[str] | None,
+        _option("-X", "--compiler-option", metavar="OPTIONS", help="Pass on to nvcc, or for PTX to ptxas."),
+    ] = None,
+    nvcc: Annotated[str | None, _option("--nvcc", metavar="PATH", help="The nvcc to use.")] = None,
+    ptxas: Annotated[str | None, _option("--ptxas", metavar="PATH", help="The ptxas to use.")] = None,
+) -> Load:
+    from subptx.api.module import load
+
+    try:
+        words = [word for text in passed or () for word in shlex.split(text)]
+    except ValueError as error:
+        raise Error(f"--compiler-option: {error}") from error
+    macros = [*(f"-I{folder}" for folder in include or ()), *(f"-D{macro}" for macro in define or ())]
+
+    def load_file(path: Path) -> "Module":
+        options = macros + words if path.suffix.lower() == ".cu" else words
+        return load(path, arch=arch, options=options, nvcc=nvcc, ptxas=ptxas)
+
+    return load_file
+
+
+def with_compiler(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command --arch and the compiler's options. It gets them as `load`, which reads a FILE."""
+    own = [entry for entry in inspect.signature(command).parameters.values() if entry.name != "load"]
+    added = inspect.signature(_loader).parameters
+
+    @functools.wraps(command)
+    def wrapper(**arguments: object) -> None:
+        chosen = {name: arguments.pop(name) for name in added}
+        command(load=_loader(**chosen), **arguments)  # type: ignore[arg-type]
+
+    parameters = [entry.replace(kind=entry.KEYWORD_ONLY) for entry in (*own, *added.values())]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {entry.name: entry.annotation for entry in parameters}
+    return wrapper

@@ -1,0 +1,182 @@
+"""A cubin: immutable, with kernels that are decoded on demand."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from difflib import get_close_matches
+from functools import lru_cache
+
+from subptx.codec import codec_for
+from subptx.container.elf import Elf
+from subptx.container.info import pack_attributes
+from subptx.container.reader import Malformed
+from subptx.errors import Error, Unsupported
+from subptx.ir import Kernel
+from subptx.module.blank import blank_file
+from subptx.module.debug import source_lines
+from subptx.module.draft import Draft
+from subptx.module.image import Function, Image
+from subptx.module.lifting import Lifting
+from subptx.module.marks import move_marks
+from subptx.module.metadata import Metadata, move_metadata, read_metadata
+from subptx.module.names import matches, short_name
+from subptx.module.placement import Placement, label_at
+from subptx.module.resources import read_resources, write_resources
+
+_LISTED = 8
+"""How many names or obstacles a message gives."""
+
+
+@contextmanager
+def _naming(subject: str) -> Iterator[None]:
+    """Put the file and kernel in front of an error from a layer that knows neither."""
+    try:
+        yield
+    except Error as error:
+        raise (Unsupported if isinstance(error, Unsupported) else Error)(f"{subject}: {error}") from error
+
+
+class Cubin:
+    """One GPU ELF file. `source` names it in messages."""
+
+    def __init__(self, elf: Elf, source: str) -> None:
+        self.elf = elf
+        self.source = source
+        with _naming(source):
+            self._image = Image(elf)
+        self.arch = self._image.arch
+        self.names = tuple(self._image.texts)
+        self._decoded = lru_cache(maxsize=16)(self._decode)
+
+    @classmethod
+    def from_bytes(cls, data: bytes, source: str = "cubin") -> "Cubin":
+        """Read a cubin. Damage gives an Error, now or when the damaged kernel is asked for."""
+        with _naming(source):
+            elf = Elf.from_bytes(data)
+        return cls(elf, source)
+
+    @classmethod
+    def from_kernels(cls, kernels: Sequence[Kernel], source: str = "cubin") -> "Cubin":
+        """A loadable cubin made from nothing. Tags matter only to the kernels' own `destinations`."""
+        with _naming(source):
+            if len({kernel.arch for kernel in kernels}) != 1:
+                raise Error("a cubin needs at least one kernel, and one architecture")
+            elf = blank_file(kernels[0].arch, kernels)
+        return cls(elf, source)._replace(kernels, fresh=True)
+
+    def __reduce__(self) -> tuple[type["Cubin"], tuple[Elf, str]]:
+        """Travel to another process without what has been decoded."""
+        return Cubin, (self.elf, self.source)
+
+    def to_bytes(self) -> bytes:
+        """The file. Unless a kernel was changed, these are the bytes that were read."""
+        return self.elf.to_bytes()
+
+    def select(self, patterns: Iterable[str] | None = None) -> list[str]:
+        """The names that any name or glob matches, mangled or not, in the file's order; with none, all."""
+        chosen: set[str] = set()
+        for pattern in patterns or ():
+            exact = pattern in self._image.texts
+            found = [pattern] if exact else [name for name in self.names if matches(name, pattern)]
+            if not found:
+                raise self._unknown(pattern)
+            chosen.update(found)
+        return [name for name in self.names if name in chosen or not chosen]
+
+    def _unknown(self, pattern: str) -> Error:
+        names = list(dict.fromkeys(map(short_name, self.names)))
+        near = get_close_matches(pattern, names, _LISTED) or names[:_LISTED]
+        listed = ", ".join(near) + (f" and {len(names) - len(near)} more" if len(near) < len(names) else "")
+        return Error(f"{self.source}: no kernel matches {pattern!r}; it has {listed or 'none'}")
+
+    def code(self, name: str) -> bytes:
+        """The bytes of a text section."""
+        return self.elf.sections[self.text_index(name)].data
+
+    def text_index(self, name: str) -> int:
+        """Where a text section is among `elf.sections`."""
+        if name not in self._image.texts:
+            raise self._unknown(name)
+        return self._image.texts[name]
+
+    def resources(self, name: str) -> Kernel:
+        """A kernel's declarations, with an empty body. This decodes nothing."""
+        self.text_index(name)
+        with _naming(f"{self.source}: {name}"):
+            return read_resources(self._image, self._image.function(name))
+
+    def subroutines(self, name: str) -> dict[str, str]:
+        """By label, the symbols of the functions inside a kernel."""
+        self.text_index(name)
+        with _naming(f"{self.source}: {name}"):
+            found = self._image.subroutines(self._image.function(name))
+        return {label_at(offset): symbol for offset, symbol in found.items()}
+
+    def relocations(self, name: str) -> dict[int, str]:
+        """By tag, the symbol whose address the loader puts into an instruction."""
+        image, index_of = self._image, codec_for(self.arch).index_of
+        with _naming(f"{self.source}: {name}"):
+            return {index_of(at): symbol for at, symbol in image.patches(self.text_index(name)).items()}
+
+    def kernel(self, name: str) -> Kernel:
+        """A text section, decoded. Each instruction's tag is its index."""
+        return self._decoded(name)
+
+    def _decode(self, name: str) -> Kernel:
+        image, declared = self._image, self.resources(name)
+        with _naming(f"{self.source}: {name}"):
+            function, metadata = self._read(name)
+            code = Lifting(self.arch, self.code(name), metadata, sorted(image.subroutines(function)))
+            return replace(
+                declared,
+                body=code.body,
+                destinations=code.destinations,
+                pinned=code.pinned,
+                lines=source_lines(image, metadata.debug, code.count),
+                obstacles=tuple(code.obstacles[:_LISTED]),
+            )
+
+    def _read(self, name: str) -> tuple[Function, Metadata]:
+        function, codec = self._image.function(name), codec_for(self.arch)
+        size = len(self.code(name))
+        if codec.offset_of(codec.index_of(size)) != size:
+            raise Malformed("its code ends in the middle of an instruction")
+        return function, read_metadata(self._image, function)
+
+    def replace(self, *kernels: Kernel) -> "Cubin":
+        """A cubin with these kernels in place of those of the same names, and all metadata kept true.
+
+        Tags must be this cubin's: metadata follows them. Any other tag marks a new instruction.
+        """
+        return self._replace(kernels, fresh=False)
+
+    def _replace(self, kernels: Sequence[Kernel], fresh: bool) -> "Cubin":
+        with _naming(self.source):
+            draft = Draft(self._image)
+        for kernel in {kernel.name: kernel for kernel in kernels}.values():
+            old_size = len(self.code(kernel.name))
+            with _naming(f"{self.source}: {kernel.name}"):
+                self._write(draft, Placement(kernel, old_size, fresh))
+        with _naming(self.source):
+            elf = draft.finish()
+        return Cubin(elf, self.source)
+
+    def _write(self, draft: Draft, placement: Placement) -> None:
+        kernel = placement.kernel
+        if kernel.arch != self.arch:
+            raise Error(f"it is for {kernel.arch}, and the file for {self.arch}")
+        function, metadata = self._read(kernel.name)
+        attributes = list(function.attributes)
+        draft.write(function.text, codec_for(self.arch).encode(placement.resolved()))
+        if obstacles := kernel.obstacles or metadata.obstacles:
+            labels = ((placement.labels.get(label_at(place)), place) for place in metadata.places)
+            if placement.moved or any(new != old for new, old in labels):
+                raise Unsupported(f"its code cannot be moved: {'; '.join(obstacles)}")
+        else:
+            move_marks(attributes, placement)
+            move_metadata(draft, function, metadata, placement)
+        write_resources(draft, function, attributes, kernel)
+        if attributes != function.attributes:
+            if function.info is None:
+                raise Error("it has no .nv.info section to describe the change in")
+            draft.write(function.info, pack_attributes(attributes))

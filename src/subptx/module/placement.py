@@ -1,0 +1,117 @@
+"""Where a kernel's instructions and labels lie now, against where they lay in the file."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from functools import cached_property
+
+from subptx.codec import codec_for
+from subptx.container.elf import aligned
+from subptx.errors import Error
+from subptx.ir import Control, Imm, Instruction, Kernel, Label, Operand, Operation, Relative, Target
+from subptx.target.abi import abi_for
+
+START = ".start"
+"""The label of the section's first byte, wherever the body puts it: return addresses count from there."""
+
+LOADS_ADDRESS = frozenset({"MOV", "UMOV"})
+"""The opcodes that hold a Target as an offset from START. All others hold a distance from themselves."""
+
+_PADDING = Instruction(Operation("NOP"), Control(stall=0, yields=True))
+
+
+def label_at(offset: int) -> str:
+    """The name that a label gets when it is read. Metadata finds its labels again by this name."""
+    return f".L_{offset:04x}"
+
+
+class Placement:
+    """The layout of a kernel that takes the place of `old_size` bytes; if `fresh`, those held no code."""
+
+    def __init__(self, kernel: Kernel, old_size: int, fresh: bool = False) -> None:
+        self.kernel = kernel
+        self.old_size = old_size
+        self._codec = codec_for(kernel.arch)
+        self._old_count = 0 if fresh else self._codec.index_of(old_size)
+        self.instructions: list[Instruction] = []
+        self.labels: dict[str, int] = {}
+        for item in kernel.body:
+            if not isinstance(item, Label):
+                self.instructions.append(item)
+            elif item.name in self.labels:
+                raise Error(f"the label {item.name} is defined twice")
+            else:
+                self.labels[item.name] = self.offset_of(len(self.instructions))
+        self.labels[START] = 0
+        if fresh or len(self.instructions) != self._old_count:
+            self._pad()
+        self.size = self.offset_of(len(self.instructions))
+        self.moved = [instruction.tag for instruction in self.instructions] != list(range(self._old_count))
+
+    def offset_of(self, index: int) -> int:
+        """The offset of an instruction."""
+        return self._codec.offset_of(index)
+
+    def _pad(self) -> None:
+        code, abi = self.instructions, abi_for(self.kernel.arch)
+        labelled = self._codec.index_of(max(self.labels.values()))
+        while len(code) > labelled + 1 and code[-1].operation == _PADDING.operation:
+            code.pop()
+        size = aligned(self.offset_of(len(code)) + abi.code_margin, abi.code_alignment)
+        code += [_PADDING] * (self._codec.index_of(size) - len(code))
+
+    def resolved(self) -> list[Instruction]:
+        """The instructions with numbers in place of labels, ready for the codec."""
+        code = list(self.instructions)
+        for index, instruction in enumerate(code):
+            operation = instruction.operation
+            if Target in map(type, operation.operands):
+                operands = tuple(self._resolve(operand, operation, index) for operand in operation.operands)
+                code[index] = instruction._replace(operation=operation._replace(operands=operands))
+        return code
+
+    def _resolve(self, operand: Operand, operation: Operation, index: int) -> Operand:
+        if not isinstance(operand, Target):
+            return operand
+        offset = self.label(operand.label, f"a {operation.opcode}") + operand.addend
+        return (
+            Imm(offset) if operation.opcode in LOADS_ADDRESS else Relative(offset - self.offset_of(index + 1))
+        )
+
+    def label(self, name: str, user: str) -> int:
+        """The offset of a label that `user` cannot do without."""
+        if name not in self.labels:
+            raise Error(f"the label {name} is missing, and {user} refers to it")
+        return self.labels[name]
+
+    @cached_property
+    def origins(self) -> list[int | None]:
+        """For each instruction, its offset in the file, or None if it is new."""
+        tags = (instruction.tag for instruction in self.instructions)
+        return [self.offset_of(tag) if 0 <= tag < self._old_count else None for tag in tags]
+
+    @cached_property
+    def _copies(self) -> dict[int, list[int]]:
+        copies = defaultdict(list)
+        for index, origin in enumerate(self.origins):
+            if origin is not None:
+                copies[origin].append(self.offset_of(index))
+        return dict(copies)
+
+    @cached_property
+    def _survivors(self) -> list[int]:
+        return sorted(self._copies)
+
+    def copies(self, old: int) -> list[int]:
+        """Where the instruction that lay at `old` lies now: nowhere, at one offset, or at several."""
+        return self._copies.get(old, [])
+
+    def place(self, old: int) -> int:
+        """Where a point between instructions lies now: at its label, or behind what came before it."""
+        if not 0 < old < self.old_size:
+            return old if old <= 0 else self.size + old - self.old_size
+        if label_at(old) in self.labels:
+            return self.labels[label_at(old)]
+        before = bisect_left(self._survivors, old)
+        if not before:
+            return 0
+        return self.offset_of(self._codec.index_of(self._copies[self._survivors[before - 1]][0]) + 1)

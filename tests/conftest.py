@@ -1,0 +1,79 @@
+"""Skips for what a machine lacks, and the fixtures that several test files use."""
+
+import ctypes
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tools.corpus import ROOT, cubins
+
+TESTS = Path(__file__).parent
+COMPUTE_CAPABILITY_MAJOR = 75
+HOPPER = 9
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@cache
+def has_hopper():
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    major = ctypes.c_int()
+    failed = driver.cuInit(0) or driver.cuDeviceGetAttribute(ctypes.byref(major), COMPUTE_CAPABILITY_MAJOR, 0)
+    return not failed and major.value == HOPPER
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not has_hopper():
+        pytest.skip("needs a Hopper GPU")
+    if item.get_closest_marker("corpus") and not cubins():
+        pytest.skip("needs the corpus: python -m tools.corpus")
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `corpus_path` runs for each corpus cubin, and `sample_path` for each committed one."""
+    paths = {"corpus_path": cubins(), "sample_path": sorted(TESTS.glob("cubins/*.cubin"))}
+    for name in paths.keys() & set(metafunc.fixturenames):
+        metafunc.parametrize(name, paths[name], ids=lambda path: path.stem)
+
+
+@pytest.fixture(scope="session")
+def sample():
+    """Read a committed cubin by its stem: sample("forms.13.5")."""
+    from subptx.module import Cubin
+
+    return cache(lambda stem: Cubin.from_bytes((TESTS / "cubins" / f"{stem}.cubin").read_bytes(), stem))
+
+
+@pytest.fixture(scope="session")
+def compiled():
+    """Compile a file in tests/kernels, or skip: compiled("wgmma_reload", "-DRACE=1") is a Module."""
+    from subptx import load, toolkit
+
+    if not toolkit.locate("ptxas"):
+        pytest.skip("needs the compile extra")
+    return cache(lambda stem, *options: load(TESTS / "kernels" / f"{stem}.cu", options=options))
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run the command line in a process of its own, as a user does."""
+
+    def run(*arguments, **environment):
+        command = [sys.executable, "-m", "subptx", *map(str, arguments)]
+        variables = os.environ | {"PYTHONPATH": str(ROOT / "src")} | environment
+        done = subprocess.run(command, capture_output=True, text=True, env=variables, timeout=300)
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    return run
