@@ -1,0 +1,42 @@
+"""`subptx run`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from subptx.cli.options import Files, Json, Load, with_compiler
+
+
+@with_compiler
+def command(
+    load: Load,
+    launch: Annotated[Path, typer.Argument(metavar="LAUNCH.toml", help="How to launch the kernel.")],
+    files: Files,
+    kernel: Annotated[
+        str | None,
+        typer.Option("-k", "--kernel", metavar="NAME", help="Run this kernel, not the launch file's."),
+    ] = None,
+    seconds: Annotated[float, typer.Option(metavar="S", help="How long to keep timing.")] = 0.5,
+    timeout: Annotated[float, typer.Option(metavar="S", help="How long one launch may take.")] = 10,
+    as_json: Json = False,
+) -> None:
+    """Run builds of a kernel side by side on the GPU: time them, and compare their outputs."""
+    from rich.console import Console
+
+    from subptx.api.run import run
+    from subptx.report.run import run_fields, run_report
+    from subptx.runtime.launch import Launch
+
+    settings = Launch.from_file(launch)
+    settings.kernel = kernel or settings.kernel
+    with Console(stderr=True).status("Building") as status:
+        modules = [load(file) for file in files]
+        status.update("Running")
+        result = run(settings, *modules, seconds=seconds, timeout=timeout)
+    if as_json:
+        print(json.dumps({"format": 1, **run_fields(result)}))
+    else:
+        Console().print(run_report(result))
+    raise typer.Exit(0 if result.identical else 1)

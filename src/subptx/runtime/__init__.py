@@ -1,0 +1,1 @@
+"""Launching, timing and comparing kernels through the CUDA driver, which is imported only when needed."""

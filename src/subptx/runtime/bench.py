@@ -1,0 +1,177 @@
+"""Builds of one kernel, run and timed on shared arrays in this process."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from subptx.errors import within
+from subptx.runtime import driver
+from subptx.runtime.arguments import Array
+from subptx.runtime.builds import Build
+from subptx.runtime.functions import Function
+from subptx.runtime.launch import Launch, arrays_of
+from subptx.runtime.memory import Memory
+
+TIMEOUT = 10.0
+MIN_ROUNDS = 5
+MAX_ROUNDS = 1000
+WARM_UP = 0.15  # the share of rounds, at the start, that is thrown away while clocks settle
+
+
+class Difference(NamedTuple):
+    """Where an array differs from the one that the first build left."""
+
+    array: str
+    elements: int  # how many differ
+    first: tuple[int, ...]  # the first one's index
+
+
+class _Graph(NamedTuple):
+    executable: object
+    start: object
+    end: object
+
+
+@contextmanager
+def _cleanup() -> Iterator[ExitStack]:
+    with ExitStack() as cleanup:
+        try:
+            yield cleanup
+        except driver.Fault:
+            cleanup.pop_all()  # freeing would fail after a fault, and wait for ever after a hang
+            raise
+
+
+@contextmanager
+def open_bench(launch: Launch, timeout: float = TIMEOUT) -> Iterator["Bench"]:
+    """A Bench on the first visible GPU. `timeout` is how long one launch may take."""
+    with driver.using(0), _cleanup() as cleanup:
+        yield Bench(launch, timeout, cleanup)
+
+
+class Bench:
+    """Every launch starts from the same initial arrays, so kernels may work in place."""
+
+    def __init__(self, launch: Launch, timeout: float, cleanup: ExitStack) -> None:
+        self._launch = launch
+        self._timeout = timeout
+        self._arrays = arrays_of(launch)
+        self._stream = driver.call("cuStreamCreate", driver.api().CUstream_flags.CU_STREAM_NON_BLOCKING.value)
+        cleanup.callback(driver.call, "cuStreamDestroy", self._stream)
+        self._initial, self._working, self._reference = (
+            Memory(self._arrays, self._stream, cleanup) for _ in range(3)
+        )
+        self._initial.upload()
+        self._loaded: set[Function] = set()
+        cleanup.callback(self._unload_all)
+
+    def load(self, build: Build) -> Function:
+        build.check(self._launch)
+        function = Function(build)
+        self._loaded.add(function)
+        function.prepare(self._launch, self._working.addresses, self._stream)
+        return function
+
+    def unload(self, function: Function) -> None:
+        self._loaded.remove(function)
+        function.unload()
+
+    def _unload_all(self) -> None:
+        while self._loaded:
+            self._loaded.pop().unload()
+
+    def run(self, function: Function) -> None:
+        """Launch once and wait. Raises Fault or Hang, after which this process cannot use the GPU."""
+        self._working.copy_from(self._initial, self._arrays)
+        function.enqueue(self._launch, self._working.addresses, self._stream)
+        self._wait(function)
+
+    def _wait(self, function: Function) -> None:
+        with within(function.build.place):
+            driver.wait(self._stream, self._timeout)
+
+    def written(self) -> list[Array]:
+        """The arrays that the last run changed."""
+        return self._working.differing(self._initial)
+
+    def outputs(self) -> dict[str, NDArray[Any]]:
+        """Every array as the last run left it, by name."""
+        return {array.name: self._working.download(array) for array in self._arrays}
+
+    def keep_reference(self) -> None:
+        """Compare later runs with the last one."""
+        self._reference.copy_from(self._working, self._arrays)
+
+    def matches_reference(self) -> bool:
+        return not self._working.differing(self._reference)
+
+    def differences(self) -> tuple[Difference, ...]:
+        """How the last run's arrays differ from the reference, bit for bit."""
+        found = (
+            difference(array.name, self._working.download(array), self._reference.download(array))
+            for array in self._working.differing(self._reference)
+        )
+        return tuple(entry for entry in found if entry)
+
+    def time(self, functions: Sequence[Function], seconds: float) -> NDArray[np.float64]:
+        """Launch times in seconds, a row for each round and a column for each function.
+
+        Each round launches every function once, in a fresh order, so that drift in the clocks falls on all
+        alike. Rounds go on for about `seconds`.
+        """
+        written: set[Array] = set()
+        for function in functions:
+            self.run(function)
+            written.update(self.written())
+        restored = [array for array in self._arrays if array in written]
+        shuffler = np.random.default_rng(0)
+        rounds: list[NDArray[np.float64]] = []
+        with _cleanup() as cleanup:
+            graphs = [self._record(function, restored, cleanup) for function in functions]
+            deadline = time.monotonic() + seconds
+            while len(rounds) <= MIN_ROUNDS or (time.monotonic() < deadline and len(rounds) < MAX_ROUNDS):
+                rounds.append(self._round(functions, graphs, shuffler.permutation(len(graphs)).tolist()))
+        return np.array(rounds[max(1, int(len(rounds) * WARM_UP)) :])
+
+    def _round(
+        self, functions: Sequence[Function], graphs: list[_Graph], order: list[int]
+    ) -> NDArray[np.float64]:
+        for index in order:
+            driver.call("cuGraphLaunch", graphs[index].executable, self._stream)
+            self._wait(functions[index])
+        return np.array([driver.call("cuEventElapsedTime", graph.start, graph.end) / 1e3 for graph in graphs])
+
+    def _record(self, function: Function, restored: list[Array], cleanup: ExitStack) -> _Graph:
+        """A graph that restores the arrays and then launches between two events, with no host in between."""
+        cuda = driver.api()
+        start, end = driver.call("cuEventCreate", 0), driver.call("cuEventCreate", 0)
+        cleanup.callback(driver.call, "cuEventDestroy", start)
+        cleanup.callback(driver.call, "cuEventDestroy", end)
+        timed = cuda.CUevent_record_flags.CU_EVENT_RECORD_EXTERNAL.value
+        driver.call(
+            "cuStreamBeginCapture", self._stream, cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        )
+        self._working.copy_from(self._initial, restored)
+        driver.call("cuEventRecordWithFlags", start, self._stream, timed)
+        function.enqueue(self._launch, self._working.addresses, self._stream)
+        driver.call("cuEventRecordWithFlags", end, self._stream, timed)
+        graph = driver.call("cuStreamEndCapture", self._stream)
+        cleanup.callback(driver.call, "cuGraphDestroy", graph)
+        executable = driver.call("cuGraphInstantiate", graph, 0)
+        cleanup.callback(driver.call, "cuGraphExecDestroy", executable)
+        return _Graph(executable, start, end)
+
+
+def difference(name: str, new: NDArray[Any], old: NDArray[Any]) -> Difference | None:
+    """Compares bits, so that a NaN equals itself and the two zeros differ."""
+    size = new.dtype.itemsize
+    bits = np.dtype(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}")
+    unequal = new.view(bits) != old.view(bits)
+    if not unequal.any():
+        return None
+    first = np.unravel_index(unequal.argmax(), unequal.shape)
+    return Difference(name, int(np.count_nonzero(unequal)), tuple(map(int, first)))

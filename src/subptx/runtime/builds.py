@@ -1,0 +1,66 @@
+"""One kernel's machine code, and whether a launch suits it."""
+
+import math
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from subptx.errors import Error, within
+from subptx.ir.kernels import Parameter
+from subptx.runtime.launch import Launch
+from subptx.runtime.packing import pack
+
+if TYPE_CHECKING:  # a child process starts faster without it
+    from subptx.module import Cubin
+
+
+class Build(NamedTuple):
+    """A cubin's bytes, with what launching one of its kernels needs to know."""
+
+    label: str  # names it in errors
+    image: bytes
+    name: str
+    parameters: tuple[Parameter, ...]
+    max_threads: int | None = None
+    required_threads: int | None = None
+
+    @classmethod
+    def of(cls, cubin: "Cubin", pattern: str | None = None) -> Self:
+        """The one kernel that a name or glob selects, or with neither the only kernel."""
+        names = cubin.select([pattern]) if pattern else cubin.names
+        kernels = [kernel for kernel in map(cubin.resources, names) if kernel.entry]
+        if len(kernels) != 1:
+            listed = "".join(f"\n  {kernel.name}" for kernel in kernels[:10])
+            raise Error(f"{cubin.source}: a launch must name one kernel, and {len(kernels)} match{listed}")
+        kernel = kernels[0]
+        limits = kernel.max_threads, kernel.required_threads
+        return cls(cubin.source, cubin.to_bytes(), kernel.name, kernel.parameters, *limits)
+
+    def variant(self, label: str, image: bytes) -> Self:
+        """The same kernel with other code."""
+        return self._replace(label=label, image=image)
+
+    @property
+    def place(self) -> str:
+        return f"{self.label}: {self.name}"
+
+    def check(self, launch: Launch) -> None:
+        """Refuse a launch that does not match the kernel. This needs no GPU."""
+        with within(self.place):
+            self._check_arguments(launch)
+            threads = math.prod(launch.block)
+            if self.required_threads and threads != self.required_threads:
+                raise Error(f"needs blocks of exactly {self.required_threads} threads, not {threads}")
+            if self.max_threads and threads > self.max_threads:
+                raise Error(f"allows blocks of at most {self.max_threads} threads, not {threads}")
+
+    def _check_arguments(self, launch: Launch) -> None:
+        if len(launch.arguments) != len(self.parameters):
+            sizes = ", ".join(str(parameter.size) for parameter in self.parameters) or "0"
+            raise Error(
+                f"takes {len(self.parameters)} arguments (of {sizes} bytes), "
+                f"and the launch gives {len(launch.arguments)}"
+            )
+        for index, (argument, parameter) in enumerate(zip(launch.arguments, self.parameters, strict=True)):
+            with within(f"argument {index} ({argument.name})"):
+                size = len(pack(argument, parameter.size, None))
+                if size != parameter.size:
+                    raise Error(f"the launch gives {size} bytes, and the kernel takes {parameter.size}")

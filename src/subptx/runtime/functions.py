@@ -1,0 +1,93 @@
+"""A kernel that is loaded on the current device."""
+
+import ctypes
+import math
+from collections.abc import Sequence
+
+from subptx.errors import Error, within
+from subptx.runtime import driver
+from subptx.runtime.arguments import Argument, Array, Number
+from subptx.runtime.builds import Build
+from subptx.runtime.launch import Launch
+from subptx.runtime.packing import Addresses, pack
+
+PORTABLE_CLUSTER = 8
+
+
+class Function:
+    """Each has a module of its own, and so its own `__constant__` and `__device__` variables."""
+
+    def __init__(self, build: Build) -> None:
+        self.build = build
+        with within(f"{build.place}: cannot be loaded on the {driver.device_name()}"):
+            self._module = driver.call("cuModuleLoadData", build.image)
+            self._handle = driver.call("cuModuleGetFunction", self._module, build.name.encode())
+        self._max_threads = self._get("MAX_THREADS_PER_BLOCK")
+        self._shared_room = driver.device_attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+        self._shared_room -= self._get("SHARED_SIZE_BYTES")
+        self._shared_allowed = self._get("MAX_DYNAMIC_SHARED_SIZE_BYTES")
+
+    def unload(self) -> None:
+        driver.call("cuModuleUnload", self._module)
+
+    def prepare(self, launch: Launch, addresses: Addresses, stream: object) -> None:
+        """Refuse a launch that the device cannot take, and queue the copies of its constants."""
+        with within(self.build.place):
+            threads = math.prod(launch.block)
+            if threads > self._max_threads:
+                raise Error(f"has registers for blocks of at most {self._max_threads} threads, not {threads}")
+            if launch.shared_bytes > self._shared_room:
+                raise Error(
+                    f"shared_bytes is {launch.shared_bytes:,}, and there is room for {self._shared_room:,}"
+                )
+            if launch.shared_bytes > self._shared_allowed:
+                self._set("MAX_DYNAMIC_SHARED_SIZE_BYTES", launch.shared_bytes)
+                self._shared_allowed = launch.shared_bytes
+            if launch.cluster and math.prod(launch.cluster) > PORTABLE_CLUSTER:
+                self._set("NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
+            for symbol, value in launch.constants.items():
+                with within(f"constant {symbol}"):
+                    self._set_constant(symbol, value, addresses, stream)
+
+    def enqueue(self, launch: Launch, addresses: Addresses, stream: object) -> None:
+        """Queue a launch that has been prepared."""
+        pairs = zip(launch.arguments, self.build.parameters, strict=True)
+        with within(self.build.place):
+            values = [pack(argument, parameter.size, addresses) for argument, parameter in pairs]
+            self._launch(launch, values, stream)
+
+    def _launch(self, launch: Launch, values: Sequence[bytes], stream: object) -> None:
+        cuda = driver.api()
+        config = cuda.CUlaunchConfig()
+        config.gridDimX, config.gridDimY, config.gridDimZ = launch.grid
+        config.blockDimX, config.blockDimY, config.blockDimZ = launch.block
+        config.sharedMemBytes = launch.shared_bytes
+        config.hStream = stream
+        if launch.cluster:
+            attribute = cuda.CUlaunchAttribute()
+            attribute.id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+            size = attribute.value.clusterDim
+            size.x, size.y, size.z = launch.cluster
+            config.attrs, config.numAttrs = [attribute], 1
+        pointers = (ctypes.c_char_p * len(values))(*values)
+        driver.call("cuLaunchKernelEx", config, self._handle, ctypes.addressof(pointers) if values else 0, 0)
+
+    def _set_constant(self, symbol: str, value: Argument, addresses: Addresses, stream: object) -> None:
+        status, address, size = driver.api().cuModuleGetGlobal(self._module, symbol.encode())
+        if status:
+            raise Error(f"the cubin has no such variable ({status.name})")
+        if isinstance(value, Number):
+            raise Error("a number needs a type here, such as numpy.float32(1)")
+        given = value.nbytes if isinstance(value, Array) else len(pack(value, size, None))
+        if given > size:
+            raise Error(f"the launch gives {given:,} bytes, and the variable holds {size:,}")
+        data = value.to_numpy().tobytes() if isinstance(value, Array) else pack(value, size, addresses)
+        driver.call("cuMemcpyHtoDAsync", address, data, len(data), stream)
+
+    def _get(self, name: str) -> int:
+        attribute = getattr(driver.api().CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
+        return int(driver.call("cuFuncGetAttribute", attribute, self._handle))
+
+    def _set(self, name: str, value: int) -> None:
+        attribute = getattr(driver.api().CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
+        driver.call("cuFuncSetAttribute", self._handle, attribute, value)
