@@ -41,7 +41,7 @@ def pytest_runtest_setup(item):
 
 
 def pytest_generate_tests(metafunc):
-    """A test that takes `corpus_path` runs for each corpus cubin, and `sample_path` for each committed one."""
+    """A test that takes `corpus_path` runs on each corpus cubin, and `sample_path` on each committed one."""
     paths = {"corpus_path": cubins(), "sample_path": sorted(TESTS.glob("cubins/*.cubin"))}
     for name in paths.keys() & set(metafunc.fixturenames):
         metafunc.parametrize(name, paths[name], ids=lambda path: path.stem)

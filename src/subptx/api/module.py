@@ -2,15 +2,17 @@
 
 import os
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from subptx.container.elf import MAX_BYTES
 from subptx.errors import Error
 from subptx.files import read_bytes, write_atomically
 from subptx.module import Cubin
 
 DEFAULT_ARCH = "sm_90a"
-MAX_CUBIN_BYTES = 1 << 30
+TEXT_SUFFIX = ".sass"
 
 
 class Module:
@@ -36,9 +38,16 @@ class Module:
         """The cubin, ready for cuModuleLoadData."""
         return self.cubin.to_bytes()
 
+    def to_text(self) -> str:
+        """What `subptx dis` writes."""
+        from subptx.api.disassembler import disassemble
+
+        return disassemble(self.cubin)
+
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the cubin. A file that is there is replaced whole or not at all."""
-        write_atomically(Path(path), self.to_bytes())
+        """Write the cubin, or to a `.sass` file its text. A file is replaced whole or not at all."""
+        as_text = Path(path).suffix.lower() == TEXT_SUFFIX
+        write_atomically(Path(path), self.to_text().encode() if as_text else self.to_bytes())
 
     def launch(
         self,
@@ -81,11 +90,13 @@ def load(
     options: Sequence[str] = (),
     nvcc: str | os.PathLike[str] | None = None,
     ptxas: str | os.PathLike[str] | None = None,
+    allow_hazards: bool = False,
 ) -> Module:
     """Read a cubin, or build one from a `.sass`, `.ptx` or `.cu` file.
 
     Source is compiled for `arch`, sm_90a by default; other input must be for `arch` if that is given.
     `options` go to nvcc or NVRTC for CUDA C++, and to ptxas for PTX. `nvcc` and `ptxas` name the programs.
+    A hazard in text that has been edited is an Error unless `allow_hazards`.
     """
     if arch is not None and not re.fullmatch(r"sm_\d{2,3}[af]?", arch):
         raise Error(f"{arch!r} is not an architecture; they are written as {DEFAULT_ARCH} is")
@@ -95,12 +106,23 @@ def load(
         module = source
     elif isinstance(source, bytes | bytearray | memoryview):
         module = Module(Cubin.from_bytes(bytes(source)))
+    elif Path(source).suffix.lower() == TEXT_SUFFIX:
+        module = Module(_assemble(Path(source), allow_hazards))
     else:
         tools = (None if tool is None else os.fspath(tool) for tool in (nvcc, ptxas))
         module = Module(_read(Path(source), arch or DEFAULT_ARCH, tuple(options), *tools))
     if arch is not None and arch.rstrip("af") != module.arch.rstrip("af"):
         raise Error(f"{module.cubin.source}: it holds code for {module.arch}, not for {arch}")
     return module
+
+
+def _assemble(path: Path, allow_hazards: bool) -> Cubin:
+    from subptx.api.assembler import assemble_file
+
+    cubin, remarks = assemble_file(path, allow_hazards)
+    for remark in remarks:
+        warnings.warn(remark, stacklevel=3)
+    return cubin
 
 
 def _read(path: Path, arch: str, options: tuple[str, ...], nvcc: str | None, ptxas: str | None) -> Cubin:
@@ -110,4 +132,4 @@ def _read(path: Path, arch: str, options: tuple[str, ...], nvcc: str | None, ptx
 
         build = frontends.compile_cuda if suffix == ".cu" else frontends.compile_ptx
         return Cubin.from_bytes(build(path, frontends.Compiler(arch, options, nvcc, ptxas)), str(path))
-    return Cubin.from_bytes(read_bytes(path, MAX_CUBIN_BYTES), str(path))
+    return Cubin.from_bytes(read_bytes(path, MAX_BYTES), str(path))

@@ -4,6 +4,7 @@ Those files import the rest of subptx inside that function, so that no command p
 """
 
 import sys
+import warnings
 from importlib import import_module
 from typing import Annotated
 
@@ -13,6 +14,7 @@ from subptx.errors import Error
 
 COMMANDS = [
     "dis",
+    "asm",
     "run",
 ]
 
@@ -43,6 +45,7 @@ def _subptx(
 
 def main() -> None:
     """Run a command. An Error becomes a message and its exit status."""
+    warnings.formatwarning = lambda message, *_, **__: f"{message}\n"
     try:
         app(prog_name="subptx")
     except Error as error:

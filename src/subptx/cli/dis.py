@@ -1,16 +1,33 @@
 """`subptx dis`."""
 
+import os
+import sys
+from typing import Annotated
+
+import typer
+
 from subptx.cli.options import File, Kernels, Load, Output, with_compiler
+
+Lines = Annotated[bool, typer.Option("--lines", help="Show source lines as comments, where FILE has them.")]
 
 
 @with_compiler
-def command(load: Load, file: File, output: Output = None, kernels: Kernels = None) -> None:
-    """Print a kernel's machine code as text, which `asm` turns back into the same cubin."""
-    from subptx.ir import Label
-    from subptx.text.instructions import format_instruction
+def command(
+    load: Load, file: File, output: Output = None, kernels: Kernels = None, lines: Lines = False
+) -> None:
+    """Print machine code as text, which `asm` turns back into the same cubin."""
+    from subptx.api.disassembler import disassemble
+    from subptx.files import write_atomically
+    from subptx.report.listing import coloured
 
-    cubin = load(file).cubin
-    for name in cubin.select(kernels):
-        print(f".kernel {name}")
-        for item in cubin.kernel(name).body:
-            print(f"{item.name}:" if isinstance(item, Label) else format_instruction(item, cubin.arch))
+    on_screen = output is None and sys.stdout.isatty()
+    text = disassemble(load(file).cubin, kernels or (), lines, whole=not on_screen)
+    if output is not None:
+        write_atomically(output, text.encode())
+        return
+    if on_screen:
+        text += "\n// The rest of the cubin is not shown. With -o or a pipe it is, and `asm` needs it.\n"
+    sys.stdout.buffer.write(
+        (coloured(text) if on_screen and not os.environ.get("NO_COLOR") else text).encode()
+    )
+    sys.stdout.flush()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from subptx.container.reader import Malformed, records
 from subptx.errors import Unsupported
 
+MAX_BYTES = 1 << 30
 MAGIC = b"\x7fELF"
 EXECUTABLE = 2
 """Header.type of a linked file."""
@@ -136,7 +137,10 @@ class Elf:
     def to_bytes(self) -> bytes:
         """The file."""
         pieces = self.pieces()
-        image = bytearray(max(offset + len(data) for offset, data in pieces))
+        size = max(offset + len(data) for offset, data in pieces)
+        if size > MAX_BYTES:
+            raise Malformed(f"{size:,} bytes is over the limit of {MAX_BYTES:,}")
+        image = bytearray(size)
         for offset, data in reversed(pieces):
             image[offset : offset + len(data)] = data
         return bytes(image)

@@ -91,7 +91,11 @@ def _assemble(ptx: str, path: Path, compiler: Compiler) -> bytes:
 
         def attempt(text: str) -> bytes:
             copy.write_text(text)
-            return _run(ptxas, compiler.options, copy, compiler.arch, str(path))
+            try:
+                return _run(ptxas, compiler.options, copy, compiler.arch, str(path))
+            except Error as error:
+                shown = str(path) if path.suffix.lower() == ".ptx" else "its PTX"
+                raise Error(str(error).replace(str(copy), shown)) from None
 
         try:
             return attempt(ptx.rstrip("\0"))
@@ -99,7 +103,7 @@ def _assemble(ptx: str, path: Path, compiler: Compiler) -> bytes:
             newest = re.search(r"Unsupported \.version .*current version is '([\d.]+)'", str(error))
             if not newest:
                 raise
-        return attempt(re.sub(r"(?m)^\s*\.version\s+[\d.]+", f".version {newest[1]}", ptx.rstrip("\0")))
+        return attempt(re.sub(r"(?m)^[ \t]*\.version\s+[\d.]+", f".version {newest[1]}", ptx.rstrip("\0")))
 
 
 def _run(tool: Path, options: Sequence[str], source: Path, arch: str, subject: str) -> bytes:

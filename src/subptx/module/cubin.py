@@ -1,7 +1,6 @@
 """A cubin: immutable, with kernels that are decoded on demand."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import lru_cache
@@ -10,7 +9,7 @@ from subptx.codec import codec_for
 from subptx.container.elf import Elf
 from subptx.container.info import pack_attributes
 from subptx.container.reader import Malformed
-from subptx.errors import Error, Unsupported
+from subptx.errors import Error, Unsupported, within
 from subptx.ir import Kernel
 from subptx.module.blank import blank_file
 from subptx.module.debug import source_lines
@@ -27,22 +26,13 @@ _LISTED = 8
 """How many names or obstacles a message gives."""
 
 
-@contextmanager
-def _naming(subject: str) -> Iterator[None]:
-    """Put the file and kernel in front of an error from a layer that knows neither."""
-    try:
-        yield
-    except Error as error:
-        raise (Unsupported if isinstance(error, Unsupported) else Error)(f"{subject}: {error}") from error
-
-
 class Cubin:
     """One GPU ELF file. `source` names it in messages."""
 
     def __init__(self, elf: Elf, source: str) -> None:
         self.elf = elf
         self.source = source
-        with _naming(source):
+        with within(source):
             self._image = Image(elf)
         self.arch = self._image.arch
         self.names = tuple(self._image.texts)
@@ -51,14 +41,14 @@ class Cubin:
     @classmethod
     def from_bytes(cls, data: bytes, source: str = "cubin") -> "Cubin":
         """Read a cubin. Damage gives an Error, now or when the damaged kernel is asked for."""
-        with _naming(source):
+        with within(source):
             elf = Elf.from_bytes(data)
         return cls(elf, source)
 
     @classmethod
     def from_kernels(cls, kernels: Sequence[Kernel], source: str = "cubin") -> "Cubin":
         """A loadable cubin made from nothing. Tags matter only to the kernels' own `destinations`."""
-        with _naming(source):
+        with within(source):
             if len({kernel.arch for kernel in kernels}) != 1:
                 raise Error("a cubin needs at least one kernel, and one architecture")
             elf = blank_file(kernels[0].arch, kernels)
@@ -102,20 +92,20 @@ class Cubin:
     def resources(self, name: str) -> Kernel:
         """A kernel's declarations, with an empty body. This decodes nothing."""
         self.text_index(name)
-        with _naming(f"{self.source}: {name}"):
+        with within(f"{self.source}: {name}"):
             return read_resources(self._image, self._image.function(name))
 
     def subroutines(self, name: str) -> dict[str, str]:
         """By label, the symbols of the functions inside a kernel."""
         self.text_index(name)
-        with _naming(f"{self.source}: {name}"):
+        with within(f"{self.source}: {name}"):
             found = self._image.subroutines(self._image.function(name))
         return {label_at(offset): symbol for offset, symbol in found.items()}
 
     def relocations(self, name: str) -> dict[int, str]:
         """By tag, the symbol whose address the loader puts into an instruction."""
         image, index_of = self._image, codec_for(self.arch).index_of
-        with _naming(f"{self.source}: {name}"):
+        with within(f"{self.source}: {name}"):
             return {index_of(at): symbol for at, symbol in image.patches(self.text_index(name)).items()}
 
     def kernel(self, name: str) -> Kernel:
@@ -124,7 +114,7 @@ class Cubin:
 
     def _decode(self, name: str) -> Kernel:
         image, declared = self._image, self.resources(name)
-        with _naming(f"{self.source}: {name}"):
+        with within(f"{self.source}: {name}"):
             function, metadata = self._read(name)
             code = Lifting(self.arch, self.code(name), metadata, sorted(image.subroutines(function)))
             return replace(
@@ -151,13 +141,13 @@ class Cubin:
         return self._replace(kernels, fresh=False)
 
     def _replace(self, kernels: Sequence[Kernel], fresh: bool) -> "Cubin":
-        with _naming(self.source):
+        with within(self.source):
             draft = Draft(self._image)
         for kernel in {kernel.name: kernel for kernel in kernels}.values():
             old_size = len(self.code(kernel.name))
-            with _naming(f"{self.source}: {kernel.name}"):
+            with within(f"{self.source}: {kernel.name}"):
                 self._write(draft, Placement(kernel, old_size, fresh))
-        with _naming(self.source):
+        with within(self.source):
             elf = draft.finish()
         return Cubin(elf, self.source)
 

@@ -19,11 +19,12 @@ from subptx.ir import (
     Target,
 )
 from subptx.module.metadata import Metadata
-from subptx.module.placement import START, label_at
+from subptx.module.placement import label_at
+from subptx.target.abi import START
 
 _WITH_BASE = frozenset({"BRX", "BRXU", "CALL", "RET"})
 """Opcodes that add a register to their address, which is then the section's start."""
-_INDIRECT = frozenset({"BRX", "BRXU"})
+INDIRECT = frozenset({"BRX", "BRXU"})
 _ABSOLUTE = frozenset({"JMP", "JMX", "JMXU"})
 _WATCHED = _WITH_BASE | _ABSOLUTE | {"EXIT", "LEPC", RAW}
 
@@ -90,9 +91,9 @@ class Lifting:
         relative = any(isinstance(operand, Target) for operand in operation.operands)
         if opcode == RAW:
             self._refuse(index, "could not be decoded")
-        elif opcode in _INDIRECT and offset in self._metadata.marks.jumps:
+        elif opcode in INDIRECT and offset in self._metadata.marks.jumps:
             self.destinations[index] = tuple(map(label_at, self._metadata.marks.jumps[offset]))
-        elif opcode in _INDIRECT | _ABSOLUTE or (opcode == "LEPC" and not relative):
+        elif opcode in INDIRECT | _ABSOLUTE or (opcode == "LEPC" and not relative):
             self._refuse(index, "works with addresses that the file does not list")
         elif opcode == "CALL" and not relative:
             self.destinations[index] = ()

@@ -8,10 +8,7 @@ from subptx.codec import codec_for
 from subptx.container.elf import aligned
 from subptx.errors import Error
 from subptx.ir import Control, Imm, Instruction, Kernel, Label, Operand, Operation, Relative, Target
-from subptx.target.abi import abi_for
-
-START = ".start"
-"""The label of the section's first byte, wherever the body puts it: return addresses count from there."""
+from subptx.target.abi import START, abi_for
 
 LOADS_ADDRESS = frozenset({"MOV", "UMOV"})
 """The opcodes that hold a Target as an offset from START. All others hold a distance from themselves."""
@@ -42,6 +39,8 @@ class Placement:
             else:
                 self.labels[item.name] = self.offset_of(len(self.instructions))
         self.labels[START] = 0
+        if fresh:
+            self._close()
         if fresh or len(self.instructions) != self._old_count:
             self._pad()
         self.size = self.offset_of(len(self.instructions))
@@ -50,6 +49,13 @@ class Placement:
     def offset_of(self, index: int) -> int:
         """The offset of an instruction."""
         return self._codec.offset_of(index)
+
+    def _close(self) -> None:
+        """End as ptxas does, in a branch to itself."""
+        opcodes = [instruction.operation.opcode for instruction in self.instructions]
+        if [opcode for opcode in opcodes if opcode != "NOP"][-1:] != ["BRA"]:
+            loop = Operation("BRA", operands=(Relative(-self.offset_of(1)),))
+            self.instructions.append(_PADDING._replace(operation=loop))
 
     def _pad(self) -> None:
         code, abi = self.instructions, abi_for(self.kernel.arch)

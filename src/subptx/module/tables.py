@@ -24,7 +24,7 @@ def read_tables(image: Image, function: Function, jumps: dict[int, tuple[int, ..
     section = image.companion(function, _CONSTANTS)
     data = b"" if section is None else image.sections[section].data
     relocated = {entry.place for entry in image.references[function.text] if image.is_loaded(entry.holder)}
-    slots = {}
+    slots: dict[int, int] = {}
     for branch, targets in jumps.items():
         starts = _occurrences(data, pack(f"<{len(targets)}I", *targets), 4)
         if not starts and not relocated.issuperset(targets):

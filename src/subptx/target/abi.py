@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from subptx.errors import Unsupported
 
+START = ".start"
+"""The label of the section's first byte, wherever the body puts it: return addresses count from there."""
+
 
 class Abi(NamedTuple):
     """The conventions of one architecture."""

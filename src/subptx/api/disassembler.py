@@ -1,0 +1,40 @@
+"""A cubin as text."""
+
+from collections.abc import Iterator, Sequence
+
+from subptx.errors import within
+from subptx.module import Cubin
+from subptx.module.fingerprint import fingerprint
+from subptx.module.names import demangle
+from subptx.module.placement import Placement
+from subptx.target.abi import abi_for
+from subptx.text.opaque import format_container
+from subptx.text.printer import Remarks, format_kernel, format_opening
+
+
+def disassemble(cubin: Cubin, kernels: Sequence[str] = (), lines: bool = False, whole: bool = True) -> str:
+    """The text of a cubin. Kernels that are not selected stay bytes in its container.
+
+    Unless `whole`, the container is left out, and the text is for reading only.
+    """
+    with within(cubin.source):
+        abi_for(cubin.arch)
+    names = cubin.select(kernels)
+    parts = ["\n".join(format_opening(cubin.arch))]
+    parts += ("\n".join(_kernel_lines(cubin, name, lines)) for name in names)
+    if whole:
+        parts += ("", "\n".join(format_container(cubin.elf, set(map(cubin.text_index, names)))))
+    return "\n".join((*parts, ""))
+
+
+def _kernel_lines(cubin: Cubin, name: str, lines: bool) -> Iterator[str]:
+    kernel, code = cubin.kernel(name), cubin.code(name)
+    placement = Placement(kernel, len(code))
+    remarks = Remarks(
+        title=demangle(name),
+        fingerprint=fingerprint(placement, code),
+        offsets=list(map(placement.offset_of, range(len(placement.instructions)))),
+        subroutines=cubin.subroutines(name),
+        relocations=cubin.relocations(name),
+    )
+    return format_kernel(kernel, remarks, lines)

@@ -1,0 +1,90 @@
+"""One instruction's line: what a file adds to an instruction's own text.
+
+    [B------:R-:W-:-:S05] BRX R4 `(.start) ; @00c0 -> .L_00d0, .L_00f0
+
+After the semicolon come the mark, which says where the instruction lay, and an indirect branch's targets.
+The control code may be missing or in maxas's notation, and labels and parameters may go by bare names.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from subptx.ir import RAW, Control, Instruction
+from subptx.text.instructions import MAX_LINE, ParseError, format_control, parse_instruction
+from subptx.text.listing import suggestion
+
+LABEL = r"[A-Za-z_.$][\w.$]*"
+REGISTER = r"(?i:U?R(?:\d+|Z)|U?P(?:\d+|T)|B\d+)"
+_TAIL = re.compile(r"\s*(\{[^}]*\})?\s*(?:@([0-9a-fA-F]{1,8}))?\s*(?:->(.*))?", re.ASCII)
+_MAXAS = re.compile(r"\s*(--|[0-3][0-9a-f]):([-1-6]):([-1-6]):([-Y]):([0-9a-f])(?=\s)", re.IGNORECASE)
+_LIKE_MAXAS = re.compile(r"\s*[-\w]+:[-\w]:")
+_BRANCH = re.compile(r"\b(?:BRA|BRXU?|BSSY|CALL|LEPC|RET)\b(?!\.ABS)", re.IGNORECASE)
+_BARE_LABEL = re.compile(rf"(?<=[\s,])(?!{REGISTER}\s*$)({LABEL})\s*$", re.ASCII)
+_NAMED_CONSTANT = re.compile(r"\bc\[(?:0x)?0\] ?\[(?![0-9a-fx]*\])([^\]]*)\]", re.IGNORECASE)
+_WORD = re.compile(rf"\b(?!{REGISTER}\b)[A-Za-z_]\w*", re.ASCII)
+
+
+class Statement(NamedTuple):
+    """An instruction with what its line says of it."""
+
+    instruction: Instruction
+    scheduled: bool  # whether the line gives a control code
+    origin: int | None
+    destinations: tuple[str, ...]
+
+
+def parse_statement(line: str, arch: str, parameters: Mapping[str, int]) -> Statement:
+    """Parse a line that has no comment, given each parameter's offset in constant bank 0."""
+    if len(line) > MAX_LINE:
+        raise ParseError(f"a line has at most {MAX_LINE:,} characters", MAX_LINE)
+    code, _, rest = line.partition(";")
+    tail = _TAIL.fullmatch(rest)
+    if not tail:
+        column = len(line) - len(rest.lstrip()) + 1
+        raise ParseError("a line holds one instruction, then perhaps a mark such as @0040", column)
+    scheduled, shift = code.lstrip().startswith("["), 0
+    if not scheduled and _LIKE_MAXAS.match(code):
+        translated = _from_maxas(code)
+        code, scheduled, shift = translated, True, len(translated) - len(code)
+    code = _without_names(code, parameters, shift)
+    try:
+        instruction = parse_instruction(f"{code};{tail[1]}" if tail[1] else code, arch)
+    except ParseError as error:
+        raise ParseError(error.reason, max(error.column - shift, 1)) from None
+    return Statement(
+        instruction,
+        scheduled or instruction.operation.opcode == RAW,
+        int(tail[2], 16) if tail[2] else None,
+        () if tail[3] is None else tuple(label.strip() for label in tail[3].split(",")),
+    )
+
+
+def _from_maxas(code: str) -> str:
+    match = _MAXAS.match(code)
+    if not match:
+        example = (
+            "01:-:2:Y:4: a wait mask in hexadecimal, read and write scoreboards 1 to 6, yield, stall 0 to f"
+        )
+        raise ParseError(f"maxas's control code looks like {example}", len(code) - len(code.lstrip()) + 1)
+    read, write = (None if number == "-" else int(number) - 1 for number in (match[2], match[3]))
+    wait = 0 if match[1] == "--" else int(match[1], 16)
+    return (
+        format_control(Control(int(match[5], 16), match[4] != "-", write, read, wait)) + code[match.end() :]
+    )
+
+
+def _without_names(code: str, parameters: Mapping[str, int], shift: int) -> str:
+    """The line with numbers for parameters, and with nvdisasm's quotes around a bare label."""
+    if constant := _NAMED_CONSTANT.search(code):
+
+        def offset(word: re.Match[str]) -> str:
+            if word[0] not in parameters:
+                column = constant.start(1) + word.start() + 1 - shift
+                raise ParseError(f"there is no parameter {word[0]}{suggestion(word[0], parameters)}", column)
+            return hex(parameters[word[0]])
+
+        return code[: constant.start(1)] + _WORD.sub(offset, constant[1]) + code[constant.end(1) :]
+    if "`" not in code and (branch := _BRANCH.search(code)):
+        return code[: branch.end()] + _BARE_LABEL.sub(r"`(\1)", code[branch.end() :])
+    return code
