@@ -171,7 +171,7 @@ class _Writer:
         for part in parts:
             part(0, True)
         self.epilogue()
-        spilling = f".maxnreg {max(24, self.sums + self.factors)}"
+        spilling = f".maxnreg {max(32, self.sums + self.factors)}"
         limit = self.dice.choice(
             ["", spilling, f".reqntid {self.threads}", *[f".maxntid {self.threads}"] * 3]
         )

@@ -68,7 +68,7 @@ def _start() -> subprocess.Popen[bytes]:
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
         "CUDA_LAUNCH_BLOCKING": "0",  # a launch that blocks could not time out
     }
-    command = [sys.executable, "-P", "-c", f"import {__name__} as sandbox; sandbox.serve()"]
+    command = [sys.executable, "-Pu", "-c", f"import {__name__} as sandbox; sandbox.serve()"]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
 
 
