@@ -4,7 +4,7 @@
 
 Building uses every core, and the GPU works on each kernel as soon as it is built. Building needs no GPU:
 `--builds DIR --stage build` fills a folder, and a later run with `--builds DIR` builds only what it lacks.
-The exit status is 1 unless every kernel was optimised without an error and came out bit-identical.
+The exit status is 1 unless every kernel was supported, raised no error and came out bit-identical.
 """
 
 import argparse
@@ -45,6 +45,8 @@ def build(seed: int, folder: Path, ptxas: str | None) -> Row:
                 "changed": optimized.module.to_bytes() != original.to_bytes(),
                 "reason": optimized.kernels[0].reason,
             }
+            if not optimized.kernels[0].supported:
+                row["outcome"] = "unsupported"
         except Exception as error:  # a crash is one of the things that this looks for
             row = {"changed": False, "outcome": "error", "detail": repr(error)}
         record.write_text(json.dumps({"seed": seed, **row}))

@@ -164,9 +164,7 @@ class _Writer:
 
     def kernel(self, name: str) -> str:
         self.prologue()
-        parts: list[Callable[[int, bool], None]] = [self.hot_loop] + [self.statement] * self.dice.randint(
-            3, 7
-        )
+        parts = [self.hot_loop, *[self.statement] * self.dice.randint(3, 7)]
         self.dice.shuffle(parts)
         for part in parts:
             part(0, True)
