@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from subptx.api.module import Module as Module
     from subptx.api.module import load as load
+    from subptx.api.optimize import KernelOptimization as KernelOptimization
+    from subptx.api.optimize import Optimized as Optimized
+    from subptx.api.optimize import optimize as optimize
     from subptx.api.run import run as run
     from subptx.errors import Error as Error
     from subptx.runtime.comparison import KernelRun as KernelRun
@@ -17,11 +20,14 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Error": "subptx.errors",
+    "KernelOptimization": "subptx.api.optimize",
     "KernelRun": "subptx.runtime.comparison",
     "Launch": "subptx.runtime.launch",
     "Module": "subptx.api.module",
+    "Optimized": "subptx.api.optimize",
     "Run": "subptx.runtime.comparison",
     "load": "subptx.api.module",
+    "optimize": "subptx.api.optimize",
     "run": "subptx.api.run",
 }
 __all__ = list(_HOMES)

@@ -14,6 +14,7 @@ from subptx.target.effects import effects_of
 
 T = TypeVar("T")
 TRIPS = 16  # how often a loop is taken to run; nothing in the code tells
+DEEPEST = 6  # loops nested deeper count no more
 
 
 class Block(NamedTuple):
@@ -127,24 +128,32 @@ class Program:
                         heappush(work, successor)
         return entries
 
-    def weight(self, block: int) -> float:
-        """A guess at how often a block runs."""
-        return float(TRIPS ** min(self.depths[block], 8))
-
     @cached_property
-    def depths(self) -> list[int]:
-        """For each block, how many loops of its own routine lie around it."""
+    def loops(self) -> list[set[int]]:
+        """The blocks of each loop, without the routines that it calls. Inner loops come last."""
         before: list[list[int]] = [[] for _ in self.blocks]
         for number in self.reachable:
             for successor in self._local[number]:
                 before[successor].append(number)
-        depths = [0] * len(self.blocks)
+        loops = []
         for head, tails in self._back_edges().items():
             inward, before[head] = before[head], []
-            for block in reach([head, *tails], before.__getitem__):
-                depths[block] += 1
+            loops.append(reach([head, *tails], before.__getitem__))
             before[head] = inward
-        return depths
+        return sorted(loops, key=len, reverse=True)
+
+    @cached_property
+    def nests(self) -> list[tuple[int, ...]]:
+        """For each block, the loops around it, from the outside in."""
+        nests: list[tuple[int, ...]] = [()] * len(self.blocks)
+        for number, loop in enumerate(self.loops):
+            for block in loop:
+                nests[block] += (number,)
+        return nests
+
+    def weight(self, block: int) -> int:
+        """A guess at how often a block runs."""
+        return int(TRIPS ** min(len(self.nests[block]), DEEPEST))
 
     def _back_edges(self) -> dict[int, list[int]]:
         """By loop head, the blocks that close its loop: edges to a block that the search is still inside."""

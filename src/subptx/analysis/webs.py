@@ -65,11 +65,6 @@ class Webs:
         self.program = program
         self.file = file
         self.accesses = [[a for a in effects.accesses if a.file is file] for effects in program.effects]
-        for index in program.leaves:
-            width = max((a.number + a.width for each in self.accesses for a in each), default=0)
-            self.accesses[index] = self.accesses[index] + [
-                Access(file, 0, width, write, IMPLICIT) for write in (False, True)
-            ]
         self.read: list[dict[int, int]] = [{} for _ in program.instructions]
         """For each instruction, the web in each register that it reads."""
         self.written: list[dict[int, int]] = [{} for _ in program.instructions]
@@ -159,7 +154,17 @@ class Webs:
         by_unit = [1] * (max(units, default=-1) + 1)
         for web, align in aligns.items():
             by_unit[units[web]] = max(by_unit[units[web]], align)
-        return units, by_unit, pinned
+        # Code outside the section expects its values in certain registers, and we do not know which.
+        return units, by_unit, set(range(len(units))) if self.program.leaves else pinned
+
+    def single_bank_units(self) -> list[list[int]]:
+        """The webs of each unit that no alignment or pin holds in its bank."""
+        held = {self.units[web] for web in (*self.pinned, *self.undefined)}
+        members: dict[int, list[int]] = {}
+        for web, unit in enumerate(self.units):
+            if self.aligns[unit] == 1 and unit not in held:
+                members.setdefault(unit, []).append(web)
+        return list(members.values())
 
     def live_out(self, block: int) -> set[int]:
         """The webs whose values are needed after a block."""

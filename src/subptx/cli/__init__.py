@@ -13,6 +13,7 @@ import typer
 from subptx.errors import Error
 
 COMMANDS = [
+    "optimize",
     "dis",
     "asm",
     "run",

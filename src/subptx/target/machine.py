@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from subptx.errors import Unsupported
-from subptx.ir import File
+from subptx.ir import Effects, File
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,18 @@ class Machine:
     issue_interval: Mapping[str, int]  # by unit: cycles between two instructions of a sub-core, if not 1
     result_latency: Mapping[str, int]  # by opcode: the usual cycles until a scoreboard drops
     default_latency: int
+    source_latency: int  # the usual cycles until a late operation has read its sources
+
+    def busy_cycles(self, effects: Effects) -> int:
+        """How long an instruction occupies its sub-core's share of its unit."""
+        if effects.traits.unit == "wgmma":
+            shape = next(modifier for modifier in effects.modifiers if modifier.count("x") == 2)
+            return int(shape.split("x")[1]) // 2
+        return self.issue_interval.get(effects.traits.unit, 1)
+
+    def latency_of(self, opcode: str) -> int:
+        """The usual cycles until a late operation is complete."""
+        return self.result_latency.get(opcode, self.default_latency)
 
 
 _HOPPER = Machine(
@@ -37,10 +49,11 @@ _HOPPER = Machine(
     max_threads=1024,
     shared_bytes=228 * 1024,
     shared_overhead=1024,
-    issue_interval={"alu": 2, "imad": 2, "half": 2, "fp64": 2, "uniform": 2, "xu": 8, "lsu": 4, "tensor": 16},
+    issue_interval={"alu": 2, "imad": 2, "uniform": 2, "xu": 8, "lsu": 4, "half": 2, "fp64": 2, "tensor": 6},
     result_latency={"LDG": 500, "LD": 500, "LDL": 100, "ATOMG": 700, "ATOM": 700, "TEX": 500, "TLD": 500}
     | {"LDS": 36, "LDSM": 36, "LDC": 36, "SHFL": 28},
     default_latency=22,
+    source_latency=14,
 )
 _MACHINES = {"sm_90": _HOPPER, "sm_90a": _HOPPER}
 

@@ -1,0 +1,49 @@
+"""`subptx optimize`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from subptx.cli.options import File, Json, Kernels, Load, Output, with_compiler
+from subptx.errors import Unsupported
+
+
+@with_compiler
+def command(
+    load: Load,
+    file: File,
+    output: Output = None,
+    kernels: Kernels = None,
+    block_size: Annotated[
+        int | None,
+        typer.Option(metavar="THREADS", help="The block size you launch with; it may free more registers."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write faster code that computes the same bits. OUT defaults to NAME.opt.cubin beside FILE."""
+    from rich.console import Console
+
+    from subptx.api.optimize import optimize
+    from subptx.report.optimize import optimize_fields, optimize_report
+
+    output = output or file.parent / f"{file.stem}.opt.cubin"
+    with Console(stderr=True).status("Building") as status:
+        result = optimize(
+            load(file),
+            kernels=kernels or (),
+            block_size=block_size,
+            progress=lambda done, total: status.update(f"Optimising kernel {done + 1} of {total}"),
+        )
+    supported = any(kernel.supported for kernel in result.kernels)
+    if supported:
+        result.module.save(output)
+    if as_json:
+        written = str(output) if supported else None
+        print(json.dumps({"format": 1, "output": written, "kernels": optimize_fields(result.kernels)}))
+    else:
+        Console().print(optimize_report(result.kernels))
+        if supported:
+            print(f"Wrote {output}")
+    if not supported:
+        raise Unsupported(f"{file}: no selected kernel is supported; nothing was written")

@@ -1,0 +1,130 @@
+"""A quick prediction of each block's cycles, from its issue slots, register banks, units and stalls."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from subptx.analysis.flow import Program
+from subptx.analysis.pending import bits
+from subptx.ir import Access, Effects, File
+from subptx.model.banks import BANKS, BOTH, SOURCE_BITS, advance, cells_of
+from subptx.target.machine import machine_for
+
+COLLISION = 0.5
+
+
+class Estimate(NamedTuple):
+    """One warp's pass through some code."""
+
+    instructions: int = 0
+    conflicts: float = 0  # cycles lost to the register banks
+    reuse: int = 0  # reads that the reuse cache serves
+    idle: int = 0  # cycles in which the warp stalls or waits
+    units: Counter[str] = Counter()  # noqa: RUF012 - the cycles for which each unit is busy
+
+    def plus(self, other: "Estimate") -> "Estimate":
+        """This code and that."""
+        return Estimate(*(a + b for a, b in zip(self, other, strict=True)))  # type: ignore[operator, arg-type]
+
+    @property
+    def issue_bound(self) -> bool:
+        """Whether fewer conflicts would make it faster, which they would not while a unit is the limit."""
+        return self.instructions + self.conflicts > max(self.units.values(), default=0)
+
+    def cycles(self, warps: int) -> float:
+        """The cycles that a sub-core spends on it, when it has this many warps to choose from."""
+        busy = max(self.instructions + self.conflicts, *self.units.values(), 0)
+        return busy + patience(warps) * max(self.instructions + self.conflicts + self.idle - busy, 0)
+
+
+def patience(warps: int) -> float:
+    """The share of a warp's idle cycles that no other warp fills."""
+    return float(max(warps**-1.6, 0.03))
+
+
+class Part(NamedTuple):
+    """A loop without the loops inside it, or all the code that is in no loop."""
+
+    blocks: list[int]
+    weight: int
+    estimate: Estimate
+
+
+def parts_of(program: Program) -> list[Part]:
+    """The estimates for a whole kernel."""
+    nests: dict[tuple[int, ...], list[int]] = defaultdict(list)
+    for block in program.reachable:
+        nests[program.nests[block]].append(block)
+    return [
+        Part(
+            blocks,
+            program.weight(blocks[0]),
+            reduce(Estimate.plus, (estimate_range(program, *program.blocks[block]) for block in blocks)),
+        )
+        for blocks in nests.values()
+    ]
+
+
+def weighted_cycles(parts: Sequence[Part], warps: int) -> float:
+    """A figure for comparing two builds of one kernel."""
+    return sum(part.weight * part.estimate.cycles(warps) for part in parts)
+
+
+def collision_cost(program: Program, start: int, end: int) -> float:
+    """What it costs here when two instructions in a row write to one bank.
+
+    Results that arrive late, from loads and special functions, need a cycle in which their bank is free.
+    """
+    late = (effects for effects in program.effects[start:end] if effects.traits.variable)
+    registers = sum(access.width for effects in late for access in effects.accesses if _is_result(access))
+    return COLLISION * min(registers / (end - start), 0.5)
+
+
+def result_of(effects: Effects) -> Access | None:
+    """The one register that an instruction writes after a fixed time, if that is what it does."""
+    result = next(filter(_is_result, effects.accesses), None)
+    return result if result and result.width == 1 and not effects.traits.variable else None
+
+
+def _is_result(access: Access) -> bool:
+    return access.write and access.file is File.R
+
+
+def _sources(effects: Effects) -> int:
+    """The registers that an instruction reads, as `advance` takes them."""
+    sources = 0
+    for access in effects.accesses:
+        if cells := cells_of(access):
+            bank = BOTH if len(cells) > 1 else cells[0][0]
+            sources |= (access.number + 1 << 2 | bank) << SOURCE_BITS * access.slot
+    return sources
+
+
+def estimate_range(program: Program, start: int, end: int) -> Estimate:
+    """The estimate for instructions that run one after another."""
+    machine, collision = machine_for(program.kernel.arch), collision_cost(program, start, end)
+    ports = cache = conflicts = collisions = reuse = clock = 0
+    last_bank: int | None = None
+    ready: dict[int | None, int] = {}
+    units: Counter[str] = Counter()
+    for index in range(start, end):
+        effects, control = program.effects[index], program.instructions[index].control
+        lost, hits, ports, cache = advance(
+            ports, cache, _sources(effects), control.reuse, effects.traits.variable
+        )
+        if control.yields or control.stall > 1:
+            cache = 0  # another warp takes a turn
+        result = result_of(effects)
+        bank = result.number % BANKS if result else None
+        collisions += bank is not None and bank == last_bank and not lost
+        conflicts, reuse, last_bank = conflicts + lost, reuse + hits, bank
+        units[effects.traits.unit] += machine.busy_cycles(effects)
+        issue = max([clock, *(ready.get(scoreboard, 0) for scoreboard in bits(control.wait))])
+        for scoreboard, latency in (
+            (control.read, machine.source_latency),
+            (control.write, machine.latency_of(effects.opcode)),
+        ):
+            ready[scoreboard] = max(ready.get(scoreboard, 0), issue + latency)
+        clock = issue + max(control.stall, 1)
+    return Estimate(end - start, conflicts + collisions * collision, reuse, clock - (end - start), units)

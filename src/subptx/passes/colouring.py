@@ -1,0 +1,101 @@
+"""The register allocator's search, compiled: place units of webs, evicting whoever is in the way.
+
+A unit that is evicted grows heavier, so the search does not keep moving the same one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+UNPLACED = -1
+NO_WISH = -1
+_BLOCKED = 1 << 40
+_WRONG_BANK = 40  # against 16 for evicting a fresh web
+_CHAIN = 60  # evictions allowed for the sake of one wish
+
+
+class Problem(NamedTuple):
+    """Units to place. Lists of lists are flat, with an array that says where each begins."""
+
+    member_starts: Ints  # by unit
+    members: Ints  # webs
+    unit: Ints  # by web
+    offset: Ints  # by web: its register, less its unit's place
+    neighbour_starts: Ints  # by web
+    neighbours: Ints  # the webs that it cannot share a register with
+    lowest: Ints  # by unit: it may take the places from lowest to highest, in steps of align
+    highest: Ints
+    align: Ints
+    wish: Ints  # by unit: the parity that its place should have, or NO_WISH
+    worth: Ints  # by unit: what that is worth
+
+
+@njit(cache=True)
+def _settle(p: Problem, place: Ints, queue: Ints, waiting: int, moves: int, weight: Ints, seed: int) -> bool:
+    """Place the queued units and all that they evict, in at most so many moves."""
+    cost = np.zeros(p.highest.max() + 1, np.int64)
+    for _ in range(moves):
+        if waiting == 0:
+            break
+        waiting -= 1
+        unit = queue[waiting]
+        for at in range(len(cost)):
+            cost[at] = 0
+        for member in range(p.member_starts[unit], p.member_starts[unit + 1]):
+            web = p.members[member]
+            for edge in range(p.neighbour_starts[web], p.neighbour_starts[web + 1]):
+                other = p.unit[p.neighbours[edge]]
+                at = place[other] + p.offset[p.neighbours[edge]] - p.offset[web]
+                if place[other] != UNPLACED and 0 <= at < len(cost):
+                    cost[at] += _BLOCKED if p.lowest[other] == p.highest[other] else 16 * weight[other]
+        best, least = UNPLACED, _BLOCKED
+        for at in range(p.lowest[unit], p.highest[unit] + 1, p.align[unit]):
+            seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
+            total = cost[at] + (_WRONG_BANK if p.wish[unit] == 1 - at % 2 else 0)
+            if total * 16 + (seed >> 27) < least:
+                best, least = at, total * 16 + (seed >> 27)
+        if best == UNPLACED:
+            return False
+        for member in range(p.member_starts[unit], p.member_starts[unit + 1]):
+            web = p.members[member]
+            for edge in range(p.neighbour_starts[web], p.neighbour_starts[web + 1]):
+                other = p.unit[p.neighbours[edge]]
+                if (
+                    place[other] != UNPLACED
+                    and place[other] + p.offset[p.neighbours[edge]] == best + p.offset[web]
+                ):
+                    place[other] = UNPLACED
+                    weight[other] += 1
+                    queue[waiting] = other
+                    waiting += 1
+        place[unit] = best
+        weight[unit] += 1
+    return waiting == 0
+
+
+def place_all(problem: Problem, place: Ints, order: Ints, moves: int) -> bool:
+    """Place the units in `order`, first to last. False if they did not all fit."""
+    queue = np.zeros(len(place), np.int64)
+    queue[: len(order)] = order[::-1]
+    return bool(_settle(problem, place, queue, len(order), moves, np.ones_like(place), 1))
+
+
+def grant_wishes(problem: Problem, place: Ints, attempts: int) -> None:
+    """Move units to the banks that they wish for, the worthiest first. The placement stays valid throughout."""
+    queue = np.zeros_like(place)
+    wishing = np.flatnonzero(problem.wish != NO_WISH)
+    wishing = wishing[np.argsort(-problem.worth[wishing], kind="stable")]
+    wish, worth = problem.wish[wishing], problem.worth[wishing]
+    denied = worth @ (place[wishing] % 2 != wish)
+    for seed, unit in enumerate(np.tile(wishing, 4).tolist()):
+        if attempts and place[unit] % 2 != problem.wish[unit]:
+            attempts -= 1
+            trial = place.copy()
+            trial[unit], queue[0] = UNPLACED, unit
+            if _settle(problem, trial, queue, 1, _CHAIN, np.ones_like(place), seed):
+                left = worth @ (trial[wishing] % 2 != wish)
+                if left < denied:
+                    place[:], denied = trial, left

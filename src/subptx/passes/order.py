@@ -1,0 +1,201 @@
+"""Instruction order and exchanged sources, searched together with the bank that each value should have."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from subptx.analysis.dependences import Region, connect
+from subptx.analysis.flow import Program
+from subptx.analysis.pending import Pending
+from subptx.analysis.webs import Webs, span
+from subptx.ir import Control, Effects, File, Instruction, Kernel, Kind, Operation
+from subptx.model.banks import SLOTS, VALUES
+from subptx.model.estimate import collision_cost, patience, result_of
+from subptx.passes import annealing as columns
+from subptx.passes.annealing import CYCLE, Ints, Schedule, Search, anneal
+from subptx.passes.stalls import with_stall
+from subptx.target.machine import machine_for
+from subptx.target.timing import timing_for
+
+# Bit-exact either way round. The FP64 and packed-half opcodes pass NaN payloads on, so they are not.
+_COMMUTATIVE = ("FFMA", "FMUL", "FADD")
+
+
+class Wish(NamedTuple):
+    """The value that the instruction with this tag reads or writes here is better off in this bank."""
+
+    tag: int
+    number: int
+    write: bool
+    bank: int
+    worth: int
+
+
+class Effort(NamedTuple):
+    """How hard to search."""
+
+    moves: int
+    heat: float  # the first temperature, in cycles
+    seed: int = 0
+
+
+def _flat(lists: Sequence[Sequence[object]], *row: int) -> tuple[Ints, Ints]:
+    starts = np.cumsum([0, *map(len, lists)], dtype=np.int64)
+    return starts, np.array([each for members in lists for each in members], np.int64).reshape(-1, *row)
+
+
+def _exchange_slot(operation: Operation, effects: Effects) -> int:
+    """The slot whose register may trade places with the one in slot 0, or 0 if none may."""
+    if operation.opcode not in _COMMUTATIVE or operation.hidden:
+        return 0
+    slots = {access.operand: access.slot for access in effects.accesses if access.file is File.R}
+    return slots[2] if slots.get(1) == 0 and 2 in slots else 0
+
+
+def _exchanged(operation: Operation) -> Operation:
+    result, first, second, *rest = operation.operands
+    return operation._replace(operands=(result, second, first, *rest))
+
+
+class Scheduler:
+    """Reorders some regions of a program, within the dependences of the registers that it has now."""
+
+    def __init__(self, webs: Webs, pending: Pending, regions: Sequence[Region], warps: int) -> None:
+        self.webs, self.pending, self.regions = webs, pending, regions
+        self.program: Program = webs.program
+        self._machine = machine_for(self.program.kernel.arch)
+        self._patience = max(1, round(CYCLE * patience(warps)))
+        self._pipes = {unit: 1 + n for n, unit in enumerate(self._machine.issue_interval)}
+        self._rows: list[list[int]] = []
+        self._edges: list[list[tuple[int, int]]] = []
+        self._leads: list[list[tuple[int, int, int, int]]] = []
+        self._firsts: list[int] = []
+        states = pending.solve()
+        lightest = min(self.program.weight(region.block) for region in regions)
+        for region in regions:
+            connect(region, pending, states)
+            self._add(region, int(self.program.weight(region.block) / lightest))
+
+    def _add(self, region: Region, weight: int) -> None:
+        first, count = len(self._rows), len(region.steps)
+        fenced = self.program.effects[region.end - 1].traits.kind is Kind.FENCE
+        self._firsts.append(first)
+        self._edges += [[] for _ in range(count)]
+        self._leads += [[] for _ in range(count)]
+        for (earlier, later), cycles in region.edges.items():
+            self._edges[first + later].append((first + earlier, cycles))
+        values: dict[int, int] = {}  # by register
+        made, collision = 0, round(CYCLE * collision_cost(self.program, region.start, region.end))
+        for index, scoreboard in region.steps:
+            row = [0] * columns.COLUMNS
+            row[columns.FIRST], row[columns.LAST] = first, first + count - 1 - fenced
+            row[columns.PATIENCE], row[columns.WEIGHT] = self._patience, weight
+            self._rows.append(row)
+            if scoreboard is not None:
+                continue
+            effects = self.program.effects[index]
+            row[columns.SORT] = columns.LATE if effects.traits.variable else columns.FIXED
+            row[columns.PIPE] = min(self._pipes.get(effects.traits.unit, 0), columns.PIPES - 1)
+            row[columns.INTERVAL] = min(self._machine.issue_interval.get(effects.traits.unit, 1), 8)
+            result = result_of(effects)
+            row[columns.RESULT] = self.webs.written[index][result.number] if result else -1
+            row[columns.COLLISION] = collision
+            row[columns.EXCHANGE] = _exchange_slot(self.program.instructions[index].operation, effects)
+            for access in self.webs.accesses[index]:
+                if not access.write and 0 <= access.slot < SLOTS:
+                    made += access.number not in values
+                    row[columns.VALUE + access.slot] = values.setdefault(access.number, made % VALUES + 1)
+                    row[columns.WEB + access.slot] = (
+                        self.webs.read[index][access.number] if access.width == 1 else -1
+                    )
+            for number in (n for access in self.webs.accesses[index] if access.write for n in span(access)):
+                values.pop(number, None)
+        self._add_leads(region, first)
+
+    def _add_leads(self, region: Region, first: int) -> None:
+        """A wait should come late enough after whatever holds its scoreboard."""
+        machine, program = self._machine, self.program
+        holder: dict[int | None, tuple[int, int]] = {}
+        for step, (index, scoreboard) in enumerate(region.steps, first):
+            control = program.instructions[index].control
+            if scoreboard is None:
+                holder[control.read] = step, machine.source_latency
+                holder[control.write] = step, machine.latency_of(program.effects[index].opcode)
+            elif scoreboard in holder:
+                self._lead(*holder.pop(scoreboard), step)
+            elif results := [self.pending.owner[bit] for bit in region.awaited[step - first] if bit % 2]:
+                # It was issued before the region, at a time that we do not know: never wait for it sooner.
+                latency = max(machine.latency_of(program.effects[owner].opcode) for owner in results)
+                self._lead(-1, min(latency, step - first), step)
+        for step, latency in (entry for scoreboard, entry in holder.items() if scoreboard is not None):
+            last = first + len(region.steps) - 1
+            if step != last:  # nor issue later what is awaited after the region
+                self._lead(step, min(latency, last - step), last)
+
+    def _lead(self, early: int, positions: int, late: int) -> None:
+        for step in {early, late} - {-1}:
+            self._leads[step].append((early, late, positions, self._patience))
+
+    def run(self, effort: Effort, movable: Iterable[Sequence[int]] = ()) -> tuple[Kernel, list[Wish]]:
+        """The reordered kernel, with the least stalls, and the banks that it was ordered for.
+
+        `movable` has the groups of webs that the allocator could move to the other bank together.
+        """
+        steps = np.array(self._rows, np.int64)
+        users: dict[int, set[int]] = defaultdict(set)
+        for step, row in enumerate(self._rows):
+            for slot in range(SLOTS):
+                if row[columns.VALUE + slot]:
+                    users[row[columns.WEB + slot]].add(step)
+            if row[columns.SORT] == columns.FIXED:
+                users[row[columns.RESULT]].add(step)
+        units = [unit for unit in movable if any(web in users for web in unit)]
+        uses = [
+            sorted(
+                {step for web in unit for step in users.get(web, ())},
+                key=lambda s: (-steps[s, columns.WEIGHT], s),
+            )
+            for unit in units
+        ]
+        search = Search(steps, *_flat(self._edges, 2), *_flat(self._leads, 4), *_flat(units), *_flat(uses))
+        count = len(steps)
+        banks = np.array([*self.webs.numbers, 0], np.int64) % 2
+        schedule = Schedule(
+            np.arange(count),
+            np.arange(count),
+            np.zeros(count, np.int64),
+            banks,
+            np.zeros(len(units), np.int64),
+        )
+        worths = anneal(search, schedule, *effort)
+        indices = [step.instruction for region in self.regions for step in region.steps]
+        wishes = []
+        for unit, worth in zip(units, worths.tolist(), strict=True):
+            web = next(web for web in unit if web in users)
+            index = indices[min(users[web])]
+            tag, write = self.program.instructions[index].tag, web in self.webs.written[index].values()
+            wishes.append(Wish(tag, self.webs.numbers[web], write, int(banks[web]), worth))
+        return self._apply(schedule), wishes
+
+    def _apply(self, schedule: Schedule) -> Kernel:
+        program, timing = self.program, timing_for(self.program.kernel.arch)
+        instructions = list(program.instructions)
+        for region, first in zip(self.regions, self._firsts, strict=True):
+            placed: list[Instruction] = []
+            wait = 0
+            for step in schedule.order[first : first + len(region.steps)].tolist():
+                index, scoreboard = region.steps[step - first]
+                if scoreboard is not None:
+                    wait |= 1 << scoreboard
+                    continue
+                operation, control, tag = program.instructions[index]
+                if program.effects[index].traits.kind is not Kind.FENCE and not control.other:
+                    blank = Control(write=control.write, read=control.read)
+                    control = with_stall(blank, timing.min_stall(program.effects[index]))
+                operation = _exchanged(operation) if schedule.exchanged[step] else operation
+                placed.append(Instruction(operation, control._replace(wait=wait), tag))
+                wait = 0
+            instructions[region.start : region.end] = placed
+        return program.rebuilt(instructions)

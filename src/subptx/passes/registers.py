@@ -1,0 +1,212 @@
+"""Register allocation: give every live range a register, in the bank that it wishes for where possible.
+
+It serves compiled code, whose registers are a valid start, and virtual registers, which are not.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from subptx.analysis.flow import Program
+from subptx.analysis.pending import Pending
+from subptx.analysis.webs import Partition, Webs
+from subptx.ir import GUARD, IMPLICIT, File, Imm, Instruction, Kernel, registers_of, with_registers
+from subptx.passes.colouring import NO_WISH, UNPLACED, Ints, Problem, grant_wishes, place_all
+from subptx.target.machine import machine_for
+
+_ACCUMULATOR_SLOT = 2
+
+
+def _starts(owners: Ints, count: int) -> Ints:
+    return np.searchsorted(owners, np.arange(count + 1))
+
+
+class Allocator:
+    """The registers of one file. Webs that `keep` their registers are never moved."""
+
+    def __init__(self, webs: Webs, pending: Pending | None, limit: int, keep: Iterable[int]) -> None:
+        self.webs = webs
+        self.numbers = np.array(webs.numbers, dtype=np.int64)
+        self.units = np.array(webs.units, dtype=np.int64)
+        self.offsets = self.numbers - self._by_unit(self.numbers, np.minimum)[self.units]
+        conflicts = webs.conflicts(pending)
+        self._neighbour_starts = _starts(conflicts[:, 0], len(self.numbers))
+        self._neighbours = np.ascontiguousarray(conflicts[:, 1])
+        self._limits = _limits(webs, limit)
+        self._kept = np.zeros(len(self.numbers), dtype=np.bool_)
+        self._kept[[*keep, *webs.pinned]] = True
+        self._homes = self._by_unit(self.numbers, np.minimum)
+        self._aligns = np.array(webs.aligns, dtype=np.int64)
+        self.place = self._homes.copy()
+        """By unit, the register of its lowest web."""
+
+    def _by_unit(self, values: Ints, combine: np.ufunc) -> Ints:
+        result = np.zeros(len(self.webs.aligns), dtype=np.int64)
+        result[self.units] = values
+        combine.at(result, self.units, values)
+        return result
+
+    def problem(self, wishes: Mapping[int, tuple[int, int]] | None = None) -> Problem:
+        """The search's input. Wishes give, by unit, a parity and its worth."""
+        members = np.argsort(self.units, kind="stable")
+        kept = self._by_unit(self._kept.astype(np.int64), np.maximum) > 0
+        highest = self._by_unit(self._limits - 1 - self.offsets, np.minimum)
+        wish, worth = np.full_like(self.place, NO_WISH), np.zeros_like(self.place)
+        for unit, (parity, value) in (wishes or {}).items():
+            wish[unit], worth[unit] = parity, value
+        return Problem(
+            _starts(self.units[members], len(self.place)),
+            members,
+            self.units,
+            self.offsets,
+            self._neighbour_starts,
+            self._neighbours,
+            np.where(kept, self._homes, self._homes % self._aligns),
+            np.where(kept, self._homes, highest),
+            self._aligns,
+            wish,
+            worth,
+        )
+
+    def registers(self) -> Ints:
+        """By web, the register that it has now."""
+        return self.place[self.units] + self.offsets
+
+    def place_units(self, units: Ints) -> bool:
+        """Find new places for these units, the kept, the wide and the long-lived first. False if they do not fit."""
+        problem = self.problem()
+        degree = self._by_unit(np.diff(self._neighbour_starts), np.add)[units]
+        free = problem.highest[units] != problem.lowest[units]
+        order = units[np.lexsort((-degree, -problem.align[units], free))]
+        self.place[units] = UNPLACED
+        return not len(units) or place_all(problem, self.place, order, 20_000 + 8 * len(self.place))
+
+    def grant(self, wishes: Mapping[int, tuple[int, int]]) -> None:
+        """Move as many units as fit to the banks that they wish for."""
+        if wishes:
+            grant_wishes(self.problem(wishes), self.place, attempts=6000)
+
+    def accumulate_in_place(self, instructions: Iterable[int]) -> bool:
+        """Let these instructions write their results over their addends. False if that does not fit.
+
+        ptxas lets a sum hop to whichever register has just been freed, which ties each step to the
+        unrelated instruction that freed it, and so leaves no freedom to reorder.
+        """
+        chains = Partition(len(self.numbers))
+        links = list(self._sums(instructions))
+        sizes = np.bincount(self.units)
+        alone = (sizes[self.units] == 1) & ~self._kept
+        members = {web: [web] for link in links for web in link}
+        chain_of = np.arange(len(self.numbers))
+
+        def tie(first: int, second: int) -> bool:
+            low, high = sorted((chains.find(first), chains.find(second)))
+            smaller, other = (low, high) if len(members[low]) < len(members[high]) else (high, low)
+            if low == high or any((chain_of[self._around(web)] == other).any() for web in members[smaller]):
+                return False
+            chains.join(low, high)
+            chain_of[members[high]] = low
+            members[low] += members.pop(high)
+            return True
+
+        for addend, result in links:
+            if alone[addend] and alone[result]:
+                tie(addend, result)
+        homes = {chain: chain for chain in members}
+        # A chain joins part of a vector only if it both leaves and re-enters it, as a loop's sum does.
+        ends = Counter(
+            (chains.find(one), other)
+            for link in links
+            for one, other in (link, link[::-1])
+            if alone[one] > alone[other]
+        )
+        for (chain, anchor), count in ends.items():
+            if count > 1 and alone[members[chains.find(chain)]].all() and tie(chain, anchor):
+                homes[chains.find(anchor)] = anchor
+        for chain, webs in members.items():
+            self.units[webs], self.offsets[webs] = self.units[homes[chain]], self.offsets[homes[chain]]
+        return self.place_units(np.unique(self.units[self.registers() != self.numbers]))
+
+    def _around(self, web: int) -> Ints:
+        return self._neighbours[self._neighbour_starts[web] : self._neighbour_starts[web + 1]]
+
+    def _sums(self, instructions: Iterable[int]) -> Iterable[tuple[int, int]]:
+        """The addend's and the result's webs, where the addend has no other reader among the instructions."""
+        webs, indices = self.webs, list(instructions)
+        readers = Counter(web for index in indices for web in webs.read[index].values())
+        for index in indices:
+            if webs.program.effects[index].traits.unit == "fma" and len(webs.written[index]) == 1:
+                for access in webs.accesses[index]:
+                    if (
+                        access.slot == _ACCUMULATOR_SLOT
+                        and readers[addend := webs.read[index][access.number]] == 1
+                    ):
+                        yield addend, *webs.written[index].values()  # type: ignore[misc]
+
+    def renamed(self) -> Kernel:
+        """The kernel with every web in its present register."""
+        webs, registers = self.webs, self.registers().tolist()
+        kernel = webs.program.rebuilt([_rename(webs, i, registers) for i in range(len(webs.accesses))])
+        if webs.file is not File.R:
+            return kernel
+        declared = max(registers, default=0) + 1 + machine_for(kernel.arch).reserved_registers
+        return replace(
+            kernel, registers=kernel.registers if _resizes(webs.program) else max(kernel.registers, declared)
+        )
+
+
+def _rename(webs: Webs, index: int, registers: list[int]) -> Instruction:
+    instruction = webs.program.instructions[index]
+    operation = instruction.operation
+    for access in webs.accesses[index]:
+        web = (webs.written if access.write else webs.read)[index].get(access.number)
+        if web is None or registers[web] == access.number or access.operand == IMPLICIT:
+            continue
+        shift = registers[web] - access.number
+        if access.operand == GUARD and operation.guard:
+            operation = operation._replace(guard=operation.guard._replace(number=registers[web]))
+            continue
+        operands = list(operation.operands)
+        parts = list(registers_of(operands[access.operand]))
+        named = registers_of(instruction.operation.operands[access.operand])[access.part]
+        parts[access.part] = named._replace(number=named.number + shift)
+        operands[access.operand] = with_registers(operands[access.operand], parts)
+        operation = operation._replace(operands=tuple(operands))
+    return instruction._replace(operation=operation)
+
+
+def _resizes(program: Program) -> dict[int, int]:
+    """The setmaxnreg instructions, with the count that each sets."""
+    return {
+        index: operand.value
+        for index, instruction in enumerate(program.instructions)
+        if instruction.operation.opcode == "USETMAXREG"
+        for operand in instruction.operation.operands
+        if isinstance(operand, Imm)
+    }
+
+
+def _limits(webs: Webs, limit: int) -> Ints:
+    """By web, the first register that it cannot have. After setmaxnreg that depends on where it lives."""
+    program = webs.program
+    limits = np.full(len(webs.numbers), limit, dtype=np.int64)
+    resizes = _resizes(program)
+    if not resizes or webs.file is not File.R:
+        return limits
+    reserved = machine_for(program.kernel.arch).reserved_registers
+    limits[:] = machine_for(program.kernel.arch).files[File.R]
+
+    def through(block: int, count: int) -> int:
+        touched = webs.live_in(block)
+        for index in range(*program.blocks[block]):
+            if index in resizes:
+                np.minimum.at(limits, list(touched), count - reserved)
+                count = resizes[index]
+            touched.update(webs.written[index].values())
+        np.minimum.at(limits, list(touched), count - reserved)
+        return count
+
+    program.propagate(program.kernel.registers, through, min)
+    return np.maximum(limits, np.array(webs.numbers) + 1)

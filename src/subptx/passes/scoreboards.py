@@ -1,0 +1,168 @@
+"""Scoreboards and waits for code that has none.
+
+Every wait goes on the first instruction that needs it, on any path, so loads stay in flight across branches
+and loop iterations. Operations share a scoreboard where that delays the waits least.
+"""
+
+from collections import defaultdict
+from collections.abc import Container
+
+from subptx.analysis.flow import Program
+from subptx.analysis.pending import Pending, State, after_waits, bits
+from subptx.analysis.webs import span
+from subptx.ir import SCOREBOARDS, Control, File, Instruction, Kernel, Kind
+from subptx.passes.stalls import NOP
+from subptx.target.machine import machine_for
+
+COUNTED = 0  # DEPBAR counts asynchronous copies on this scoreboard
+_COMMITS = {"LDGDEPBAR": "write", "UTMACMDFLUSH": "read"}
+_ORDERED = {"STRONG", "MMIO"}  # an acquiring load orders later accesses only by being waited for
+_RIVALS = 64  # how many pending operations are weighed at each wait
+
+
+def _needs(pending: Pending) -> list[int]:
+    """For each instruction, the bits that must not be pending when it issues."""
+    program = pending.program
+    writing: dict[tuple[File, int], int] = defaultdict(int)
+    reading: dict[tuple[File, int], int] = defaultdict(int)
+    ordering = everything = 0
+    for bit, (owner, accesses) in enumerate(zip(pending.owner, pending.accesses, strict=True)):
+        effects = program.effects[owner]
+        if pending.grouped >> bit & 1 or effects.opcode in _COMMITS:
+            continue
+        everything |= bool(accesses) << bit
+        for access in accesses:
+            for number in span(access):
+                (writing if access.write else reading)[access.file, number] |= 1 << bit
+        if bit % 2 and (_must_finish(effects.opcode) or (accesses and _ORDERED & set(effects.modifiers))):
+            ordering |= 1 << bit
+    needs = []
+    for index, effects in enumerate(program.effects):
+        need = 0 if effects.traits.kind is Kind.PURE else ordering
+        for access in effects.accesses:
+            for key in ((access.file, number) for number in span(access)):
+                need |= writing.get(key, 0) | (reading.get(key, 0) if access.write else 0)
+        needs.append(need | everything if index in program.leaves else need)
+    return needs
+
+
+def _must_finish(opcode: str) -> bool:
+    """Whether ptxas waits for the operation even though it leaves no result in a register."""
+    return opcode in ("FENCE", "USETMAXREG")
+
+
+def _sharing_costs(pending: Pending, needs: list[int]) -> dict[int, dict[int, float]]:
+    """For each bit that is ever waited for, the cycles lost if it shares a scoreboard with each other one."""
+    program = pending.program
+    machine = machine_for(program.kernel.arch)
+    latency = [
+        machine.latency_of(program.effects[owner].opcode) if bit % 2 else machine.source_latency
+        for bit, owner in enumerate(pending.owner)
+    ]
+    costs: dict[int, dict[int, float]] = {}
+
+    def left(bit: int, index: int, block: int) -> int:
+        age = index - pending.owner[bit]
+        return max(latency[bit] - (age if age > 0 else age + loop_length[block]), 0)
+
+    def through(block: int, busy: int, record: bool = False) -> int:
+        for index in range(*program.blocks[block]):
+            needed = busy & needs[index]
+            done = needed | (needed >> 1 & pending.reading)  # an operation that is complete has read
+            needed &= ~(needed >> 1 & pending.reading)
+            busy &= ~done
+            for bit in bits(needed) if record else ():
+                own, row = left(bit, index, block), costs.setdefault(bit, {})
+                for rival in sorted(bits(busy), key=lambda other: -left(other, index, block))[:_RIVALS]:
+                    lost = max(left(rival, index, block) - own, 0.01)
+                    row[rival] = row.get(rival, 0) + lost * program.weight(block)
+            if index in pending.first_bit:
+                busy |= 3 << pending.first_bit[index]
+        return busy
+
+    loop_length = _loop_lengths(program)
+    entries = program.propagate(0, through, int.__or__)
+    awaited = 0
+    for need in needs:
+        awaited |= need
+    for block, busy in entries.items():
+        through(block, busy & awaited, record=True)
+    return costs
+
+
+def _loop_lengths(program: Program) -> list[int]:
+    """For each block, the length of the shortest backward branch over it."""
+    lengths = [len(program.instructions)] * len(program.blocks)
+    for tail in program.reachable:
+        for head in program.successors[tail]:
+            for block in range(head, tail + 1):
+                lengths[block] = min(lengths[block], program.blocks[tail].end - program.blocks[head].start)
+    return lengths
+
+
+def _choose(costs: dict[int, dict[int, float]], taken: dict[int, int], allowed: range) -> dict[int, int]:
+    """Colour greedily, the bits with most at stake first; then let each choose again."""
+    both: dict[int, dict[int, float]] = defaultdict(lambda: defaultdict(float))
+    for bit, row in costs.items():
+        for rival, cost in row.items():
+            both[bit][rival] += cost
+            both[rival][bit] += cost
+    chosen = dict(taken)
+    order = sorted(costs.keys() - taken.keys(), key=lambda bit: (-max(both[bit].values(), default=0), bit))
+    for bit in order * 3:
+        lost = [0.0] * SCOREBOARDS
+        for rival, cost in both[bit].items():
+            if rival in chosen:
+                lost[chosen[rival]] += cost
+        chosen[bit] = min(allowed, key=lost.__getitem__)
+    return chosen
+
+
+def assign_scoreboards(kernel: Kernel, fixed: Container[int] = ()) -> Kernel:
+    """Give scoreboards and waits to all instructions but those whose tags are fixed.
+
+    Where a fixed instruction needs a scoreboard that was assigned here, a NOP before it does the waiting.
+    """
+    program = Program(kernel)
+    pending = Pending(program)
+    needs = _needs(pending)
+    controls = [instruction.control for instruction in program.instructions]
+    is_fixed = [instruction.tag in fixed for instruction in program.instructions]
+    own = [bit for bit, owner in enumerate(pending.owner) if not is_fixed[owner]]
+    written = {
+        bit: scoreboard
+        for bit, owner in enumerate(pending.owner)
+        if is_fixed[owner]
+        and (scoreboard := controls[owner].write if bit % 2 else controls[owner].read) is not None
+    }
+    counts = any(effects.opcode in _COMMITS for effects in program.effects)
+    chosen = _choose(_sharing_costs(pending, needs), written, range(COUNTED + counts, SCOREBOARDS))
+    for bit in own:
+        owner, field = pending.owner[bit], "write" if bit % 2 else "read"
+        scoreboard = COUNTED if _COMMITS.get(program.effects[owner].opcode) == field else chosen.get(bit)
+        control = controls[owner]
+        controls[owner] = control._replace(write=scoreboard) if bit % 2 else control._replace(read=scoreboard)
+    assigned = sum(1 << bit for bit in own)
+    waits = [0] * len(controls)
+
+    def control_at(index: int, state: State) -> Control:
+        need = needs[index] & assigned if is_fixed[index] else needs[index]
+        state = after_waits(state, waits[index] | controls[index].wait)
+        for bit in sorted(bits(need & state[-1]), key=lambda bit: -(bit % 2)):
+            control = controls[pending.owner[bit]]
+            its_own = control.write if bit % 2 or control.read is None else control.read
+            covering = (s for s in range(SCOREBOARDS) if not state[s] >> bit & 1)
+            scoreboard = next(covering, None) if its_own is None else its_own
+            if state[-1] >> bit & 1 and scoreboard is not None:
+                waits[index] |= 1 << scoreboard
+                state = after_waits(state, 1 << scoreboard)
+        return controls[index]._replace(wait=waits[index] | controls[index].wait)
+
+    pending.solve(control_at)
+    return program.rebuilt(
+        [
+            each if is_fixed[i] else each._replace(control=controls[i]._replace(wait=waits[i]))
+            for i, each in enumerate(program.instructions)
+        ],
+        {i: [Instruction(NOP, Control(wait=wait))] for i, wait in enumerate(waits) if wait and is_fixed[i]},
+    )
