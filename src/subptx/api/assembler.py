@@ -96,6 +96,7 @@ def _with_edits(
 
     for written in edited:
         completion.check_lines(written, problems, from_nothing=base is None)
+        completion.check_returns(written, problems)
     problems.check()
     kernels = []
     for written in edited:
@@ -131,12 +132,14 @@ def _with_origins(written: KernelText, kernel: Kernel, base: Cubin, problems: Pr
         tags[position] = count + position if origin is None else codec.index_of(origin)
         if origin is not None and (origin >= size or codec.offset_of(tags[position]) != origin):
             problems.add(
-                written.places[position], f"no instruction lay at @{origin:04x}; a new one has no mark"
+                written.place_of(position), f"no instruction lay at @{origin:04x}; a new one has no mark"
             )
     destinations: dict[int, tuple[str, ...]] = {}
     for position, labels in kernel.destinations.items():
         if destinations.setdefault(tags[position], labels) != labels:
-            problems.add(written.places[position], "copies of an indirect branch must have the same targets")
+            problems.add(
+                written.place_of(position), "copies of an indirect branch must have the same targets"
+            )
     relocations = base.relocations(kernel.name)
     for tag in sorted(relocations.keys() - tags.values()):
         lost = f"@{codec.offset_of(tag):04x} is gone, and with it the relocation for {relocations[tag]}"

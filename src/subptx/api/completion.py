@@ -2,12 +2,26 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 
-from subptx.codec import codec_for
+from subptx.codec import EncodeError, codec_for
 from subptx.errors import Error, Unsupported
-from subptx.ir import RAW, Address, Control, File, Imm, Instruction, Kernel, Operation, Reg, Relative, Target
+from subptx.ir import (
+    RAW,
+    Address,
+    Control,
+    File,
+    Imm,
+    Instruction,
+    Kernel,
+    Label,
+    Operation,
+    Reg,
+    Relative,
+    Target,
+)
 from subptx.module.lifting import INDIRECT
-from subptx.module.placement import LOADS_ADDRESS
+from subptx.module.placement import LOADS_ADDRESS, label_at
 from subptx.target.abi import abi_for
 from subptx.target.effects import effects_of, is_confirmed
 from subptx.target.machine import machine_for
@@ -35,7 +49,10 @@ def check_lines(written: KernelText, problems: Problems, from_nothing: bool) -> 
             if from_nothing and (bank := _other_bank(operation)):
                 raise Error(f"a kernel that is built from nothing has no constant bank {bank}")
         except Error as error:
-            problems.add(written.places[tag], str(error))
+            operand, reason = (
+                (error.operand, error.reason) if isinstance(error, EncodeError) else (None, str(error))
+            )
+            problems.add(written.place_of(tag, operand), reason)
             continue
         if (
             operation.opcode != RAW
@@ -45,7 +62,7 @@ def check_lines(written: KernelText, problems: Problems, from_nothing: bool) -> 
             warned.add(operation[:2])
             guess = "so the bits that its text omits are a guess"
             problems.warn(
-                written.places[tag], f"no compiler has been seen to emit this {operation.opcode}, {guess}"
+                written.place_of(tag), f"no compiler has been seen to emit this {operation.opcode}, {guess}"
             )
 
 
@@ -60,17 +77,40 @@ def _check(arch: str, operation: Operation, control: Control) -> None:
     codec_for(arch).encode([Instruction(operation, control)])
     files = machine_for(arch).files
     with suppress(Unsupported):
-        for file, number, width, *_, align in effects_of(arch, operation).accesses:
+        for file, number, width, _, operand, _, _, align in effects_of(arch, operation).accesses:
             if number % align:
                 rule = f"the first of {width} registers, so its number must be a multiple of {align}"
-                raise Error(f"{file}{number} is {rule}, such as {file}{number - number % align}")
+                raise EncodeError(
+                    f"{file}{number} is {rule}, such as {file}{number - number % align}", operand
+                )
             if number + width > files[file]:
-                raise Error(f"{width} registers from {file}{number} on go past {file}{files[file] - 1}")
+                raise EncodeError(
+                    f"{width} registers from {file}{number} on go past {file}{files[file] - 1}", operand
+                )
 
 
 def _other_bank(operation: Operation) -> int:
     banks = (x.selector for x in operation.operands if isinstance(x, Address) and x.prefix == "c")
     return next((bank for bank in banks if isinstance(bank, int)), 0)
+
+
+def check_returns(written: KernelText, problems: Problems) -> None:
+    """Warn of code between a call and the label that it returned to, since the return now skips it."""
+    codec, body = codec_for(written.kernel.arch), written.kernel.body
+    for at, call in enumerate(body):
+        if not isinstance(call, Instruction) or call.operation.opcode != "CALL" or call.operation.guard:
+            continue
+        if (origin := written.origins[call.tag]) is None:
+            continue
+        label, skipped = Label(label_at(codec.offset_of(codec.index_of(origin) + 1))), []
+        for item in islice(body, at + 1, None):
+            if isinstance(item, Label):
+                if item == label and skipped:
+                    problems.warn(
+                        written.place_of(skipped[0]), f"this never runs: the call returns to {label.name}"
+                    )
+                break
+            skipped += [item.tag] * (item.operation.opcode != "NOP")
 
 
 def complete(written: KernelText, problems: Problems) -> Kernel:
@@ -88,7 +128,7 @@ def complete(written: KernelText, problems: Problems) -> Kernel:
         return kernel
     from subptx.passes.assign import assign_controls
 
-    return assign_controls(kernel, frozenset(range(len(written.places))) - written.unscheduled)
+    return assign_controls(kernel, frozenset(range(len(written.lines))) - written.unscheduled)
 
 
 def _check_ending(kernel: Kernel) -> None:
@@ -115,14 +155,14 @@ def _registers(written: KernelText, operations: dict[Operation, int], problems: 
             accesses = effects_of(kernel.arch, operation).accesses
         except Unsupported as error:
             if not kernel.registers:
-                problems.add(written.places[tag], f"{error}, so the kernel must give its `.registers`")
+                problems.add(written.place_of(tag), f"{error}, so the kernel must give its `.registers`")
             continue
         highest = max(
             (access.number + access.width for access in accesses if access.file is File.R), default=0
         )
         if highest > usable:
             problems.add(
-                written.places[tag], f"R{highest - 1} is reserved; the last register is R{usable - 1}"
+                written.place_of(tag), f"R{highest - 1} is reserved; the last register is R{usable - 1}"
             )
         needed = max(needed, min(highest, usable))
     return max(kernel.registers, needed + machine.reserved_registers)
@@ -167,8 +207,7 @@ def check_hazards(written: KernelText, kernel: Kernel, problems: Problems) -> No
     instructions, index_of = kernel.instructions, codec_for(kernel.arch).index_of
 
     def place_of(site: Site | None) -> Place:
-        tag = instructions[index_of(site.offset)].tag if site else -1
-        return written.places[tag] if 0 <= tag < len(written.places) else written.place
+        return written.place_of(instructions[index_of(site.offset)].tag if site else -1)
 
     for finding in findings:
         origin = f" (from line {place_of(finding.origin).line})" if finding.origin else ""

@@ -3,6 +3,7 @@
 Those files import the rest of subptx inside that function, so that no command pays for another's imports.
 """
 
+import gc
 import sys
 import warnings
 from importlib import import_module
@@ -18,6 +19,8 @@ COMMANDS = [
     "asm",
     "run",
 ]
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 1_000_000
+"""Code is millions of tuples with no cycles, which the collector would otherwise search again and again."""
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for _name in COMMANDS:
@@ -46,6 +49,7 @@ def _subptx(
 
 def main() -> None:
     """Run a command. An Error becomes a message and its exit status."""
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     warnings.formatwarning = lambda message, *_, **__: f"{message}\n"
     try:
         app(prog_name="subptx")

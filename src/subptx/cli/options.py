@@ -5,7 +5,7 @@ import inspect
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -24,8 +24,8 @@ Kernels = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 
-Load = Callable[[Path], "Module"]
-"""The type of the parameter `load`, which `with_compiler` gives a command."""
+Load = Callable[..., "Module"]
+"""The type of the parameter `load`, which `with_compiler` gives a command. It can be pickled."""
 
 
 def _option(*names: str, metavar: str, help: str) -> object:
@@ -45,19 +45,19 @@ def _loader(
     nvcc: Annotated[str | None, _option("--nvcc", metavar="PATH", help="The nvcc to use.")] = None,
     ptxas: Annotated[str | None, _option("--ptxas", metavar="PATH", help="The ptxas to use.")] = None,
 ) -> Load:
-    from subptx.api.module import load
-
     try:
         words = [word for text in passed or () for word in shlex.split(text)]
     except ValueError as error:
         raise Error(f"--compiler-option: {error}") from error
     macros = [*(f"-I{folder}" for folder in include or ()), *(f"-D{macro}" for macro in define or ())]
 
-    def load_file(path: Path) -> "Module":
-        options = macros + words if path.suffix.lower() == ".cu" else words
-        return load(path, arch=arch, options=options, nvcc=nvcc, ptxas=ptxas)
+    return functools.partial(_load, macros, words, arch=arch, nvcc=nvcc, ptxas=ptxas)
 
-    return load_file
+
+def _load(macros: list[str], words: list[str], path: Path, **settings: Any) -> "Module":  # noqa: ANN401
+    from subptx.api.module import load
+
+    return load(path, options=macros + words if path.suffix.lower() == ".cu" else words, **settings)
 
 
 def with_compiler(command: Callable[..., None]) -> Callable[..., None]:

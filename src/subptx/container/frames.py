@@ -56,7 +56,7 @@ def read_frame(data: bytes, entry: Entry) -> Frame:
     while reader.more():
         opcode = reader.byte()
         if opcode == _ADVANCE_LOC4:
-            distance = (distance + reader.integer(4) * entry.step) % 2**32  # ptxas steps back by wrapping
+            distance += reader.integer(4) * entry.step
             frame.advances.append((reader.at - 4, distance))
         elif opcode not in _OPERANDS:
             raise Malformed(f"a frame entry has the unknown opcode {opcode:#x}")

@@ -20,7 +20,7 @@ from subptx.container.elf import (
     Section,
     Segment,
 )
-from subptx.container.info import INFO, Attribute, Key, pack_attributes
+from subptx.container.info import FLAG, INFO, Attribute, Key, pack_attributes
 from subptx.container.symbols import ENTRY, FUNCTION, GLOBAL, SECTION_SYMBOL, SYMBOL, Symbol, pack_symbols
 from subptx.errors import Error
 from subptx.ir import Kernel
@@ -72,13 +72,6 @@ def _section(type: int, flags: int = 0, link: int = 0, align: int = 4, entry_siz
 
 def _sections(arch: str, kernels: Sequence[Kernel]) -> dict[str, Section]:
     abi = abi_for(arch)
-    attributes = [
-        Attribute.of_words(Key.CUDA_API_VERSION, (_TOOLKIT,)),
-        Attribute.of_number(Key.SPARSE_MMA_MASK, 0),
-        Attribute.of_number(Key.MAXREG_COUNT, NO_CAP),
-        Attribute.of_words(Key.SW_WAR, (abi.workarounds,)),
-    ]
-    info = _section(INFO, INFO_LINK, _SYMBOLS).holding(pack_attributes(attributes))
     # Each text section starts as a stub, so that no two share an offset and a segment can find them.
     text = _section(PROGBITS, ALLOC | EXECUTE, _SYMBOLS, abi.code_alignment).holding(
         bytes(abi.code_alignment)
@@ -91,12 +84,24 @@ def _sections(arch: str, kernels: Sequence[Kernel]) -> dict[str, Section]:
         ".strtab": _section(elf.STRTAB, align=1),
         ".symtab": _section(elf.SYMTAB, link=_STRINGS, align=8, entry_size=SYMBOL.size),
         ".nv.info": _section(INFO, link=_SYMBOLS),
-        **{f".nv.info.{kernel.name}": info for kernel in kernels},
+        **{f".nv.info.{kernel.name}": _info(kernel) for kernel in kernels},
         ".nv.callgraph": _section(_CALL_GRAPH, link=_SYMBOLS, entry_size=8).holding(_NO_CALLS),
         **{TEXT + kernel.name: text for kernel in kernels},
         **{f".nv.shared.{kernel.name}": shared for kernel in kernels if kernel.shared_bytes},
         **{f".nv.constant0.{kernel.name}": constants for kernel in kernels},
     }
+
+
+def _info(kernel: Kernel) -> Section:
+    attributes = [
+        Attribute.of_words(Key.CUDA_API_VERSION, (_TOOLKIT,)),
+        Attribute.of_number(Key.SPARSE_MMA_MASK, 0),
+        Attribute.of_number(Key.MAXREG_COUNT, NO_CAP),
+        Attribute.of_words(Key.SW_WAR, (abi_for(kernel.arch).workarounds,)),
+    ]
+    if any(instruction.operation.opcode == "USETMAXREG" for instruction in kernel.instructions):
+        attributes.append(Attribute.of_number(Key.REG_RECONFIG, 0, FLAG))
+    return _section(INFO, INFO_LINK, _SYMBOLS).holding(pack_attributes(attributes))
 
 
 def _symbols(sections: dict[str, Section], kernels: list[str]) -> dict[str, Symbol]:

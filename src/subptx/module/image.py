@@ -50,9 +50,10 @@ class Image:
         self.texts: dict[str, int] = {}
         for index, (name, section) in enumerate(zip(self.names, elf.sections, strict=True)):
             if name.startswith(TEXT) and section.flags & EXECUTE and section.stored:
-                if name.removeprefix(TEXT) in self.texts:
-                    raise Malformed(f"two sections are named {name}")
-                self.texts[name.removeprefix(TEXT)] = index
+                name = name.removeprefix(TEXT)
+                while name in self.texts:  # a linked file can hold local functions of one name
+                    name += f"#{index}"
+                self.texts[name] = index
         self.arch = self._arch()
         self._line_units: dict[int, list[line_table.Unit]] = {}
 
@@ -83,7 +84,9 @@ class Image:
 
     def companion(self, function: Function, prefix: str) -> int | None:
         """A function's own section of some kind, such as ".nv.shared"."""
-        return self.index.get(f"{prefix}.{function.name}")
+        return next(
+            (at for at in self.attached[function.text] if self.names[at].startswith(f"{prefix}.")), None
+        )
 
     def subroutines(self, function: Function) -> dict[int, str]:
         """The names of the functions that lie inside this one, by offset."""
@@ -127,7 +130,11 @@ class Image:
         """By section, the sections that say that they are about it."""
         groups = defaultdict(list)
         for index, section in enumerate(self.sections):
-            about = section.flags & INFO_LINK or section.type in (INFO, REL, RELA)
+            about = (
+                section.flags & INFO_LINK
+                or section.type in (REL, RELA)
+                or self.names[index].startswith(".nv.")
+            )
             if about and not section.flags & EXECUTE:
                 groups[section.info].append(index)
         return groups

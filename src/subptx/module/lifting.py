@@ -37,8 +37,7 @@ class Lifting:
         self._code = self._codec.decode(data)
         self._metadata = metadata
         self._subroutines = subroutines
-        self._labels = {self._codec.index_of(offset) for offset in metadata.places}
-        self._uses_start = False
+        self._labels = {label_at(offset): offset for offset in metadata.places}
         self._watched: list[int] = []
         self.destinations: dict[int, tuple[str, ...]] = {}
         self.obstacles = list(metadata.obstacles)
@@ -65,24 +64,24 @@ class Lifting:
         operation, control, tag = self._code[index]
         self._code[index] = Instruction(operation._replace(operands=tuple(operands)), control, tag)
 
-    def _label(self, offset: int) -> str | None:
-        index = self._codec.index_of(offset)
-        if not 0 <= index <= self.count or self._codec.offset_of(index) != offset:
-            return None
-        self._labels.add(index)
-        return label_at(offset)
+    def _target(self, offset: int) -> Target:
+        self._labels[label_at(offset)] = offset
+        return Target(label_at(offset))
 
     def _lift(self, index: int, operand: Operand) -> Operand:
         if not isinstance(operand, Relative):
             return operand
-        offset = self._codec.offset_of(index + 1) + operand.distance
-        operation = self._code[index].operation
+        codec, operation = self._codec, self._code[index].operation
+        offset = codec.offset_of(index + 1) + operand.distance
         based = operation.opcode in _WITH_BASE and _register(operation) is not None
-        if not based and (label := self._label(offset)):
-            return Target(label)
+        inside = (
+            0 <= codec.index_of(offset) <= self.count and codec.offset_of(codec.index_of(offset)) == offset
+        )
+        if inside and not based:
+            return self._target(offset)
         if offset:
             self._refuse(index, "holds an address that is not understood")
-        self._uses_start = True
+        self._labels[START] = 0
         return Target(START, offset)
 
     def _follow(self, index: int, operation: Operation) -> None:
@@ -101,26 +100,44 @@ class Lifting:
             self._follow_call(index, operation)
 
     def _follow_call(self, index: int, call: Operation) -> None:
-        indirect = _register(call) is not None
-        if indirect:
-            self.destinations[index] = tuple(map(label_at, self._metadata.tables.callees))
-            if not self._metadata.tables.callees:
-                self._refuse(index, "calls through a table that was not found")
-        address = self._codec.offset_of(index + 1)
-        if address in self._metadata.places and self._metadata.relocated:
-            return  # relocations give the return address
-        callee = next(operand for operand in call.operands if isinstance(operand, Target))
-        entry = self._metadata.tables.callees[:1] if indirect else _offsets(callee)
-        loads = [before for before in self._leading_up_to(index) if _loads(self._code[before], address)]
-        known = indirect or any(offset in self._subroutines for offset in entry)
-        if len(loads) > 1 or not known:
-            link = self._link_register(entry[0]) if entry else None
-            loads = [load for load in loads if self._code[load].operation.operands[0] == link]
-        if len(loads) == 1 and (label := self._label(address)):
-            target, _, *rest = self._code[loads[0]].operation.operands
-            self._set_operands(loads[0], [target, Target(label), *rest])
-        elif known or loads:  # else a plain jump: ptxas leaves long loops by a CALL that never returns
-            self._refuse(index, "is a call whose return address was not found")
+        callees = self._metadata.tables.callees
+        if _register(call) is None:
+            callees = tuple(self._labels[x.label] for x in call.operands if isinstance(x, Target))
+        else:
+            self.destinations[index] = tuple(map(label_at, callees))
+        if callees:
+            self._lift_return_address(index, callees[0])
+        else:
+            self._refuse(index, "calls through a table that was not found")
+
+    def _lift_return_address(self, call: int, callee: int) -> None:
+        """No relocation marks it: it is the MOV of the address behind the call, a little before the call."""
+        addresses = self._addresses_behind(call)
+        if self._metadata.relocated and not self._metadata.places.isdisjoint(addresses):
+            return
+        moved = {index: _moved_number(self._code[index].operation) for index in self._leading_up_to(call)}
+        loads = {
+            index: number for index, number in moved.items() if number is not None and number in addresses
+        }
+        returns = callee in self._subroutines  # ptxas also leaves long loops by a CALL that never returns
+        if len(loads) > 1 or not returns:
+            link = self._link_register(callee)
+            loads = {
+                at: address for at, address in loads.items() if _register(self._code[at].operation) == link
+            }
+        if len(loads) != 1 and (returns or loads):
+            self._refuse(call, "is a call whose return address was not found")
+            return
+        for index, address in loads.items():
+            register, _, *rest = self._code[index].operation.operands
+            self._set_operands(index, [register, self._target(address), *rest])
+
+    def _addresses_behind(self, index: int) -> set[int]:
+        """That of the next instruction, and those that only NOPs lie before."""
+        end = index + 1
+        while end < self.count and self._code[end].operation.opcode == "NOP":
+            end += 1
+        return {self._codec.offset_of(at) for at in range(index + 1, end + 1)}
 
     def _leading_up_to(self, index: int) -> range:
         """The instructions since the last call, return or exit that is sure to be taken."""
@@ -150,10 +167,11 @@ class Lifting:
             yield next((at for at in earlier if named in self._code[at].operation.operands[:2]), index)
 
     def _body(self) -> tuple[Item, ...]:
-        body: list[Item] = [Label(START)] if self._uses_start else []
+        body: list[Item] = []
         start = 0
-        for index in sorted(self._labels):
-            body += [*self._code[start:index], Label(label_at(self._codec.offset_of(index)))]
+        for name, offset in sorted(self._labels.items(), key=lambda label: (label[1], label[0] != START)):
+            index = self._codec.index_of(offset)
+            body += [*self._code[start:index], Label(name)]
             start = index
         return (*body, *self._code[start:])
 
@@ -163,9 +181,6 @@ def _register(operation: Operation) -> Reg | None:
     return next((register for register in registers if register.file in (File.R, File.UR)), None)
 
 
-def _offsets(target: Target) -> tuple[int, ...]:
-    return () if target.label == START else (int(target.label.rpartition("_")[2], 16),)
-
-
-def _loads(instruction: Instruction, address: int) -> bool:
-    return instruction.operation.opcode == "MOV" and instruction.operation.operands[1:2] == (Imm(address),)
+def _moved_number(operation: Operation) -> int | None:
+    source = operation.operands[1] if operation.opcode == "MOV" else None
+    return source.value if isinstance(source, Imm) else None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from subptx.container.info import FLAG, SIZED, Attribute, Key, find, put
+from subptx.container.info import SIZED, Attribute, Key, find, put
 from subptx.container.reader import Malformed
 from subptx.ir import ZERO
 from subptx.module.placement import Placement
@@ -126,8 +126,6 @@ def move_marks(attributes: list[Attribute], placement: Placement) -> None:
     for index, (operation, _, tag) in enumerate(placement.instructions):
         if operation.opcode == "EXIT":
             exits.append(placement.offset_of(index))
-        elif operation.opcode == "USETMAXREG" and not find(attributes, Key.REG_RECONFIG):
-            attributes.append(Attribute.of_number(Key.REG_RECONFIG, 0, FLAG))
         elif operation.opcode != "CALL" and (labels := placement.kernel.destinations.get(tag)):
             targets = [placement.label(label, "a jump table") for label in labels]
             jumps += [placement.offset_of(index), 0, len(targets), *targets]

@@ -10,6 +10,8 @@ from subptx.module.image import Function, Image
 from subptx.module.placement import Placement, label_at
 
 _CONSTANTS = ".nv.constant2"
+_NO_FUNCTION = 1
+"""What a function table holds for a null pointer."""
 
 
 class Tables(NamedTuple):
@@ -36,6 +38,11 @@ def read_tables(image: Image, function: Function, jumps: dict[int, tuple[int, ..
         for start in _occurrences(data, pack("<Q", offset), 8)
         if offset and start not in slots
     }
+    size = image.sections[function.text].size
+    for start in range(0, len(data) - 7, 8) if callees else ():
+        value = int.from_bytes(data[start : start + 8], "little")
+        if _NO_FUNCTION < value < size and start not in slots and start not in callees:
+            raise Malformed(f"its function table holds {value:#x}, where no function starts")
     return Tables(slots | callees, tuple(sorted(set(callees.values()))))
 
 

@@ -24,6 +24,8 @@ RESOURCES = {
 """The directives that take one number, with the field of Kernel that each sets."""
 PLAIN_NAME = re.compile(r"[A-Za-z_$][\w$.]*", re.ASCII)
 MAX_PROBLEMS = 100
+_HEAD = re.compile(r"\s*(?:\[[^\]]*\]|\S+:\S+)?\s*(?:@\S+\s+)?([\w.]+)\s*")
+_SEPARATOR = re.compile(r",\s*")
 
 
 class Place(NamedTuple):
@@ -35,15 +37,27 @@ class Place(NamedTuple):
 
 @dataclass
 class KernelText:
-    """One kernel as written. Each instruction's tag is its position, and indexes `places` and `origins`."""
+    """One kernel as written. Each instruction's tag is its position, and indexes `lines` and `origins`."""
 
     kernel: Kernel
     place: Place
-    places: list[Place] = field(default_factory=list)
+    lines: list[tuple[int, str]] = field(default_factory=list)  # each with its number
     origins: list[int | None] = field(default_factory=list)  # the offsets in its marks
     unscheduled: set[int] = field(default_factory=set)  # the tags of those with no control code
     allows_hazards: bool = False
     fingerprint: str | None = None  # of the kernel as `dis` found it
+
+    def place_of(self, tag: int, operand: int | None = None) -> Place:
+        """Where an instruction's mnemonic stands, or one of its operands. Code that was added has no line."""
+        if not 0 <= tag < len(self.lines):
+            return self.place
+        number, line = self.lines[tag]
+        head = _HEAD.match(line)
+        if not head:
+            return Place(number)
+        starts = [head.end(), *(comma.end() for comma in _SEPARATOR.finditer(line, head.end()))]
+        known = operand is not None and 0 <= operand < len(starts)
+        return Place(number, (starts[operand or 0] if known else head.start(1)) + 1)
 
 
 class Listing(NamedTuple):

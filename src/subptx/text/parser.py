@@ -25,7 +25,7 @@ from subptx.text.listing import (
 from subptx.text.statements import LABEL, REGISTER, parse_statement
 
 _COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+")|//.*|#.*|/\*(?:.*?\*/)?')
-_LABEL = re.compile(rf"\s*({LABEL}):(?![-\w]:)", re.ASCII)
+_LABEL = re.compile(rf"\s*+({LABEL}):(?![-\w]:)", re.ASCII)
 _PARAMETER_NAME = re.compile(rf"(?!{REGISTER}$)[A-Za-z_]\w*", re.ASCII)
 _FILE_DIRECTIVES = (".subptx", ".arch", ".kernel", ".function", opaque.OPENING)
 _KERNEL_DIRECTIVES = (".param", ".allow", ".original", ".immovable", *RESOURCES)
@@ -39,9 +39,10 @@ def parse_listing(text: str, problems: Problems) -> Listing:
     for number, line in enumerate(lines, 1):
         if "/" in line or "#" in line:
             line = _COMMENT.sub(_blank, line)
-        if line.strip().lower() == opaque.OPENING and reader.arch:
+        text = line.strip()
+        if len(text) == len(opaque.OPENING) and text.lower() == opaque.OPENING and reader.arch:
             return Listing(reader.finish(), *opaque.parse_container(lines, number, problems))
-        if line and not line.isspace():
+        if text:
             reader.read(line, number)
     kernels = reader.finish()
     if not kernels and not problems:
@@ -52,6 +53,10 @@ def parse_listing(text: str, problems: Problems) -> Listing:
 def _blank(comment: re.Match[str]) -> str:
     """Spaces in place of a comment, so that columns keep their numbers. Strings and an open /* stay."""
     return comment[0] if comment[1] or comment[0] == "/*" else " " * len(comment[0])
+
+
+def _start_of(line: str, number: int) -> Place:
+    return Place(number, len(line) - len(line.lstrip()) + 1)
 
 
 def _string(text: str) -> str:
@@ -76,24 +81,23 @@ class _FileReader:
         return [kernel.finish() for kernel in self._kernels.values()]
 
     def read(self, line: str, number: int) -> None:
-        if self._current and ":" in line and (label := _LABEL.match(line)):
-            self._current.label(label[1], Place(number, label.start(1) + 1))
+        if not self.arch:
+            self._opening(line, _start_of(line, number))
+            return
+        if self._current and (label := _LABEL.match(line)):
+            self._current.label(label[1], _start_of(line, number))
             line = " " * label.end() + line[label.end() :]
         text = line.lstrip()
-        place = Place(number, len(line) - len(text) + 1)
-        if text and not self.arch:
-            self._opening(text, place)
-            return
         try:
             if text.startswith(".") and text[:4].lower() != ".raw":
                 directive, *argument = text.split(maxsplit=1)
-                self._directive(directive.lower(), "".join(argument).rstrip(), place)
+                self._directive(directive.lower(), "".join(argument).rstrip(), _start_of(line, number))
             elif text:
-                self._kernel().instruction(line, place)
+                (self._current or self._kernel()).instruction(line, number)
         except ParseError as error:
             self._problems.add(Place(number, error.column), error.reason)
         except Error as error:
-            self._problems.add(place, str(error))
+            self._problems.add(_start_of(line, number), str(error))
 
     def _opening(self, text: str, place: Place) -> None:
         """Without a version and an architecture nothing else can be read, so these errors end the run."""
@@ -185,22 +189,22 @@ class _KernelReader:
         self._labels.add(name)
         self._body.append(Label(name))
 
-    def instruction(self, line: str, place: Place) -> None:
+    def instruction(self, line: str, number: int) -> None:
         (operation, control, _), scheduled, origin, destinations = parse_statement(
             line, self._arch, self._addresses
         )
         text, kinds = self._text, tuple(map(type, operation.operands))
-        tag = len(text.places)
+        tag = len(text.lines)
         if Relative in kinds:
             raise ParseError("a code address is a label, as in `(loop)", line.find("`") + 1)
         if Target in kinds or destinations:
             labels = [x.label for x in operation.operands if isinstance(x, Target)] + list(destinations)
-            self._uses += [(label, Place(place.line, line.rfind(label) + 1)) for label in labels]
+            self._uses += [(label, Place(number, line.rfind(label) + 1)) for label in labels]
         if destinations or (operation.opcode == "CALL" and Target not in kinds):
             self._destinations[tag] = destinations
         if not scheduled:
             text.unscheduled.add(tag)
-        text.places.append(place)
+        text.lines.append((number, line))
         text.origins.append(origin)
         self._body.append(Instruction(operation, control, tag))
 

@@ -16,12 +16,13 @@ from subptx.text.listing import suggestion
 
 LABEL = r"[A-Za-z_.$][\w.$]*"
 REGISTER = r"(?i:U?R(?:\d+|Z)|U?P(?:\d+|T)|B\d+)"
-_TAIL = re.compile(r"\s*(\{[^}]*\})?\s*(?:@([0-9a-fA-F]{1,8}))?\s*(?:->(.*))?", re.ASCII)
+_TAIL = re.compile(r"(\{[^}]*\})?\s*+(?:@([0-9a-fA-F]{1,8}))?\s*+(?:->(.*))?", re.ASCII)
 _MAXAS = re.compile(r"\s*(--|[0-3][0-9a-f]):([-1-6]):([-1-6]):([-Y]):([0-9a-f])(?=\s)", re.IGNORECASE)
 _LIKE_MAXAS = re.compile(r"\s*[-\w]+:[-\w]:")
-_BRANCH = re.compile(r"\b(?:BRA|BRXU?|BSSY|CALL|LEPC|RET)\b(?!\.ABS)", re.IGNORECASE)
+_BRANCHES = frozenset({"BRA", "BRX", "BRXU", "BSSY", "CALL", "LEPC", "RET"})
+_BRANCH = re.compile(rf"\b(?:{'|'.join(sorted(_BRANCHES))})\b(?!\.ABS)", re.IGNORECASE)
 _BARE_LABEL = re.compile(rf"(?<=[\s,])(?!{REGISTER}\s*$)({LABEL})\s*$", re.ASCII)
-_NAMED_CONSTANT = re.compile(r"\bc\[(?:0x)?0\] ?\[(?![0-9a-fx]*\])([^\]]*)\]", re.IGNORECASE)
+_NAMED_CONSTANT = re.compile(r"\bc\[(?:0x)?0\] ?\[(?!0x[0-9a-f]*\])([^\]]*)\]", re.IGNORECASE)
 _WORD = re.compile(rf"\b(?!{REGISTER}\b)[A-Za-z_]\w*", re.ASCII)
 
 
@@ -39,25 +40,36 @@ def parse_statement(line: str, arch: str, parameters: Mapping[str, int]) -> Stat
     if len(line) > MAX_LINE:
         raise ParseError(f"a line has at most {MAX_LINE:,} characters", MAX_LINE)
     code, _, rest = line.partition(";")
-    tail = _TAIL.fullmatch(rest)
+    tail = _TAIL.fullmatch(rest.strip())
     if not tail:
         column = len(line) - len(rest.lstrip()) + 1
         raise ParseError("a line holds one instruction, then perhaps a mark such as @0040", column)
+    note, mark, targets = tail.groups()
     scheduled, shift = code.lstrip().startswith("["), 0
     if not scheduled and _LIKE_MAXAS.match(code):
         translated = _from_maxas(code)
         code, scheduled, shift = translated, True, len(translated) - len(code)
-    code = _without_names(code, parameters, shift)
     try:
-        instruction = parse_instruction(f"{code};{tail[1]}" if tail[1] else code, arch)
+        instruction = _parse_named(code, f";{note}" if note else "", arch, parameters)
     except ParseError as error:
         raise ParseError(error.reason, max(error.column - shift, 1)) from None
     return Statement(
         instruction,
         scheduled or instruction.operation.opcode == RAW,
-        int(tail[2], 16) if tail[2] else None,
-        () if tail[3] is None else tuple(label.strip() for label in tail[3].split(",")),
+        int(mark, 16) if mark else None,
+        () if targets is None else tuple(label.strip() for label in targets.split(",")),
     )
+
+
+def _parse_named(code: str, note: str, arch: str, parameters: Mapping[str, int]) -> Instruction:
+    """Most lines have no bare name, so they are looked for only where the plain reading fails."""
+    try:
+        instruction = parse_instruction(code + note, arch)
+        if instruction.operation.opcode not in _BRANCHES or "`" in code:
+            return instruction
+    except ParseError:
+        pass
+    return parse_instruction(_without_names(code, parameters) + note, arch)
 
 
 def _from_maxas(code: str) -> str:
@@ -74,13 +86,13 @@ def _from_maxas(code: str) -> str:
     )
 
 
-def _without_names(code: str, parameters: Mapping[str, int], shift: int) -> str:
+def _without_names(code: str, parameters: Mapping[str, int]) -> str:
     """The line with numbers for parameters, and with nvdisasm's quotes around a bare label."""
     if constant := _NAMED_CONSTANT.search(code):
 
         def offset(word: re.Match[str]) -> str:
             if word[0] not in parameters:
-                column = constant.start(1) + word.start() + 1 - shift
+                column = constant.start(1) + word.start() + 1
                 raise ParseError(f"there is no parameter {word[0]}{suggestion(word[0], parameters)}", column)
             return hex(parameters[word[0]])
 
