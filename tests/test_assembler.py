@@ -174,7 +174,8 @@ def test_the_example_builds_from_nothing():
 
 def test_declarations_are_filled_in():
     kernel = kernel_of(
-        ".param a, 1\n.param b, 12\n.param c, 16, 0x20\nLDC R8, c[0x0][b+4]\nBAR.SYNC.DEFER_BLOCKING 0x2\nEXIT"
+        ".param a, 1\n.param b, 12\n.param c, 16, 0x20\n"
+        "LDC R8, c[0x0][b+4]\nBAR.SYNC.DEFER_BLOCKING 0x2\nEXIT"
     )
     assert kernel.parameters == (Parameter(0, 1), Parameter(4, 12), Parameter(32, 16))
     assert (kernel.registers, kernel.barriers) == (11, 3)
@@ -212,7 +213,7 @@ def test_all_errors_come_in_one_run():
         "MOV R0, 0x1ffffffff": r"9: error: .*0x1ffffffff",
         "loop: BRA lop": r"11: error: there is no label lop; did you mean loop\?",
         "loop:": r"1: error: there is a label loop already",
-        ".param count, 4\nLDC R0, c[0x0][cuont]": r"16: error: there is no parameter cuont; did you mean count\?",
+        ".param count, 4\nLDC R0, c[0x0][cuont]": r"16: error: .*no parameter cuont; did you mean count\?",
         ".regsiters 8": r"1: error: there is no directive .regsiters; did you mean .registers\?",
         "--:7:-:-:1 NOP": r"1: error: maxas's control code looks like",
         "--:-:-:-:1 MOV R0, ??": r"20: error: cannot read the operand",

@@ -77,7 +77,8 @@ class Lifting:
         inside = (
             0 <= codec.index_of(offset) <= self.count and codec.offset_of(codec.index_of(offset)) == offset
         )
-        if inside and not based:
+        recursive = operation.opcode == "CALL" and not offset
+        if inside and not based and not recursive:
             return self._target(offset)
         if offset:
             self._refuse(index, "holds an address that is not understood")
