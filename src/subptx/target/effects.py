@@ -1,0 +1,106 @@
+"""What an operation reads and writes."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from subptx.errors import Unsupported
+from subptx.ir import GUARD, IMPLICIT, RAW, ZERO, Access, Effects, File, Imm, Operation, Reg, registers_of
+from subptx.target.advice import why_unknown
+from subptx.target.forms import Use
+from subptx.target.shapes import files_of
+from subptx.target.spellings import Spelling, spellings_of
+from subptx.target.storage import runs_of
+from subptx.target.tables import tables_for
+from subptx.target.traits import traits_of
+
+_PREDICATES = 7
+_BY_MASK = {
+    "P2R": (File.P, False),
+    "R2P": (File.P, True),
+    "UP2UR": (File.UP, False),
+    "UR2UP": (File.UP, True),
+}
+"""Opcodes whose last operand is a mask of the predicates that they read or write."""
+_ACCUMULATOR_ALIGNMENT = 8
+
+
+@lru_cache(maxsize=1 << 17)
+def effects_of(arch: str, operation: Operation) -> Effects:
+    """The effects of an operation. Its registers need not exist, and it may have Targets."""
+    spelling = _spelling(arch, operation)
+    guard = operation.guard
+    accesses = [Access(guard.file, guard.number, 1, False, GUARD)] if guard and guard.number != ZERO else []
+    accesses += _named(spelling, operation)
+    accesses += _masked_predicates(operation)
+    traits = traits_of(arch, operation.opcode, operation.modifiers)
+    return Effects(operation.opcode, operation.modifiers, traits, tuple(accesses), spelling.reusable)
+
+
+def reuse_operands(arch: str, operation: Operation) -> dict[int, int]:
+    """For each reuse flag that an operation takes, the index of the operand that it marks."""
+    return _spelling(arch, operation).reuse
+
+
+def is_confirmed(arch: str, operation: Operation) -> bool:
+    """Whether a compiler was seen to emit this form. If not, its unprinted bits are a guess."""
+    return bool(_spelling(arch, operation).form.seen)
+
+
+def alignment(width: int) -> int:
+    """What the first of so many registers must be a multiple of."""
+    return width if width <= 2 else 4
+
+
+def _spelling(arch: str, operation: Operation) -> Spelling:
+    if operation.opcode == RAW:
+        raise Unsupported(f"the word {operation.hidden:#x} is not a known {arch} instruction")
+    tables = tables_for(arch)
+    spellings = spellings_of(tables, operation)
+    if not spellings:
+        raise Unsupported(why_unknown(tables, operation))
+    return spellings[0]
+
+
+def _named(spelling: Spelling, operation: Operation) -> Iterator[Access]:
+    form, word = spelling.form, spelling.bits
+    for printed, operand in zip(spelling.printed, operation.operands, strict=True):
+        if isinstance(operand, Imm):  # such as a texture's mask, which says how many registers it writes
+            word |= printed.fields[0].put(operand.value) or 0
+    word ^= operation.hidden
+    unknown = form.uses is None or not form.knows(word) or operation.hidden & form.numbers
+    if unknown or any(word & use.mask not in use.entries for use in form.uses or ()):
+        mnemonic = ".".join((operation.opcode, *operation.modifiers))
+        raise Unsupported(f"it is not known which registers this form of {mnemonic} reads and writes")
+    uses = {use.place: use for use in form.uses or ()}
+    for index, (printed, operand) in enumerate(zip(spelling.printed, operation.operands, strict=True)):
+        files = files_of(form.slots[printed.slot].kind)
+        places = [(printed.slot, part) for part in printed.parts if files[part]]
+        for part, (place, register) in enumerate(zip(places, registers_of(operand), strict=True)):
+            if register.number != ZERO:
+                yield from _accesses(uses[place], word, register, index, part)
+
+
+def _accesses(use: Use, word: int, register: Reg, index: int, part: int) -> Iterator[Access]:
+    for write, registers in zip((False, True), use.entries[word & use.mask], strict=True):
+        for first, width in runs_of(registers):
+            align = alignment(width)
+            if width >= _ACCUMULATOR_ALIGNMENT and register.number % _ACCUMULATOR_ALIGNMENT == 0:
+                align = _ACCUMULATOR_ALIGNMENT  # whether the hardware needs it is not known, so keep it
+            owner = (IMPLICIT, 0) if first else (index, part)
+            yield Access(
+                register.file, register.number + first, width, write, *owner, -1 if write else use.slot, align
+            )
+
+
+def _masked_predicates(operation: Operation) -> Iterator[Access]:
+    if operation.opcode not in _BY_MASK:
+        return
+    file, write = _BY_MASK[operation.opcode]
+    last = operation.operands[-1]
+    every = (1 << _PREDICATES) - 1
+    known = isinstance(last, Imm) or len(operation.operands) == 2  # the text omits a mask of all ones
+    for number in range(_PREDICATES):
+        if (last.value if isinstance(last, Imm) else every) >> number & 1:
+            if write and not known:  # any of them may keep its value
+                yield Access(file, number, 1, False, IMPLICIT)
+            yield Access(file, number, 1, write, IMPLICIT)

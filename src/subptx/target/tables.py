@@ -1,0 +1,60 @@
+"""The derived tables of one architecture, read an opcode at a time."""
+
+import json
+import re
+from functools import cache
+from pathlib import Path
+
+from subptx.errors import Unsupported
+from subptx.target import storage
+from subptx.target.forms import Form
+
+DATA = Path(__file__).parent / "data"
+INDEX = "index.json"
+
+
+class Tables:
+    """The layout of an architecture's words, and the forms of its opcodes."""
+
+    def __init__(self, directory: Path) -> None:
+        index = json.loads((directory / INDEX).read_text())
+        if index["format"] != storage.FORMAT:
+            raise Unsupported(f"{directory}: tables of format {index['format']}, not {storage.FORMAT}")
+        self.name = directory.name
+        self.word_bytes: int = index["word_bytes"]
+        self.key_mask = int(index["key_mask"], 16)  # the bits that tell which opcodes a word can have
+        self.guard_at: int = index["guard_at"]
+        self.control_at: int = index["control_at"]
+        self.opcodes: dict[str, str] = index["opcodes"]  # with their keys
+        self._directory = directory
+        self._forms: dict[str, list[Form]] = {}
+        self._by_key: dict[int, list[str]] = {}
+        for opcode, keys in self.opcodes.items():
+            for key in keys.split():
+                self._by_key.setdefault(int(key, 16), []).append(opcode)
+
+    def forms(self, opcode: str) -> list[Form]:
+        """The forms of an opcode, those that compilers use first. An unknown opcode has none."""
+        if opcode not in self.opcodes:
+            return []
+        if opcode not in self._forms:
+            self._forms[opcode] = storage.loads(opcode, (self._directory / f"{opcode}.json").read_text())
+        return self._forms[opcode]
+
+    def forms_with_key(self, key: int) -> list[Form]:
+        """The forms that a word with these key bits can have."""
+        forms = (form for opcode in self._by_key.get(key, ()) for form in self.forms(opcode))
+        return [form for form in forms if form.usual & self.key_mask == key]
+
+
+@cache
+def tables_for(arch: str) -> Tables:
+    """The tables of "sm_90" or "sm_90a", which share them."""
+    match = re.fullmatch(r"(sm_\d{2,3})[af]?", arch)
+    if not match or not (DATA / match[1] / INDEX).is_file():
+        known = ", ".join(sorted(index.parent.name for index in DATA.glob(f"*/{INDEX}")))
+        raise Unsupported(f"{arch} is not supported: there are instruction tables for {known}")
+    return _tables_in(DATA / match[1])
+
+
+_tables_in = cache(Tables)

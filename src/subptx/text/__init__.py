@@ -1,0 +1,1 @@
+"""Instructions as text, in nvdisasm's spelling."""
