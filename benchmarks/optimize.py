@@ -35,14 +35,29 @@ ISSUE_METRIC = "smsp__issue_active.avg.pct_of_peak_sustained_elapsed"
 Row = dict[str, Any]
 
 
+def compiled(name: str, folder: Path, nvcc: str | None, ptxas: str | None) -> list[subptx.Module]:
+    """The default build and the "cutlass" one. A kernel with no .cu file is Triton's."""
+    source = HERE / "kernels" / f"{name}.cu"
+    if source.exists():
+        renaming = [f"-D{name}=cutlass_{name}"]
+        return [subptx.load(source, nvcc=nvcc, ptxas=ptxas, options=each) for each in ([], renaming)]
+    from triton import knobs
+
+    from benchmarks.triton_kernels import CASES
+
+    built, renamed = CASES[name].compile().asm, folder / f"{name}.cutlass.ptx"
+    renamed.write_text(built["ptx"].replace(name, f"cutlass_{name}"))
+    cutlass = subptx.load(renamed, ptxas=knobs.nvidia.ptxas.path, options=["-lineinfo"])
+    return [subptx.load(built["cubin"]), cutlass]
+
+
 def build(name: str, folder: Path, nvcc: str | None, ptxas: str | None) -> Row:
     """Write a kernel's three builds."""
-    compile_with = partial(subptx.load, HERE / "kernels" / f"{name}.cu", nvcc=nvcc, ptxas=ptxas)
     row: Row = {"name": name, "group": GROUPS[name]}
     try:
-        baseline = compile_with()
+        baseline, cutlass = compiled(name, folder, nvcc, ptxas)
         baseline.save(folder / f"{name}.baseline.cubin")
-        compile_with(options=[f"-D{name}=cutlass_{name}"]).save(folder / f"{name}.cutlass.cubin")
+        cutlass.save(folder / f"{name}.cutlass.cubin")
         start = time.perf_counter()
         optimized = subptx.optimize(baseline)
         row["optimize_seconds"] = time.perf_counter() - start
