@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from subptx.ir import Control, Instruction, Label, Operation, Target
 
-NOP = Instruction(Operation("NOP"), Control(stall=1))
+NOP = Instruction(Operation("NOP"), Control(stall=11))
+"""Its stall tells it from the NOPs that ptxas writes."""
 
 
 def with_nops(kernel, seed, share=0.3):

@@ -140,12 +140,15 @@ def test_a_lost_relocation_is_reported(sample):
     assert warnings == ["k.sass:4:1: warning: @0150 is gone, and with it the relocation for $str"]
 
 
-def test_code_that_a_return_skips_is_reported(sample):
-    text = re.sub(
-        r"(CALL.*\n)", r"\1MOV R9, RZ\n", disassemble(sample("flow.13.5"), ["flow_recursion"]), count=1
-    )
-    (warning,) = assemble(text, "k.sass").warnings
-    assert warning.endswith("warning: this never runs: the call returns to .L_00b0")
+def test_code_behind_a_call_runs_after_the_return_alone(sample):
+    text = disassemble(sample("flow.13.5"), ["flow_slow_paths"])
+    text = re.sub(r"(?m)^.*CALL.*@0500\n", r"\g<0>MOV R30, RZ\n", text)
+    old, new = sample("flow.13.5").kernel("flow_slow_paths"), build(text).kernel("flow_slow_paths")
+    assert [kernel.instructions[0x4E].operation.operands[0].label for kernel in (old, new)] == [
+        ".L_0510",
+        ".L_0520",
+    ]
+    assert new.instructions[0x4F].operation.operands[1].label == ".L_0510"
 
 
 def test_a_hazard_is_an_error_once_the_kernel_is_edited(sample):
@@ -218,7 +221,7 @@ def test_all_errors_come_in_one_run():
         "--:7:-:-:1 NOP": r"1: error: maxas's control code looks like",
         "--:-:-:-:1 MOV R0, ??": r"20: error: cannot read the operand",
         "NOP ; NOP ;": r"7: error: a line holds one instruction",
-        "LDC R0, c[0x3][0x0]": r"1: error: .*no constant bank 3",
+        "LDC R0, c[0x3][0x4]": r"1: error: .*no constant bank 3",
         "BRX R4 `(.start)": r"1: error: list where this BRX can go",
     }
     found, number = errors_of(OPENING + "\n".join(lines) + "\nEXIT"), 3

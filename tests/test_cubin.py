@@ -130,8 +130,7 @@ def test_inserting_and_deleting_restores_the_sections(sample, stem):
 
     again = longer.replace(*(without_nops(longer.kernel(name)) for name in old.names))
     assert longer.to_bytes() != old.to_bytes()
-    for name, before, after in zip(Image(old.elf).names, old.elf.sections, again.elf.sections, strict=True):
-        assert after.data == before.data or name == ".debug_frame"  # a frame can point into the padding
+    assert [section.data for section in again.elf.sections] == [section.data for section in old.elf.sections]
 
 
 @pytest.mark.parametrize("stem", ["forms.12.8", "forms.13.5"])

@@ -96,7 +96,6 @@ def _with_edits(
 
     for written in edited:
         completion.check_lines(written, problems, from_nothing=base is None)
-        completion.check_returns(written, problems)
     problems.check()
     kernels = []
     for written in edited:

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 
 from subptx.codec import EncodeError, codec_for
 from subptx.errors import Error, Unsupported
@@ -14,14 +13,14 @@ from subptx.ir import (
     Imm,
     Instruction,
     Kernel,
-    Label,
     Operation,
     Reg,
     Relative,
     Target,
 )
 from subptx.module.lifting import INDIRECT
-from subptx.module.placement import LOADS_ADDRESS, label_at
+from subptx.module.placement import LOADS_ADDRESS
+from subptx.module.returns import keep_returns
 from subptx.target.abi import abi_for
 from subptx.target.effects import effects_of, is_confirmed
 from subptx.target.machine import machine_for
@@ -29,7 +28,7 @@ from subptx.text.listing import KernelText, Place, Problems
 from subptx.verify.findings import Site
 from subptx.verify.hazards import find_hazards
 
-_ALLOW = "`.allow hazards` or --allow-hazards lets it pass"
+_ALLOW = "write `.allow hazards` in the kernel or give --allow-hazards"
 _ENDINGS = frozenset({"EXIT", "BRA", "BRX", "BRXU", "RET", RAW})
 _MAX_LOCAL_BYTES = 512 << 10
 
@@ -94,28 +93,9 @@ def _other_bank(operation: Operation) -> int:
     return next((bank for bank in banks if isinstance(bank, int)), 0)
 
 
-def check_returns(written: KernelText, problems: Problems) -> None:
-    """Warn of code between a call and the label that it returned to, since the return now skips it."""
-    codec, body = codec_for(written.kernel.arch), written.kernel.body
-    for at, call in enumerate(body):
-        if not isinstance(call, Instruction) or call.operation.opcode != "CALL" or call.operation.guard:
-            continue
-        if (origin := written.origins[call.tag]) is None:
-            continue
-        label, skipped = Label(label_at(codec.offset_of(codec.index_of(origin) + 1))), []
-        for item in islice(body, at + 1, None):
-            if isinstance(item, Label):
-                if item == label and skipped:
-                    problems.warn(
-                        written.place_of(skipped[0]), f"this never runs: the call returns to {label.name}"
-                    )
-                break
-            skipped += [item.tag] * (item.operation.opcode != "NOP")
-
-
 def complete(written: KernelText, problems: Problems) -> Kernel:
     """The kernel with control codes throughout, and with the registers and barriers that its code needs."""
-    kernel = written.kernel
+    kernel = keep_returns(written.kernel, written.origins)
     _check_ending(kernel)
     operations = {instruction.operation: instruction.tag for instruction in kernel.instructions}
     kernel = replace(
@@ -203,14 +183,14 @@ def check_hazards(written: KernelText, kernel: Kernel, problems: Problems) -> No
     try:
         findings = find_hazards(kernel)
     except Unsupported as error:
-        raise Unsupported(f"it cannot be checked for hazards: {error}; {_ALLOW}") from error
+        raise Unsupported(f"it cannot be checked for hazards: {error}; to go on, {_ALLOW}") from error
     instructions, index_of = kernel.instructions, codec_for(kernel.arch).index_of
 
     def place_of(site: Site | None) -> Place:
         return written.place_of(instructions[index_of(site.offset)].tag if site else -1)
 
+    if findings:
+        problems.advice = f"To keep a hazard, {_ALLOW}."
     for finding in findings:
         origin = f" (from line {place_of(finding.origin).line})" if finding.origin else ""
-        problems.add(
-            place_of(finding.site), f"{finding.code}: {finding.message}{origin}; {finding.fix}, or {_ALLOW}"
-        )
+        problems.add(place_of(finding.site), f"{finding.code}: {finding.message}{origin}; {finding.fix}")

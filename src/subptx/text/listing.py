@@ -75,14 +75,16 @@ class Problems:
         self.source = source
         self._errors: dict[int, tuple[Place, str]] = {}
         self.warnings: list[str] = []
+        self.advice: str | None = None  # a last line, about many errors at once
 
     def __bool__(self) -> bool:
         return bool(self._errors)
 
     def add(self, place: Place, message: str) -> None:
         """Note an error. A line keeps its first, and too many end the run at once."""
-        self._errors.setdefault(place.line, (place, message))
-        if len(self._errors) >= MAX_PROBLEMS:
+        if len(self._errors) < MAX_PROBLEMS:
+            self._errors.setdefault(place.line, (place, message))
+        else:
             self.check()
 
     def warn(self, place: Place, message: str) -> None:
@@ -95,7 +97,7 @@ class Problems:
             count = len(self._errors)
             total = f"{count} error{'s' * (count > 1)}{' or more' * (count >= MAX_PROBLEMS)} in {self.source}"
             lines = (self._line(place, "error", message) for place, message in sorted(self._errors.values()))
-            raise Error("\n".join((total, *lines)))
+            raise Error("\n".join(filter(None, (total, *lines, self.advice))))
 
     def _line(self, place: Place, kind: str, message: str) -> str:
         return f"{self.source}:{place.line}:{place.column}: {kind}: {printable(message)}"
