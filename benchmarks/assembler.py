@@ -18,6 +18,7 @@ from pathlib import Path
 
 import subptx
 from subptx.codec import codec_for
+from subptx.ir import Kernel
 from subptx.module import Cubin
 from tools.corpus import ROOT, cubins
 
@@ -68,7 +69,7 @@ def measure(path: Path, repeats: int) -> dict[str, object]:
 def large_cubin() -> bytes:
     """Every distinct kernel that the newest ptxas built for the corpus, but those that need tables."""
     newest = max(float(".".join(path.name.split(".")[1:3])) for path in cubins())
-    kernels = {}
+    kernels: dict[bytes, Kernel] = {}
     for path in cubins():
         if path.name.endswith(f".{newest}.cubin") and not re.search("debug|rdc", path.name):
             cubin = subptx.load(path).cubin

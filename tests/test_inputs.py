@@ -154,6 +154,12 @@ def test_bad_input_exits_2_and_leaves_the_output_alone(cli, tmp_path, command, n
     assert name in done.stderr
 
 
+def test_the_output_never_replaces_the_input(cli, tmp_path):
+    path = Path(shutil.copy(CUBINS / "flow.13.5.cubin", tmp_path))
+    assert cli("dis", path, "-o", path).returncode == 2
+    assert path.read_bytes() == (CUBINS / "flow.13.5.cubin").read_bytes()
+
+
 def test_another_architecture_exits_3(cli, tmp_path):
     data = bytearray((CUBINS / "flow.12.8.cubin").read_bytes())
     data[48] = 13

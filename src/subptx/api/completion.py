@@ -1,6 +1,5 @@
 """What the assembler does for a kernel that someone has written or edited: check it, and fill it in."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 from subptx.codec import EncodeError, codec_for
@@ -40,7 +39,7 @@ def check_lines(written: KernelText, problems: Problems, from_nothing: bool) -> 
         problems.add(written.place, "a new file holds kernels only; put a subroutine behind a kernel's code")
     for operation, control, tag in kernel.instructions:
         try:
-            _check(kernel.arch, operation, Control() if tag in written.unscheduled else control)
+            _encode(kernel.arch, operation, Control() if tag in written.unscheduled else control)
             if operation.opcode in INDIRECT and tag not in kernel.destinations and not kernel.obstacles:
                 raise Error(
                     f"list where this {operation.opcode} can go behind its semicolon, as in `; -> one, two`"
@@ -65,8 +64,8 @@ def check_lines(written: KernelText, problems: Problems, from_nothing: bool) -> 
             )
 
 
-def _check(arch: str, operation: Operation, control: Control) -> None:
-    """Encode one instruction, with any address for its labels, and look at its registers."""
+def _encode(arch: str, operation: Operation, control: Control) -> None:
+    """Encode one instruction, with any address for its labels."""
     if Target in map(type, operation.operands):
         address = Imm(0) if operation.opcode in LOADS_ADDRESS else Relative(0)
         operands = tuple(
@@ -74,18 +73,6 @@ def _check(arch: str, operation: Operation, control: Control) -> None:
         )
         operation = operation._replace(operands=operands)
     codec_for(arch).encode([Instruction(operation, control)])
-    files = machine_for(arch).files
-    with suppress(Unsupported):
-        for file, number, width, _, operand, _, _, align in effects_of(arch, operation).accesses:
-            if number % align:
-                rule = f"the first of {width} registers, so its number must be a multiple of {align}"
-                raise EncodeError(
-                    f"{file}{number} is {rule}, such as {file}{number - number % align}", operand
-                )
-            if number + width > files[file]:
-                raise EncodeError(
-                    f"{width} registers from {file}{number} on go past {file}{files[file] - 1}", operand
-                )
 
 
 def _other_bank(operation: Operation) -> int:

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from subptx.cli.options import keep_input
+
 
 def command(
     file: Annotated[Path, typer.Argument(metavar="FILE.sass", help="Text from `dis`, or your own.")],
@@ -16,12 +18,10 @@ def command(
 ) -> None:
     """Turn text into a cubin: assign missing control codes, check the others, and update the metadata."""
     from subptx.api.assembler import assemble_file
-    from subptx.errors import Error
     from subptx.files import write_atomically
 
     cubin, warnings = assemble_file(file, allow_hazards)
-    if output.exists() and output.samefile(file):
-        raise Error(f"{output}: the cubin would replace its own source")
+    keep_input(file, output)
     for warning in warnings:
         print(warning, file=sys.stderr)
     write_atomically(output, cubin.to_bytes())

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from subptx.cli.options import File, Kernels, Load, Output, with_compiler
+from subptx.cli.options import File, Kernels, Load, Output, keep_input, with_compiler
 
 Lines = Annotated[bool, typer.Option("--lines", help="Show source lines as comments, where FILE has them.")]
 
@@ -23,6 +23,7 @@ def command(
     on_screen = output is None and sys.stdout.isatty()
     text = disassemble(load(file).cubin, kernels or (), lines, whole=not on_screen)
     if output is not None:
+        keep_input(file, output)
         write_atomically(output, text.encode())
         return
     if on_screen:

@@ -1,5 +1,6 @@
 """The arguments and options that commands share."""
 
+import contextlib
 import functools
 import inspect
 import shlex
@@ -26,6 +27,13 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instea
 
 Load = Callable[..., "Module"]
 """The type of the parameter `load`, which `with_compiler` gives a command. It can be pickled."""
+
+
+def keep_input(file: Path, output: Path) -> None:
+    """Refuse an output that would destroy the file that it was made from."""
+    with contextlib.suppress(OSError):
+        if output.samefile(file):
+            raise Error(f"{output}: the output would replace the input")
 
 
 def _option(*names: str, metavar: str, help: str) -> object:

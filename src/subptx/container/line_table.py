@@ -1,5 +1,6 @@
 """DWARF line tables, as ptxas writes them: one sequence for each function, with NVIDIA's inlining opcode."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -72,10 +73,10 @@ def read_units(data: bytes) -> list[Unit]:
 
 def read_sequence(data: bytes, units: list[Unit], address_at: int) -> LineSequence:
     """The sequence whose starting address is relocated at this offset."""
-    unit = next((unit for unit in units if unit.start < address_at < unit.end), None)
-    if unit is None or data[address_at - len(OPENING) : address_at] != OPENING:
+    row = bisect_left(units, address_at, key=lambda unit: unit.end)
+    if row == len(units) or data[address_at - len(OPENING) : address_at] != OPENING:
         raise Malformed("a line table has a relocation in an unknown place")
-    start = address_at + ADDRESS_SIZE
+    unit, start = units[row], address_at + ADDRESS_SIZE
     reader = Reader(data, start, unit.end)
     rows: list[Row] = []
     address = column = caller = function = 0

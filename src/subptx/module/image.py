@@ -183,6 +183,11 @@ class Image:
         return read_attributes(self.data(".nv.info"))
 
     @cached_property
+    def shared_keys(self) -> set[int]:
+        """The kinds of attribute in .nv.info."""
+        return {attribute.key for attribute in self.shared_attributes}
+
+    @cached_property
     def shared_attribute_rows(self) -> dict[tuple[int, int], int]:
         """By key and symbol, the index in `shared_attributes` of each one that gives a function a number."""
         pairs = enumerate(self.shared_attributes)

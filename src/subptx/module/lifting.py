@@ -92,7 +92,7 @@ class Lifting:
         if opcode == RAW:
             self._refuse(index, "could not be decoded")
         elif opcode in INDIRECT and offset in self._metadata.marks.jumps:
-            self.destinations[index] = tuple(map(label_at, self._metadata.marks.jumps[offset]))
+            self._lead_to(index, self._metadata.marks.jumps[offset])
         elif opcode in INDIRECT | _ABSOLUTE or (opcode == "LEPC" and not relative):
             self._refuse(index, "works with addresses that the file does not list")
         elif opcode == "CALL" and not relative:
@@ -100,12 +100,16 @@ class Lifting:
         elif opcode == "CALL":
             self._follow_call(index, operation)
 
+    def _lead_to(self, index: int, offsets: tuple[int, ...]) -> None:
+        if self._metadata.places.issuperset(offsets):  # else the metadata has its obstacle already
+            self.destinations[index] = tuple(map(label_at, offsets))
+
     def _follow_call(self, index: int, call: Operation) -> None:
         callees = self._metadata.tables.callees
         if _register(call) is None:
             callees = tuple(self._labels[x.label] for x in call.operands if isinstance(x, Target))
         else:
-            self.destinations[index] = tuple(map(label_at, callees))
+            self._lead_to(index, callees)
         if callees:
             self._lift_return_address(index, callees[0])
         else:

@@ -55,9 +55,9 @@ class Marks(NamedTuple):
     registers: list[tuple[int, int]]  # an instruction, and the R that is named for it: ZERO for its own
 
 
-def unknown_keys(attributes: list[Attribute]) -> list[int]:
+def unknown_keys(keys: set[int]) -> list[int]:
     """The attributes that might hold anything."""
-    return sorted({attribute.key for attribute in attributes} - _KNOWN)
+    return sorted(keys - _KNOWN)
 
 
 def read_marks(attributes: list[Attribute]) -> Marks:

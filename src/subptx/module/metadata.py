@@ -54,7 +54,7 @@ def read_metadata(image: Image, function: Function) -> Metadata:
 
 
 def _unknown_parts(image: Image, function: Function) -> Iterator[str]:
-    for key in unknown_keys(function.attributes) + unknown_keys(image.shared_attributes):
+    for key in unknown_keys({attribute.key for attribute in function.attributes} | image.shared_keys):
         yield f"the attribute {key:#04x} in .nv.info is not understood"
     for index in image.attached[function.text]:
         if not image.names[index].startswith(_KNOWN_COMPANIONS):
