@@ -112,8 +112,7 @@ def connect(region: Region, pending: Pending, states: list[State]) -> None:
         step = len(steps)
         steps.append(Step(index))
         uses = _uses(effects.accesses) + [(s, False) for s in (control.read, control.write) if s is not None]
-        if effects.traits.queue:
-            uses.append((effects.traits.queue, True))
+        uses += [(queue, True) for queue in (effects.traits.queue, pending.read_queues[index]) if queue]
         follows = set(range(first_wait, step))
         if effects.traits.kind is not Kind.PURE:
             uses.append((Kind.MEMORY, True))

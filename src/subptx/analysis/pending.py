@@ -61,6 +61,9 @@ class Pending:
         """By bit, the registers that it holds."""
         self.first_bit: dict[int, int] = {}
         self._queues: dict[str, int] = defaultdict(int)
+        self._read_queues: dict[str, int] = defaultdict(int)
+        self.read_queues = [timing.read_queue(effects) for effects in program.effects]
+        """By instruction: operations with the same non-empty name here read their sources in order."""
         self.grouped = 0
         """The bits of wgmma operations, which no scoreboard releases."""
         for index, effects in enumerate(program.effects):
@@ -71,8 +74,11 @@ class Pending:
                 self.accesses += [[a for a in late if not a.write], [a for a in late if a.write]]
                 if effects.opcode.endswith("GMMA"):
                     self.grouped |= 3 << bit
-                elif effects.traits.queue:
+                    continue
+                if effects.traits.queue:
                     self._queues[effects.traits.queue] |= 3 << bit
+                if self.read_queues[index]:
+                    self._read_queues[self.read_queues[index]] |= 1 << bit
         self.reading = int("01" * len(self.first_bit) or "0", 2)
 
     def queue_of(self, index: int) -> int:
@@ -85,7 +91,7 @@ class Pending:
         if index in self.first_bit:
             own = 3 << self.first_bit[index]
             sets = [each | own for each in state]
-            covered = (own | self.queue_of(index)) & ~self.grouped
+            covered = (own | self.queue_of(index) | self._read_queues.get(self.read_queues[index], 0)) & ~self.grouped
             if control.write is not None:
                 sets[control.write] &= ~covered
             if control.read is not None:
