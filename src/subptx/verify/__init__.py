@@ -1,0 +1,1 @@
+"""Hazards and equivalence, judged from written code alone. Shares no logic with the optimiser."""

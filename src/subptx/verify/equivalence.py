@@ -1,0 +1,49 @@
+"""The proof that NEW computes what OLD does. It takes no witness: it sees only the two kernels.
+
+Definition. Call an instruction an *anchor* unless it is pure arithmetic (Kind.PURE), and call the code
+between two labels or fences a *stretch*. NEW is equivalent to OLD when:
+
+1. Flow. Their reachable blocks correspond one to one, in order, with the same edges.
+2. Order. Corresponding blocks hold the same anchors in the same order, but for the numbers of R registers.
+3. Values. On every path, each anchor of NEW receives the values that its twin in OLD does, and each pure
+   instruction of NEW, copies and NOPs aside, computes a value that OLD computes in the same stretch.
+   Every register holds the same at entry. Code outside the section finds every register as OLD leaves it.
+4. Completion. An anchor that OLD has waited for by some later anchor has been waited for by then in NEW,
+   unless the hardware keeps the two in order by itself.
+5. Hazards. NEW has none, so running it is the same as running its instructions one after another.
+
+By induction over a run, each thread of NEW then takes OLD's branches and makes OLD's memory accesses, with
+the same addresses and data, in the same order. It is assumed that OLD means what its instructions say, that
+subroutines return to their callers, and that no thread reads the registers of an inactive one.
+"""
+
+from subptx.errors import Unsupported
+from subptx.ir import Kernel
+from subptx.verify.completion import LostWaits
+from subptx.verify.findings import Finding
+from subptx.verify.hazards import hazards_in
+from subptx.verify.pairing import Difference, Pairing
+from subptx.verify.program import UNPATCHED, Patches, Program
+from subptx.verify.resources import compare_resources
+from subptx.verify.values import prove_values
+
+
+def compare(
+    new: Kernel, old: Kernel, new_patches: Patches = UNPATCHED, old_patches: Patches = UNPATCHED
+) -> list[Finding]:
+    """What stands against the equivalence; empty where it is proved. Raises Unsupported rather than guess.
+
+    A Kernel does not hold its relocations or constant banks; cubins.Comparison brings those in.
+    """
+    program = Program(new, new_patches)
+    try:
+        original = Program(old, old_patches)
+    except Unsupported as error:
+        raise Unsupported(f"in the original, {error}") from error
+    findings = compare_resources(new, old) + hazards_in(program)
+    try:
+        pairing = Pairing(program, original)
+        prove_values(pairing)
+    except Difference as difference:
+        return [difference.finding, *findings]
+    return findings + LostWaits(pairing).run()

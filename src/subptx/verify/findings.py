@@ -1,0 +1,60 @@
+"""What the checks report."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from subptx.ir import SourceLine
+
+
+class Code(StrEnum):
+    """The kinds of finding. The values are public and stable."""
+
+    STALL_RAW = "stall-raw"
+    STALL_WAW = "stall-waw"
+    STALL_WAR = "stall-war"
+    SCOREBOARD_RAW = "scoreboard-raw"
+    SCOREBOARD_WAW = "scoreboard-waw"
+    SCOREBOARD_WAR = "scoreboard-war"
+    SCOREBOARD_DELAY = "scoreboard-delay"
+    WGMMA_ACCUMULATOR = "wgmma-accumulator"
+    WGMMA_OPERAND = "wgmma-operand"
+    STALE_REUSE = "stale-reuse"
+    YIELD_TRAP = "yield-trap"
+    SHORT_STALL = "short-stall"
+    ILLEGAL_CONTROL = "illegal-control"
+    MISALIGNED = "misaligned"
+    REGISTER_LIMIT = "register-limit"
+    DIFFERENT_FLOW = "different-flow"
+    DIFFERENT_ORDER = "different-order"
+    DIFFERENT_VALUE = "different-value"
+    LOST_WAIT = "lost-wait"
+    DIFFERENT_RESOURCES = "different-resources"
+
+
+@dataclass(frozen=True)
+class Site:
+    """An instruction, by its offset in bytes from the kernel's start."""
+
+    offset: int
+    text: str
+    source: SourceLine | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault. It shows at `site`; a hazard between two instructions begins at `origin`."""
+
+    code: Code
+    message: str
+    fix: str
+    site: Site | None = None  # None where the fault lies outside the code
+    origin: Site | None = None
+    path: tuple[tuple[int, int], ...] = ()
+    """The straight runs from origin to site, as the offsets of their first and last instructions."""
+    shortfall: int = 0
+    """The cycles of stall that are missing, where stalls are the cure."""
+
+    @property
+    def offset(self) -> int:
+        """Where it shows, or 0 outside the code."""
+        return self.site.offset if self.site else 0

@@ -1,0 +1,22 @@
+"""The hazard checker: every way in which a kernel's registers can be touched at the wrong time."""
+
+from subptx.ir import Kernel
+from subptx.verify.findings import Finding
+from subptx.verify.latencies import Distances
+from subptx.verify.limits import find_faults
+from subptx.verify.program import Program
+from subptx.verify.reuse import StaleReuse
+from subptx.verify.scoreboards import EarlyWaits, LateAccesses
+
+
+def find_hazards(kernel: Kernel) -> list[Finding]:
+    """The hazards on every path, in the order of the code. Raises Unsupported rather than guess."""
+    return hazards_in(Program(kernel))
+
+
+def hazards_in(program: Program) -> list[Finding]:
+    """The same, for a kernel that has been laid out already."""
+    findings = find_faults(program)
+    for rule in (Distances, LateAccesses, EarlyWaits, StaleReuse):
+        findings += rule(program).run()
+    return sorted(findings, key=lambda finding: finding.offset)

@@ -1,0 +1,97 @@
+"""Fixed latencies: nothing interlocks them, so the stalls between two instructions must add up."""
+
+from collections.abc import Iterator
+
+from subptx.ir import Access, Control
+from subptx.target.controls import LONGEST_WITHOUT_YIELD
+from subptx.verify.findings import Code, Finding
+from subptx.verify.program import ALWAYS, Program, drains
+from subptx.verify.registers import mask_of, names_of
+from subptx.verify.walk import Walk
+
+_WORDS = {
+    Code.STALL_RAW: ("read", "written"),
+    Code.STALL_WAW: ("written", "written"),
+    Code.STALL_WAR: ("written", "read"),
+}
+
+
+def cycles_of(control: Control, horizon: int) -> int:
+    """The cycles that a stall is sure to take. A long one without a yield is cut short."""
+    if drains(control):
+        return horizon
+    return control.stall if control.yields or 0 < control.stall <= LONGEST_WITHOUT_YIELD else 1
+
+
+class Distances(Walk[tuple[int, int]]):
+    """The state is the cycles gone by, and the origin's guard for as long as its predicate is unchanged."""
+
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.cycles = [cycles_of(control, program.timing.horizon) for control in program.controls]
+        self._reach = 0
+        self._written = 0
+
+    def run(self) -> list[Finding]:
+        """Walk on from every instruction for as long as one of its accesses can be under way."""
+        program = self.program
+        for block, index in program.reachable():
+            self._reach, registers = self.exposure(index)
+            if registers and self.cycles[index] < self._reach:
+                self._written = program.writes[index]
+                self.seen.clear()
+                self.follow(block, index, (self.cycles[index], program.lasting_guard(index)), registers)
+        return list(self.findings.values())
+
+    def exposure(self, index: int) -> tuple[int, int]:
+        """For how many cycles an instruction is a danger, and to which registers."""
+        program = self.program
+        return program.timing.reach(program.effects[index]), program.reads[index] | program.writes[index]
+
+    def scan(
+        self, start: int, stop: int, state: tuple[int, int], registers: int
+    ) -> tuple[tuple[int, int], int]:
+        elapsed, guard = state
+        reads, writes, guards, cycles = (
+            self.program.reads,
+            self.program.writes,
+            self.program.guards,
+            self.cycles,
+        )
+        written, reach = self._written, self._reach
+        for index in range(start, stop):
+            overwritten = writes[index]
+            shared = (overwritten | reads[index] & written) & registers
+            if shared and not (guard and guards[index] == -guard):
+                self.meet(index, shared, elapsed)
+                if guards[index] in (ALWAYS, guard):
+                    registers &= ~overwritten
+            if guard and overwritten & abs(guard):
+                guard = ALWAYS
+            elapsed += cycles[index]
+            if elapsed >= reach:
+                return state, 0
+        return (elapsed, guard), registers
+
+    def conflicts(self, index: int, shared: int) -> Iterator[tuple[Access, Access]]:
+        """The accesses of the origin and of this instruction that meet in `shared`, where one writes."""
+        for a in self.program.effects[self.origin].accesses:
+            if common := mask_of(a) & shared:
+                for b in self.program.effects[index].accesses:
+                    if (a.write or b.write) and common & mask_of(b):
+                        yield a, b
+
+    def meet(self, index: int, shared: int, elapsed: int) -> None:
+        """Judge an instruction that touches the origin's registers `elapsed` cycles after it."""
+        effects = self.program.effects
+        for a, b in self.conflicts(index, shared):
+            needed = self.program.timing.distance(effects[self.origin], a, effects[index], b)
+            if elapsed < needed:
+                code = Code.STALL_WAR if not a.write else Code.STALL_WAW if b.write else Code.STALL_RAW
+                then, before = _WORDS[code]
+                message = (
+                    f"{names_of(mask_of(a) & mask_of(b))} is {then} at a distance of {elapsed} cycles "
+                    f"from where it is {before}, and needs {needed}"
+                )
+                fix = f"add {needed - elapsed} to the stalls between the two"
+                self.report(index, code, message, fix, needed - elapsed)

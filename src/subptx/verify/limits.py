@@ -1,0 +1,82 @@
+"""Faults of a single instruction: its control code, and the registers that it may name."""
+
+from collections.abc import Iterator
+
+from subptx.ir import MAX_STALL, SCOREBOARDS, File, Imm, Operation
+from subptx.target.controls import LONGEST_WITHOUT_YIELD
+from subptx.verify.findings import Code, Finding
+from subptx.verify.program import Program
+from subptx.verify.registers import BASE, mask_of, names_of
+
+RESERVED = 2
+"""The hardware keeps this many of a thread's registers for itself."""
+
+
+def find_faults(program: Program) -> list[Finding]:
+    """Every illegal control code, misaligned operand and register out of bounds."""
+    findings: list[Finding] = []
+    limits = _limits_at_entry(program)
+    limit = 0
+    for block, index in program.reachable():
+        if index == block.start:
+            limit = limits[index]
+        findings += _control_faults(program, index)
+        findings += _register_faults(program, index, limit)
+        limit = limit_set_by(program.operations[index]) or limit
+    return findings
+
+
+def limit_set_by(operation: Operation) -> int | None:
+    """The register count that a setmaxnreg switches to."""
+    if operation.opcode != "USETMAXREG":
+        return None
+    return next((operand.value for operand in operation.operands if isinstance(operand, Imm)), None)
+
+
+def _limits_at_entry(program: Program) -> dict[int, int]:
+    """By block, the lowest register count that some path brings to it."""
+    limits: dict[int, int] = {}
+    work = [(0, program.kernel.registers)]
+    while work:
+        start, limit = work.pop()
+        if start not in limits or limit < limits[start]:
+            limits[start] = limit
+            block = program.graph.blocks[start]
+            for operation in program.operations[block.start : block.stop]:
+                limit = limit_set_by(operation) or limit
+            work += [(place, limit) for place in block.successors]
+    return limits
+
+
+def _control_faults(program: Program, index: int) -> Iterator[Finding]:
+    control = program.controls[index]
+    if control.stall > LONGEST_WITHOUT_YIELD and not control.yields:
+        message = f"a stall of {control.stall} without a yield lasts only a cycle or two"
+        yield Finding(Code.YIELD_TRAP, message, "add the yield", program.site(index))
+    if not (0 if control.yields else 1) <= control.stall <= MAX_STALL:
+        message = f"a stall of {control.stall} is not legal here"
+        yield Finding(Code.ILLEGAL_CONTROL, message, f"use 1 to {MAX_STALL}", program.site(index))
+    elif 0 < control.stall < (least := program.timing.min_stall(program.effects[index])):
+        message = f"{program.operations[index].opcode} has a stall of {control.stall}, and needs {least}"
+        fix = f"raise it to {least}"
+        yield Finding(Code.SHORT_STALL, message, fix, program.site(index), shortfall=least - control.stall)
+    if max(control.read or 0, control.write or 0) >= SCOREBOARDS:
+        message = f"there are only {SCOREBOARDS} scoreboards"
+        yield Finding(Code.ILLEGAL_CONTROL, message, f"use 0 to {SCOREBOARDS - 1}", program.site(index))
+    if control.reuse and (control.yields or control.reuse & ~program.effects[index].reusable):
+        message = "a reuse flag stands beside a yield, or on an operand that takes none"
+        yield Finding(Code.ILLEGAL_CONTROL, message, "clear the flag", program.site(index))
+
+
+def _register_faults(program: Program, index: int, limit: int) -> Iterator[Finding]:
+    for access in program.effects[index].accesses:
+        if access.number % access.align:
+            message = f"{names_of(mask_of(access))} does not start at a multiple of {access.align}"
+            yield Finding(
+                Code.MISALIGNED, message, "move the value to aligned registers", program.site(index)
+            )
+    first_illegal = BASE[File.R] + max(limit - RESERVED, 0)
+    if beyond := (program.reads[index] | program.writes[index]) >> first_illegal << first_illegal:
+        message = f"{names_of(beyond)} is beyond the {limit} registers held here, {RESERVED} of them reserved"
+        fix = f"hold at least {beyond.bit_length() - BASE[File.R] + RESERVED} registers"
+        yield Finding(Code.REGISTER_LIMIT, message, fix, program.site(index))
