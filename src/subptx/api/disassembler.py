@@ -2,14 +2,35 @@
 
 from collections.abc import Iterator, Sequence
 
-from subptx.errors import within
+from subptx.errors import Unsupported, within
 from subptx.module import Cubin
+from subptx.module.bundle import Bundle
 from subptx.module.fingerprint import fingerprint
 from subptx.module.names import demangle
 from subptx.module.placement import Placement
 from subptx.target.abi import abi_for
 from subptx.text.opaque import format_container
 from subptx.text.printer import Remarks, format_kernel, format_opening
+
+
+def disassemble_bundle(
+    bundle: Bundle, kernels: Sequence[str] = (), lines: bool = False, whole: bool = True
+) -> str:
+    """The text of the cubin that the selected kernels lie in. That of several cubins is for reading only."""
+    parts = bundle.distinct(kernels)
+    if len(parts) == 1:
+        return disassemble(parts[0].cubin, parts[0].names, lines, whole)
+    texts, refusals = [], []
+    for _, cubin, names in parts:
+        try:
+            texts.append(f"// {cubin.source!a}\n{disassemble(cubin, names, lines, whole=False)}")
+        except Unsupported as error:
+            refusals.append(error)
+    if not texts:
+        raise refusals[0]
+    notes = [f"// {len(parts)} cubins, for reading only. For `asm`, select one with -k and --arch.\n"]
+    notes += (f"// Not shown: {str(error)!a}\n" for error in refusals)
+    return "\n".join(notes + texts)
 
 
 def disassemble(cubin: Cubin, kernels: Sequence[str] = (), lines: bool = False, whole: bool = True) -> str:

@@ -3,51 +3,63 @@
 import os
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property
 from pathlib import Path
 
-from subptx.container.elf import MAX_BYTES
 from subptx.errors import Error
-from subptx.files import read_bytes, write_atomically
+from subptx.files import read_or_map, write_atomically
 from subptx.module import Cubin
+from subptx.module.binary import open_bundle
+from subptx.module.bundle import Bundle, Single
 
 DEFAULT_ARCH = "sm_90a"
 TEXT_SUFFIX = ".sass"
 
 
 class Module:
-    """Compiled GPU code: one cubin. It is immutable; `optimize` and the like return a new one."""
+    """Compiled GPU code: a cubin, or a file that holds some, such as a fatbin, a library or a program.
 
-    def __init__(self, cubin: Cubin) -> None:
-        self.cubin = cubin
+    It is immutable; `optimize` and the like return a new one.
+    """
+
+    def __init__(self, code: Cubin | Bundle) -> None:
+        self.bundle = Single(code) if isinstance(code, Cubin) else code
 
     def __repr__(self) -> str:
-        return f"<subptx.Module {self.cubin.source}: {self.arch}, {len(self.kernels)} kernels>"
+        return f"<subptx.Module {self.bundle.source}: {self.arch}, {len(self.kernels)} kernels>"
+
+    @cached_property
+    def cubin(self) -> Cubin:
+        """Its only cubin. Where there may be several, ask `bundle`. This is not public."""
+        return self.bundle.one().cubin
 
     @property
     def arch(self) -> str:
-        """The architecture, such as "sm_90a"."""
-        return self.cubin.arch
+        """The architecture, such as "sm_90a". If there are several, they are joined by commas."""
+        return ",".join(dict.fromkeys(self.bundle.arches.values()))
 
-    @property
+    @cached_property
     def kernels(self) -> tuple[str, ...]:
         """The names of its kernels, and of device functions that were compiled apart, as mangled."""
-        return self.cubin.names
+        return tuple(dict.fromkeys(self.bundle.all_names()))
 
     def to_bytes(self) -> bytes:
-        """The cubin, ready for cuModuleLoadData."""
-        return self.cubin.to_bytes()
+        """The whole file. A cubin or fatbin is ready for cuModuleLoadData."""
+        return self.bundle.to_bytes()
 
     def to_text(self) -> str:
         """What `subptx dis` writes."""
-        from subptx.api.disassembler import disassemble
+        from subptx.api.disassembler import disassemble_bundle
 
-        return disassemble(self.cubin)
+        return disassemble_bundle(self.bundle)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the cubin, or to a `.sass` file its text. A file is replaced whole or not at all."""
-        as_text = Path(path).suffix.lower() == TEXT_SUFFIX
-        write_atomically(Path(path), self.to_text().encode() if as_text else self.to_bytes())
+        """Write the file, or to a `.sass` file its text. A file is replaced whole or not at all."""
+        if Path(path).suffix.lower() == TEXT_SUFFIX:
+            write_atomically(Path(path), self.to_text().encode())
+        else:
+            write_atomically(Path(path), self.to_bytes(), self.bundle.executable)
 
     def launch(
         self,
@@ -76,11 +88,19 @@ class Module:
             cluster=cluster,
             constants=constants,
         )
-        launch_here(self.cubin, settings, stream)
+        launch_here(self._cubin_of(kernel), settings, stream)
+
+    @cached_property
+    def _cubin_of(self) -> Callable[[str], Cubin]:
+        """Remembered, so that a kernel is loaded onto the GPU only once."""
+        return cache(lambda kernel: self.bundle.one([kernel]).cubin)
+
+    def __reduce__(self) -> tuple[type["Module"], tuple[Bundle]]:
+        return Module, (self.bundle,)
 
 
 Source = str | os.PathLike[str] | bytes | Module
-"""A path, the bytes of a cubin, or a Module."""
+"""A path, the bytes of a compiled file, or a Module."""
 
 
 def load(
@@ -92,9 +112,9 @@ def load(
     ptxas: str | os.PathLike[str] | None = None,
     allow_hazards: bool = False,
 ) -> Module:
-    """Read a cubin, or build one from a `.sass`, `.ptx` or `.cu` file.
+    """Read a cubin, fatbin, object, library or program, or build a `.sass`, `.ptx` or `.cu` file.
 
-    Source is compiled for `arch`, sm_90a by default; other input must be for `arch` if that is given.
+    Source is compiled for `arch`, sm_90a by default; in other input, `arch` selects the cubins to work on.
     `options` go to nvcc or NVRTC for CUDA C++, and to ptxas for PTX. `nvcc` and `ptxas` name the programs.
     A hazard in text that has been edited is an Error unless `allow_hazards`.
     """
@@ -105,15 +125,13 @@ def load(
     if isinstance(source, Module):
         module = source
     elif isinstance(source, bytes | bytearray | memoryview):
-        module = Module(Cubin.from_bytes(bytes(source)))
+        module = Module(open_bundle(bytes(source), "cubin"))
     elif Path(source).suffix.lower() == TEXT_SUFFIX:
         module = Module(_assemble(Path(source), allow_hazards))
     else:
         tools = (None if tool is None else os.fspath(tool) for tool in (nvcc, ptxas))
         module = Module(_read(Path(source), arch or DEFAULT_ARCH, tuple(options), *tools))
-    if arch is not None and arch.rstrip("af") != module.arch.rstrip("af"):
-        raise Error(f"{module.cubin.source}: it holds code for {module.arch}, not for {arch}")
-    return module
+    return module if arch is None else Module(module.bundle.for_arch(arch))
 
 
 def _assemble(path: Path, allow_hazards: bool) -> Cubin:
@@ -125,11 +143,11 @@ def _assemble(path: Path, allow_hazards: bool) -> Cubin:
     return cubin
 
 
-def _read(path: Path, arch: str, options: tuple[str, ...], nvcc: str | None, ptxas: str | None) -> Cubin:
+def _read(path: Path, arch: str, options: tuple[str, ...], nvcc: str | None, ptxas: str | None) -> Bundle:
     suffix = path.suffix.lower()
     if suffix in (".cu", ".ptx"):
         from subptx import frontends
 
         build = frontends.compile_cuda if suffix == ".cu" else frontends.compile_ptx
-        return Cubin.from_bytes(build(path, frontends.Compiler(arch, options, nvcc, ptxas)), str(path))
-    return Cubin.from_bytes(read_bytes(path, MAX_BYTES), str(path))
+        return open_bundle(build(path, frontends.Compiler(arch, options, nvcc, ptxas)), str(path))
+    return open_bundle(read_or_map(path), str(path))

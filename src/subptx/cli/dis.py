@@ -16,12 +16,12 @@ def command(
     load: Load, file: File, output: Output = None, kernels: Kernels = None, lines: Lines = False
 ) -> None:
     """Print machine code as text, which `asm` turns back into the same cubin."""
-    from subptx.api.disassembler import disassemble
+    from subptx.api.disassembler import disassemble_bundle
     from subptx.files import write_atomically
     from subptx.report.listing import coloured
 
     on_screen = output is None and sys.stdout.isatty()
-    text = disassemble(load(file).cubin, kernels or (), lines, whole=not on_screen)
+    text = disassemble_bundle(load(file).bundle, kernels or (), lines, whole=not on_screen)
     if output is not None:
         keep_input(file, output)
         write_atomically(output, text.encode())

@@ -15,7 +15,7 @@ from subptx.errors import Error
 if TYPE_CHECKING:
     from subptx.api.module import Module
 
-_INPUTS = "A .cubin, .sass, .ptx or .cu file."
+_INPUTS = "A .cubin, .sass, .ptx or .cu file, or a fatbin, object, library or program."
 File = Annotated[Path, typer.Argument(metavar="FILE", help=_INPUTS, show_default=False)]
 Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help=_INPUTS, show_default=False)]
 Output = Annotated[Path | None, typer.Option("-o", "--output", metavar="OUT", help="The file to write.")]
@@ -24,6 +24,9 @@ Kernels = Annotated[
     typer.Option("-k", "--kernel", metavar="NAME", help="Only this kernel: a name or glob, mangled or not."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
+Jobs = Annotated[
+    int | None, typer.Option("-j", "--jobs", min=1, metavar="N", help="Processes; one per core by default.")
+]
 
 Load = Callable[..., "Module"]
 """The type of the parameter `load`, which `with_compiler` gives a command. It can be pickled."""
@@ -42,7 +45,7 @@ def _option(*names: str, metavar: str, help: str) -> object:
 
 def _loader(
     arch: Annotated[
-        str | None, _option("--arch", metavar="ARCH", help="The target; sm_90a by default.")
+        str | None, _option("--arch", metavar="ARCH", help="The target; sm_90a by default for source.")
     ] = None,
     include: Annotated[list[str] | None, _option("-I", metavar="DIR", help="Look for headers here.")] = None,
     define: Annotated[list[str] | None, _option("-D", metavar="NAME=VALUE", help="Define a macro.")] = None,

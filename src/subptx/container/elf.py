@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from struct import Struct
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from subptx.container.reader import Malformed, records
 from subptx.errors import Unsupported
+
+Bytes = TypeVar("Bytes", bytes, memoryview)
 
 MAX_BYTES = 1 << 30
 MAGIC = b"\x7fELF"
@@ -106,17 +108,17 @@ class Elf:
     def from_bytes(cls, data: bytes) -> "Elf":
         """Parse a cubin, or raise Malformed."""
         header = _read_header(data)
-        table = _slice(data, header.sections_at, header.section_count * SECTION.size, "the section table")
+        table = piece(data, header.sections_at, header.section_count * SECTION.size, "the section table")
         bare = (Section._make((*fields, b"")) for fields in SECTION.iter_unpack(table))
         sections, total = [], 0
         for index, section in enumerate(bare):
             if section.stored:
-                section = section.holding(_slice(data, section.offset, section.size, f"section {index}"))
+                section = section.holding(piece(data, section.offset, section.size, f"section {index}"))
             total += len(section.data)
             if total > 2 * len(data) or section.align > 1 << 16:
                 raise Malformed(f"section {index} has an impossible size or alignment")
             sections.append(section)
-        table = _slice(data, header.segments_at, header.segment_count * SEGMENT.size, "the program table")
+        table = piece(data, header.segments_at, header.segment_count * SEGMENT.size, "the program table")
         segments = tuple(map(Segment._make, records(SEGMENT, table, "the program table")))
         elf = cls(header, tuple(sections), segments)
         return replace(elf, strays=tuple(_strays(data, elf)))
@@ -169,14 +171,11 @@ class Elf:
 def _read_header(data: bytes) -> Header:
     if not data.startswith(MAGIC):
         raise Malformed("not a cubin: it does not start as an ELF file does" if data else "the file is empty")
-    _, word_size, byte_order, *fields = HEADER.unpack(_slice(data, 0, HEADER.size, "the ELF header"))
+    _, word_size, byte_order, *fields = HEADER.unpack(piece(data, 0, HEADER.size, "the ELF header"))
     fields[3] = int.from_bytes(fields[3], "little")
     header = Header._make(fields)
     if header.machine != CUDA or (word_size, byte_order) != (2, 1):
-        raise Malformed(
-            "not a cubin: an ELF file, but not 64-bit code for an NVIDIA GPU; "
-            "`cuobjdump -xelf all` extracts the cubins of a program or library"
-        )
+        raise Malformed("not a cubin: an ELF file, but not 64-bit code for an NVIDIA GPU")
     if header.section_count == 0 and header.sections_at:
         raise Unsupported("more than 65,279 sections are not supported")
     if header.section_size != SECTION.size or (header.segment_count and header.segment_size != SEGMENT.size):
@@ -186,7 +185,8 @@ def _read_header(data: bytes) -> Header:
     return header
 
 
-def _slice(data: bytes, offset: int, size: int, what: str) -> bytes:
+def piece(data: Bytes, offset: int, size: int, what: str) -> Bytes:
+    """A slice that must lie within the data."""
     if size and offset + size > len(data):
         raise Malformed(f"truncated or damaged: {what} ends at byte {offset + size:,} of {len(data):,}")
     return data[offset : offset + size]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 from functools import lru_cache
 
 from subptx.codec import codec_for
@@ -18,12 +17,12 @@ from subptx.module.image import Function, Image
 from subptx.module.lifting import Lifting
 from subptx.module.marks import move_marks
 from subptx.module.metadata import Metadata, move_metadata, read_metadata
-from subptx.module.names import matches, short_name
+from subptx.module.names import matching, no_match
 from subptx.module.placement import Placement, label_at
 from subptx.module.resources import read_resources, write_resources
 
 _LISTED = 8
-"""How many names or obstacles a message gives."""
+"""How many obstacles a message gives."""
 
 
 class Cubin:
@@ -66,18 +65,11 @@ class Cubin:
         """The names that any name or glob matches, mangled or not, in the file's order; with none, all."""
         chosen: set[str] = set()
         for pattern in patterns or ():
-            exact = pattern in self._image.texts
-            found = [pattern] if exact else [name for name in self.names if matches(name, pattern)]
+            found = matching(self._image.texts, pattern)
             if not found:
-                raise self._unknown(pattern)
+                raise no_match(self.source, pattern, self.names)
             chosen.update(found)
         return [name for name in self.names if name in chosen or not chosen]
-
-    def _unknown(self, pattern: str) -> Error:
-        names = list(dict.fromkeys(map(short_name, self.names)))
-        near = get_close_matches(pattern, names, _LISTED) or names[:_LISTED]
-        listed = ", ".join(near) + (f" and {len(names) - len(near)} more" if len(near) < len(names) else "")
-        return Error(f"{self.source}: no kernel matches {pattern!r}; it has {listed or 'none'}")
 
     def code(self, name: str) -> bytes:
         """The bytes of a text section."""
@@ -86,7 +78,7 @@ class Cubin:
     def text_index(self, name: str) -> int:
         """Where a text section is among `elf.sections`."""
         if name not in self._image.texts:
-            raise self._unknown(name)
+            raise no_match(self.source, name, self.names)
         return self._image.texts[name]
 
     def resources(self, name: str) -> Kernel:

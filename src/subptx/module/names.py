@@ -2,11 +2,19 @@
 
 import ctypes
 import re
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cache
+from itertools import islice
+
+from subptx.errors import Error
 
 _ANONYMOUS = "(anonymous namespace)::"
 _LONGEST_MANGLED = 1 << 16
+_LISTED = 8
+_SEARCHED = 10_000
+"""How many names a message gives, and among how many it looks for them."""
 
 
 @cache
@@ -56,3 +64,19 @@ def short_name(name: str) -> str:
 def matches(name: str, pattern: str) -> bool:
     """Whether a name or glob selects the kernel."""
     return any(spelling == pattern or fnmatchcase(spelling, pattern) for spelling in spellings(name))
+
+
+def matching(names: Collection[str], pattern: str) -> list[str]:
+    """The name that is the pattern itself, or else all that it selects."""
+    if pattern in names:
+        return [pattern]
+    literal = pattern if pattern.isidentifier() else ""  # mangling keeps it, so few need demangling
+    return [name for name in names if literal in name and matches(name, pattern)]
+
+
+def no_match(source: str, pattern: str, names: Iterable[str]) -> Error:
+    """The error for a pattern that selects nothing, with the names that come nearest."""
+    short = list(dict.fromkeys(map(short_name, islice(names, _SEARCHED))))
+    near = get_close_matches(pattern, short, _LISTED) or short[:_LISTED]
+    listed = ", ".join(near) + (f" and {len(short) - len(near)} more" if len(near) < len(short) else "")
+    return Error(f"{source}: no kernel matches {pattern!r}; it has {listed or 'none'}")

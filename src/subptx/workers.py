@@ -1,0 +1,82 @@
+"""Sharing work among this machine's cores, or the workers of the caller's Executor."""
+
+import multiprocessing
+import os
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, as_completed
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from subptx.errors import Error
+
+T = TypeVar("T")
+
+Workers = Executor | int | None
+"""An Executor, or a number of processes. None is one process for each core."""
+
+_BATCHES = 256
+
+
+def cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def batches(items: Sequence[T], total: int) -> list[Sequence[T]]:
+    """Some of `total` items, in pieces small enough to keep workers busy and few enough to send cheaply."""
+    size = 1 + total // _BATCHES
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def spread(
+    function: Callable[..., T],
+    tasks: Sequence[tuple[Any, ...]],
+    workers: Workers = None,
+    deadline: float | None = None,
+) -> Iterator[tuple[int, T]]:
+    """Each task's index and `function(*task)`, as they finish, until the monotonic `deadline`."""
+    with _executor(workers, len(tasks)) as executor:
+        if executor is None:
+            for index, task in enumerate(tasks):
+                if deadline is None or time.monotonic() < deadline:
+                    yield index, function(*task)
+            return
+        futures = {executor.submit(function, *task): index for index, task in enumerate(tasks)}
+        try:
+            for future in as_completed(futures, None if deadline is None else deadline - time.monotonic()):
+                yield futures[future], future.result()
+        except TimeoutError:
+            if deadline is None:
+                raise
+        except BrokenExecutor as error:
+            raise Error("a worker process died, perhaps for want of memory; try fewer with --jobs") from error
+        finally:
+            if executor is workers:
+                for future in futures:
+                    future.cancel()
+
+
+@contextmanager
+def _executor(workers: Workers, tasks: int) -> Iterator[Executor | None]:
+    """None where the work is best done in this process."""
+    if not isinstance(workers, int | None):
+        yield workers
+        return
+    if workers is not None and workers < 1:
+        raise Error(f"jobs must be at least 1, not {workers}")
+    count = min(workers or cores(), tasks)
+    if count < 2 or multiprocessing.current_process().daemon or not hasattr(os, "fork"):
+        yield None
+        return
+    # Forked, because any other way of starting runs the caller's script again. The work never uses CUDA.
+    pool = ProcessPoolExecutor(
+        count, multiprocessing.get_context("fork"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
+    )
+    try:
+        yield pool
+    finally:
+        for process in list(pool._processes.values()):  # `shutdown` alone would wait for unwanted work
+            process.kill()
+        pool.shutdown()
