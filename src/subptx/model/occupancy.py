@@ -1,4 +1,6 @@
-"""How many warps share an SM, and how many registers a kernel may take before that number falls."""
+"""How many warps share an SM, what limits them, and how many registers a kernel may take before they fall."""
+
+from typing import NamedTuple
 
 from subptx.ir import File, Kernel
 from subptx.target.machine import machine_for
@@ -7,20 +9,68 @@ WARP = 32
 USUAL_BLOCK = 256
 
 
-def resident_warps(kernel: Kernel, registers: int, threads: int) -> int:
-    """The warps on one SM, for blocks of this size and no dynamic shared memory."""
-    machine = machine_for(kernel.arch)
-    granted = -(-max(registers, 1) // machine.register_step) * machine.register_step
-    warps = -(-threads // WARP)
-    by_registers = machine.lane_registers // granted * machine.sub_cores
-    by_shared = machine.shared_bytes // (kernel.shared_bytes + machine.shared_overhead)
-    return warps * min(min(by_registers, machine.max_warps) // warps, by_shared, machine.max_blocks)
+class Occupancy(NamedTuple):
+    """The blocks that one SM holds at a time."""
+
+    blocks: int
+    warps: int
+    max_warps: int
+    limiters: tuple[str, ...]  # what allows no more: warps, registers, shared memory, barriers or blocks
+    registers_to_drop: int | None  # for another block to fit; None if fewer registers would not help
+    next_warps: int | None  # the warps that there would be then
+
+
+def _round_up(value: int, step: int) -> int:
+    return -(-value // step) * step
+
+
+def warps_of(threads: int) -> int:
+    """The warps in a block."""
+    return -(-threads // WARP)
+
+
+def _limits(kernel: Kernel, registers: int, threads: int, dynamic_shared: int) -> dict[str, int]:
+    """The blocks that each resource has room for."""
+    machine, warps = machine_for(kernel.arch), warps_of(threads)
+    granted = _round_up(max(registers, 1), machine.register_step)
+    shared = _round_up(kernel.shared_bytes + dynamic_shared + machine.shared_overhead, machine.shared_step)
+    return {
+        "warps": machine.max_warps // warps,
+        "registers": machine.lane_registers // granted * machine.sub_cores // warps,
+        "shared memory": machine.shared_bytes // max(shared, 1),
+        "barriers": machine.barriers // max(kernel.barriers, 1),
+        "blocks": machine.max_blocks,
+    }
+
+
+def resident_warps(kernel: Kernel, registers: int, threads: int, dynamic_shared: int = 0) -> int:
+    """The warps on one SM, for blocks of this size."""
+    return warps_of(threads) * min(_limits(kernel, registers, threads, dynamic_shared).values())
+
+
+def occupancy_of(kernel: Kernel, threads: int, dynamic_shared: int = 0) -> Occupancy:
+    """The kernel's occupancy, and the way to its next step."""
+    limits = _limits(kernel, kernel.registers, threads, dynamic_shared)
+    blocks = min(limits.values())
+    warps = blocks * warps_of(threads)
+    steps = (
+        (dropped, more)
+        for dropped in range(1, kernel.registers)
+        if (more := resident_warps(kernel, kernel.registers - dropped, threads, dynamic_shared)) > warps
+    )
+    limiters = tuple(name for name, limit in limits.items() if limit == blocks)
+    return Occupancy(blocks, warps, machine_for(kernel.arch).max_warps, limiters, *next(steps, (None, None)))
+
+
+def likely_block(kernel: Kernel) -> int:
+    """The block size that the kernel names, or else a usual one."""
+    return kernel.required_threads or kernel.max_threads or USUAL_BLOCK
 
 
 def warps_per_sub_core(kernel: Kernel, block_size: int | None) -> int:
     """A guess at how many warps there are to hide each other's latencies."""
-    threads = block_size or kernel.required_threads or kernel.max_threads or USUAL_BLOCK
-    return max(1, resident_warps(kernel, kernel.registers, threads) // machine_for(kernel.arch).sub_cores)
+    warps = resident_warps(kernel, kernel.registers, block_size or likely_block(kernel))
+    return max(1, warps // machine_for(kernel.arch).sub_cores)
 
 
 def register_budget(kernel: Kernel, block_size: int | None) -> int:

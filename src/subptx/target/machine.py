@@ -21,6 +21,8 @@ class Machine:
     max_threads: int  # in one block
     shared_bytes: int
     shared_overhead: int  # taken by each block beside its own
+    shared_step: int  # a block's shared memory is granted in multiples of this
+    barriers: int  # named barriers on one SM
     issue_interval: Mapping[str, int]  # by unit: cycles between two instructions of a sub-core, if not 1
     result_latency: Mapping[str, int]  # by opcode: the usual cycles until a scoreboard drops
     default_latency: int
@@ -49,6 +51,8 @@ _HOPPER = Machine(
     max_threads=1024,
     shared_bytes=228 * 1024,
     shared_overhead=1024,
+    shared_step=128,
+    barriers=64,
     issue_interval={"alu": 2, "imad": 2, "uniform": 2, "xu": 8, "lsu": 4, "half": 2, "fp64": 2, "tensor": 6},
     result_latency={"LDG": 500, "LD": 500, "LDL": 100, "ATOMG": 700, "ATOM": 700, "TEX": 500, "TLD": 500}
     | {"LDS": 36, "LDSM": 36, "LDC": 36, "SHFL": 28},

@@ -1,0 +1,43 @@
+"""What the model had to assume about a kernel, in words."""
+
+from collections.abc import Sequence
+
+from subptx.codec import codec_for
+from subptx.model.loops import Model, Simulation
+from subptx.model.trace import Doubt
+
+_LISTED = 4
+_DOUBTS = {
+    Doubt.INNER_LOOP: "an inner loop whose count the code does not tell runs once in each outer trip",
+    Doubt.SLOW_PATH: "a slow path, such as that of exact division, is never taken",
+    Doubt.DATA_BRANCH: "a branch on data goes the way that random data would send it",
+    Doubt.PARAMETER_BRANCH: "a branch on parameters goes the way that large, round values would send it",
+    Doubt.DATA_ADDRESS: "shared-memory addresses that come from data conflict as random ones do",
+    Doubt.OUTSIDE_CALL: "a function outside this kernel takes no time",
+    Doubt.CACHED: "global loads that are the same in every block hit the L1 cache",
+    Doubt.FAR: "global accesses take {latency} cycles, and bandwidth is no limit (--global-latency)",
+    Doubt.ARRIVED: "whatever an mbarrier waits for has arrived",
+}
+
+
+def assumptions_of(model: Model, loops: Sequence[Simulation]) -> list[str]:
+    """Each completes the words "It assumes that"."""
+    kernel, setting, profile = model.program.kernel, model.setting, model.profile
+    notes = []
+    if not profile.device:
+        notes.append(f"{kernel.arch} has the published rates: not calibrated (subptx calibrate)")
+    if not isinstance(setting.block, tuple) and model.shape[1] > 1:
+        notes.append(f"a block is {model.shape[0]}x{model.shape[1]} threads (--block-size)")
+    elif setting.block is None and not kernel.required_threads:
+        notes.append(f"a block has {model.threads} threads (--block-size)")
+    if setting.dynamic_shared is None and model.uses_shared:
+        notes.append("there is no dynamic shared memory (--dynamic-shared)")
+    if loops and setting.blocks is None and model.blocks > 1:
+        notes.append(f"the grid is large enough to give every SM {model.blocks} blocks (--blocks-per-sm)")
+    offset_of = codec_for(kernel.arch).offset_of
+    for doubt, text in _DOUBTS.items():
+        if indices := sorted({index for loop in loops for index in loop.doubts.get(doubt, ())}):
+            places = ", ".join(f"{offset_of(index):#x}" for index in indices[:_LISTED])
+            more = f" and {len(indices) - _LISTED} more" if len(indices) > _LISTED else ""
+            notes.append(f"{text.format(latency=model.global_latency)}: at {places}{more}")
+    return notes

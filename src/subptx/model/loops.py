@@ -1,0 +1,189 @@
+"""The simulated cycles of each loop of a kernel, and where they go."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from subptx.analysis.flow import Program
+from subptx.ir import Kernel, Name
+from subptx.model import records
+from subptx.model.accesses import SHARED
+from subptx.model.lanes import Shape
+from subptx.model.occupancy import WARP, likely_block, resident_warps, warps_of
+from subptx.model.profile import FP32_PIPES, Profile, profile_for
+from subptx.model.records import Cause, Records
+from subptx.model.steps import Steps
+from subptx.model.trace import Doubt, Trace, Tracer
+from subptx.target.machine import machine_for
+
+DATA_PATH = "data-path"
+ISSUES = 60_000  # on the whole SM: enough for its warps to settle into their rhythm
+MOST_ISSUES = 1_000_000
+LAPS = 8
+TIMELINE = 1200  # cycles
+
+
+class Setting(NamedTuple):
+    """How a kernel is launched, and on what. None leaves a thing to be assumed."""
+
+    block: int | Shape | None = None
+    dynamic_shared: int | None = None
+    blocks: int | None = None  # on one SM, where the grid is too small to fill it
+    global_latency: int | None = None
+    profile: Profile | None = None
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """One loop in its steady state. Cycles are a sub-core's, for one trip of one warp."""
+
+    loop: int  # its number in Program.loops
+    head: int  # the index of its first instruction
+    tail: int  # of its back branch
+    indices: list[int]  # of all its instructions
+    warps: float  # on each sub-core
+    cycles: float
+    blame: dict[int, dict[Cause, float]]  # by instruction, those of routines that it calls included
+    loads: dict[str, float]  # the cycles for which the issue port, each pipe and the data path are busy
+    doubts: dict[Doubt, set[int]]  # as in Trace
+    passes: dict[int, float]  # by instruction, its mean cycles on the data path
+    timeline: NDArray[np.int32]  # for each cycle of one sub-core: a warp or -1, an instruction, a cause
+
+    @property
+    def causes(self) -> dict[Cause, float]:
+        """The cycles by cause, weightiest first. They add up to `cycles`."""
+        totals = {cause: sum(row.get(cause, 0.0) for row in self.blame.values()) for cause in Cause}
+        return {cause: totals[cause] for cause in sorted(totals, key=lambda c: -totals[c]) if totals[cause]}
+
+
+def shape_of(kernel: Kernel, block: int | Shape | None) -> Shape:
+    """A block's extents. If only its size is known and the kernel asks for rows, they are 16 or 32 long."""
+    if isinstance(block, tuple):
+        return block
+    threads = block or likely_block(kernel)
+    row = WARP if threads > WARP * WARP // 4 else WARP // 2
+    if threads % row == 0 and any(
+        Name("SR_TID.Y") in each.operation.operands for each in kernel.instructions
+    ):
+        return row, threads // row, 1
+    return threads, 1, 1
+
+
+class Model:
+    """A kernel under one setting."""
+
+    def __init__(self, program: Program, setting: Setting = Setting()) -> None:  # noqa: B008
+        kernel = program.kernel
+        self.program, self.setting = program, setting
+        self.profile = setting.profile or profile_for(kernel.arch)
+        self.global_latency = setting.global_latency or self.profile.core.global_latency
+        self.uses_shared = any(effects.opcode in SHARED for effects in program.effects)
+        self.shape = shape_of(kernel, setting.block)
+        self.threads = self.shape[0] * self.shape[1] * self.shape[2]
+        fit = resident_warps(kernel, kernel.registers, self.threads, setting.dynamic_shared or 0)
+        self.blocks = max(min(fit // warps_of(self.threads), setting.blocks or fit), 1)
+        self._sub_cores = machine_for(kernel.arch).sub_cores
+        self._tracer = Tracer(program, self.shape)
+        self._steps = Steps(program, self.profile, setting.global_latency)
+        self._traces: dict[int, tuple[Trace, Records, NDArray[np.int32]]] = {}
+
+    def loops(self) -> list[Simulation]:
+        """Every loop, in the order of the code."""
+        return sorted(map(self.simulate, range(len(self.program.loops))), key=lambda s: (s.head, -s.tail))
+
+    def simulate(self, loop: int, blocks: int | None = None) -> Simulation:
+        """One loop, by its number in Program.loops, perhaps with another number of blocks on the SM."""
+        if loop not in self._traces:
+            trace = self._tracer.trace(loop)
+            self._traces[loop] = trace, *self._steps.of(trace)
+        trace, steps, passes = self._traces[loop]
+        warps, sub_cores = self._seat(passes, blocks or self.blocks)
+        elapsed, blame, log = self._run(trace, steps, passes, warps, sub_cores)
+        lengths = (passes >= 0).sum(axis=0)
+        trips = (warps["issued"] / lengths[warps["place"]]).sum() * trace.trips
+        indices = np.array([visit.index for visit in trace.visits])
+        cycles = float(elapsed * len(sub_cores) / trips)
+        program, head = self.program, self._tracer.heads[loop]
+        blocks_of = [program.blocks[block] for block in sorted(program.loops[loop])]
+        closing = [program.blocks[n].end - 1 for n in program.predecessors[head] if n in program.loops[loop]]
+        log[:, 1] = indices[log[:, 1]]
+        return Simulation(
+            loop,
+            program.blocks[head].start,
+            max(closing, default=blocks_of[-1].end - 1),
+            [index for block in blocks_of for index in range(*block)],
+            len(warps) / len(sub_cores),
+            cycles,
+            _by_instruction(indices, blame * cycles / blame.sum()),
+            self._loads(steps, passes[:, lengths > 0] >> 1, trace.trips, len(sub_cores)),
+            trace.doubts,
+            _mean_passes(indices, steps, passes >> 1),
+            log,
+        )
+
+    def _seat(self, passes: NDArray[np.int32], blocks: int) -> tuple[Records, Records]:
+        """Deal out the warps that run the loop. Those of one sub-core lie together, the youngest last."""
+        per_block = passes.shape[1]
+        running = [n for n in range(blocks * per_block) if passes[:, n % per_block].max() >= 0]
+        numbers = np.array(sorted(running, key=lambda n: n % self._sub_cores))
+        warps = np.zeros(len(numbers), records.WARP_STATE)
+        warps["block"], warps["place"] = np.divmod(numbers, per_block)
+        warps["step"], warps["parked"] = (passes >= 0).argmax(axis=0)[warps["place"]], -1
+        _, first, count = np.unique(numbers % self._sub_cores, return_index=True, return_counts=True)
+        sub_cores = np.zeros(len(first), records.SUB_CORE)
+        sub_cores["first"], sub_cores["count"], sub_cores["current"] = first, count, -1
+        return warps, sub_cores
+
+    def _run(
+        self, trace: Trace, steps: Records, passes: NDArray[np.int32], warps: Records, sub_cores: Records
+    ) -> tuple[int, NDArray[np.int64], NDArray[np.int32]]:
+        from subptx.model.simulator import run
+
+        core, lap = self.profile.core, len(warps) * len(steps)
+        laps = max(min(LAPS, MOST_ISSUES // lap), ISSUES // lap, 2)
+        sm = np.zeros(1, records.SM)
+        sm["began"], sm["warm_up"], sm["laps"] = -1, max(laps // 4, 1) * len(warps), laps * len(warps)
+        footprint = len({visit.index for visit in trace.visits})
+        sm["refill"] = core.near_refill if footprint > core.near_instructions else 0
+        sm["fetch"] = core.far_fetch if footprint > core.far_instructions else 0
+        blame, log = np.zeros((len(steps), len(Cause)), np.int64), np.zeros((TIMELINE, 3), np.int32)
+        run(core, steps, passes, warps, sub_cores, sm[0], blame, log)
+        return int(sm["now"][0] - sm["began"][0]), blame, log[: sm["logged"][0]]
+
+    def _loads(
+        self, steps: Records, passes: NDArray[np.int32], trips: int, sub_cores: int
+    ) -> dict[str, float]:
+        runs, counts = (passes >= 0).mean(axis=1) / trips, passes.clip(0).mean(axis=1) / trips
+        busy = np.bincount(
+            steps["pipe"], np.where(steps["serial"], counts, runs) * steps["interval"], records.PIPES
+        )
+        loads = dict(zip(self._steps.pipes, busy.tolist(), strict=False))
+        loads[FP32_PIPES[0]] = sum(loads[pipe] for pipe in FP32_PIPES) / len(FP32_PIPES)
+        del loads[self._steps.pipes[records.NO_PIPE]]
+        loads = {"issue": float(runs.sum()), **loads, DATA_PATH: float(counts @ steps["path"]) * sub_cores}
+        return {name: loads[name] for name in sorted(loads, key=lambda name: -loads[name]) if loads[name]}
+
+
+def _by_instruction(indices: NDArray[np.int64], blame: NDArray[np.float64]) -> dict[int, dict[Cause, float]]:
+    causes = list(Cause)
+    table: dict[int, dict[Cause, float]] = {}
+    for step, cause in zip(*blame.nonzero(), strict=True):
+        row = table.setdefault(int(indices[step]), {})
+        row[causes[cause]] = row.get(causes[cause], 0.0) + float(blame[step, cause])
+    return table
+
+
+def _mean_passes(indices: NDArray[np.int64], steps: Records, passes: NDArray[np.int32]) -> dict[int, float]:
+    totals, runs = (
+        np.bincount(indices, passes.clip(0).sum(axis=1)),
+        np.bincount(indices, (passes > 0).sum(axis=1)),
+    )
+    return {int(i): float(totals[i] / runs[i]) for i in np.unique(indices[steps["path"] > 0]) if runs[i]}
+
+
+def loop_cycles(kernel: Kernel, block_size: int | None = None) -> list[float]:
+    """The cycles for a trip of each loop, in the order of Program.loops."""
+    model = Model(Program(kernel), Setting(block_size))
+    return [model.simulate(loop).cycles for loop in range(len(model.program.loops))]

@@ -1,0 +1,265 @@
+"""The instructions that each warp of a block runs in a few trips of a loop.
+
+Threads that part at a branch run one side after the other and meet again, as they do on the GPU.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from subptx.analysis.flow import Program, reach
+from subptx.ir import File, Flow, Reg
+from subptx.model.accesses import GLOBAL, SHARED, address_of, passes_of
+from subptx.model.lanes import BLOCK, DATA, GUESS, Lanes, Mask, Shape, Value, Words
+from subptx.model.occupancy import WARP
+from subptx.target.abi import abi_for
+
+ABSENT = -1
+TRIPS = 8  # enough to see what a loop does only now and then
+SHORT = 1500  # no further trip is begun in a longer trace
+LONGEST = 12_000  # beyond this, inner loops are left
+DEEPEST_CALL = 8
+SLOW_PATH_BLOCKS = 3
+
+
+class Doubt(Enum):
+    """What the code does not tell."""
+
+    INNER_LOOP = auto()
+    SLOW_PATH = auto()
+    DATA_BRANCH = auto()
+    PARAMETER_BRANCH = auto()
+    DATA_ADDRESS = auto()
+    OUTSIDE_CALL = auto()
+    CACHED = auto()
+    FAR = auto()
+    ARRIVED = auto()
+
+
+class Visit(NamedTuple):
+    """One instruction's turn."""
+
+    index: int  # type: ignore[assignment]
+    passes: Words  # by warp: ABSENT, 0 if its guard is false, or else the passes that it needs
+    taken: Mask | None = None  # by warp: whether it goes on elsewhere than at the next instruction
+    cached: bool = False  # a global access that is the same in every block
+
+
+@dataclass
+class Trace:
+    """Some trips of a loop."""
+
+    visits: list[Visit] = field(default_factory=list)
+    trips: int = 0
+    doubts: dict[Doubt, set[int]] = field(
+        default_factory=dict
+    )  # the instructions that each assumption is about
+
+    def assume(self, what: Doubt, index: int) -> None:
+        """Note that the code does not tell."""
+        self.doubts.setdefault(what, set()).add(index)
+
+
+class Tracer:
+    """Finds what the threads hold when they reach each loop, and follows them round it."""
+
+    def __init__(self, program: Program, shape: Shape) -> None:
+        self.program = program
+        self._lanes = Lanes(shape, abi_for(program.kernel.arch).parameter_base)
+        self._returning = {
+            block - 1
+            for block in program.reachable
+            if any(self._flow(earlier) is Flow.RETURN for earlier in program.predecessors[block])
+        }
+        self._rank = {block: rank for rank, block in enumerate(self._ordered())}
+        self.heads = [min(loop, key=self._rank.__getitem__) for loop in program.loops]
+        self._entries = dict(self._enter())
+        self._trace = Trace()
+
+    def _last(self, block: int) -> int:
+        return self.program.blocks[block].end - 1
+
+    def _flow(self, block: int) -> Flow:
+        return self.program.effects[self._last(block)].traits.flow
+
+    def _is_call(self, block: int) -> bool:
+        """Whether it ends in a call that returns. ptxas also uses CALL as a long jump."""
+        return block in self._returning and self._flow(block) is Flow.CALL
+
+    def _after(self, block: int) -> list[int]:
+        """Where a block leads, stepping over a call."""
+        if self._flow(block) is Flow.RETURN:
+            return [block + 1] if block + 1 in self.program.successors[block] else []
+        return [block + 1] if self._is_call(block) else self.program.successors[block]
+
+    def _ordered(self) -> list[int]:
+        """The blocks in an order in which threads meet again: each after all that lead to it."""
+        seen: set[int] = set()
+        order: list[int] = []
+        for root in self.program.reachable:
+            finished: list[int] = []
+            stack = [(root, False)]
+            while stack:
+                block, done = stack.pop()
+                if done:
+                    finished.append(block)
+                elif block not in seen:
+                    seen.add(block)
+                    inner_first = sorted(self._after(block), key=lambda n: (-len(self.program.nests[n]), n))
+                    stack += [(block, True), *((after, False) for after in inner_first)]
+            order += reversed(finished)
+        return order
+
+    def _enter(self) -> Iterator[tuple[int, tuple[Mask, dict[tuple[File, int], Value]]]]:
+        """Run each block once. Gives the threads that can reach each loop's head, and their registers."""
+        program, lanes = self.program, self._lanes
+        masks: dict[int, Mask] = {}
+        remaining = set(self.heads)
+        for block in self._rank:
+            if not remaining:
+                return
+            mask = masks[block] if block in masks and masks[block].any() else lanes.present
+            if block in remaining:
+                remaining.remove(block)
+                yield block, (mask, dict(lanes.registers))
+            looped = GUESS if program.nests[block] else 0
+            active = None if mask.all() else mask
+            for index in range(*program.blocks[block]):
+                lanes.execute(program.instructions[index].operation, program.effects[index], active, looped)
+            ways, doubt = self._ways(block, mask)
+            for after in self._after(block):
+                share = mask if doubt or looped or self._is_call(block) else ways.get(after, mask & False)
+                masks[after] = masks.get(after, share) | share
+
+    def _ways(self, block: int, mask: Mask) -> tuple[dict[int, Mask], int]:
+        """The threads that go to each block after this one, and the doubt about that."""
+        successors = self.program.successors[block]
+        flow, operation = self._flow(block), self.program.instructions[self._last(block)].operation
+        if flow is Flow.NEXT or self._last(block) in self.program.leaves:
+            return dict.fromkeys(successors, mask), 0
+        taken, doubt = mask & ("DIV" not in operation.modifiers), 0
+        conditions = (o for o in operation.operands if isinstance(o, Reg) and o.file in (File.P, File.UP))
+        for predicate in (operation.guard, *conditions):
+            holds, more = self._lanes.holds(predicate)
+            taken, doubt = taken & holds, doubt | more
+        ways = {block + 1: mask & ~taken} if block + 1 in successors else {}
+        if flow in (Flow.EXIT, Flow.RETURN) or not successors:
+            return ways, doubt
+        if flow is Flow.BRANCH or len(successors) == 1:
+            return ways | {successors[0]: ways.get(successors[0], taken) | taken}, doubt
+        if flow is Flow.CALL:
+            return ways | {successors[0]: taken}, doubt
+        selector, more = self._lanes.read(operation.operands[0])
+        cases = {case: mask & (selector // 16 % len(successors) == n) for n, case in enumerate(successors)}
+        return cases, doubt | more | DATA
+
+    def trace(self, loop: int) -> Trace:
+        """Some trips of a loop, by its number in Program.loops."""
+        blocks, head = self.program.loops[loop], self.heads[loop]
+        mask, registers = self._entries[head]
+        self._lanes.registers, trace = dict(registers), Trace()
+        self._trace = trace
+        while trace.trips < (TRIPS if len(blocks) > 1 else 1) and len(trace.visits) < SHORT:
+            trace.trips += 1
+            if self._run(head, mask, blocks, 0):
+                break
+        return trace
+
+    def _run(self, start: int, mask: Mask, loop: set[int] | None, depth: int) -> bool:
+        """Follow threads once round a loop, or through a routine. Says whether that was the last trip."""
+        waiting, last_trip = {start: mask}, False
+        while waiting and len(self._trace.visits) < 2 * LONGEST:
+            block = min(waiting, key=self._rank.__getitem__)
+            mask = waiting.pop(block)
+            self._visit(block, mask)
+            ways, doubt = self._ways(block, mask)
+            if loop and not self._is_call(block):
+                staying = {after: threads for after, threads in ways.items() if after in loop}
+                last_trip |= not doubt and not any(threads.any() for threads in staying.values())
+                ways = dict.fromkeys(staying, mask) if len(staying) == 1 else staying
+            ways = {
+                a: threads for a, threads in self._settle(block, mask, ways, doubt).items() if threads.any()
+            }
+            self._note_jumps(block, mask, ways)
+            for after, threads in ways.items():
+                if self._is_call(block) and after != block + 1:
+                    if depth < DEEPEST_CALL:
+                        self._run(after, threads, None, depth + 1)
+                    after = block + 1
+                if after != start or not loop:
+                    waiting[after] = waiting.get(after, threads) | threads
+        return last_trip
+
+    def _settle(self, block: int, mask: Mask, ways: dict[int, Mask], doubt: int) -> dict[int, Mask]:
+        """Decide a branch that the code leaves open."""
+        index, nests = self._last(block), self.program.nests
+        if len(ways) < 2:
+            return ways
+        exits = [after for after in ways if nests[block] and nests[block][-1] not in nests[after]]
+        if exits and not self._is_call(block) and (doubt or len(self._trace.visits) > LONGEST):
+            if any(self._rank[after] <= self._rank[block] for after in ways) or self._is_repeat(index):
+                self._trace.assume(Doubt.INNER_LOOP, index)
+                return {exits[0]: mask}
+            return dict.fromkeys((after for after in ways if after not in exits), mask) or ways
+        if doubt & DATA and len(usual := [a for a in ways if not self._is_slow_path(block, a, ways)]) == 1:
+            self._trace.assume(Doubt.SLOW_PATH, index)
+            return {usual[0]: mask}
+        if doubt:
+            self._trace.assume(Doubt.DATA_BRANCH if doubt & DATA else Doubt.PARAMETER_BRANCH, index)
+        return ways
+
+    def _is_repeat(self, index: int) -> bool:
+        return sum(visit.index == index for visit in self._trace.visits) > self._trace.trips
+
+    def _is_slow_path(self, block: int, way: int, ways: dict[int, Mask]) -> bool:
+        """Whether this way soon calls a routine that the others pass by, as exact division does."""
+        if self._is_call(block):
+            return way != block + 1
+
+        def onward(start: int) -> list[int]:
+            return [after for after in self._after(start) if self._rank[after] > self._rank[start]]
+
+        others = reach((a for a in ways if a != way and self._rank[a] > self._rank[block]), onward)
+        own = reach([way], onward) - others if self._rank[way] > self._rank[block] else set()
+        return len(own) <= SLOW_PATH_BLOCKS and any(map(self._is_call, own))
+
+    def _note_jumps(self, block: int, mask: Mask, ways: dict[int, Mask]) -> None:
+        if self._flow(block) is not Flow.NEXT:
+            jumping = mask & ~ways[block + 1] if block + 1 in ways else mask
+            self._trace.visits[-1] = self._trace.visits[-1]._replace(taken=_by_warp(jumping))
+
+    def _visit(self, block: int, mask: Mask) -> None:
+        program, lanes, trace = self.program, self._lanes, self._trace
+        present, active = _by_warp(mask), None if mask.all() else mask
+        plain = np.where(present, 1, ABSENT)
+        for index in range(*program.blocks[block]):
+            operation, effects = program.instructions[index].operation, program.effects[index]
+            passes, cached, threads = plain, False, mask
+            if operation.guard:
+                threads = mask & lanes.holds(operation.guard)[0]
+                passes = np.where(present, _by_warp(threads), ABSENT)
+            if address := address_of(operation):
+                words, doubt = lanes.read(address)
+                passes = np.where(passes > 0, passes_of(effects, words, threads), passes)
+                cached = operation.opcode in GLOBAL and not doubt & BLOCK
+                if (
+                    doubt & DATA
+                    and operation.opcode in SHARED
+                    and passes.max() > passes_of(effects, words * 0, threads).max()
+                ):
+                    trace.assume(Doubt.DATA_ADDRESS, index)
+            if operation.opcode in (*GLOBAL, "LDGSTS"):
+                trace.assume(Doubt.CACHED if cached else Doubt.FAR, index)
+            if "TRYWAIT" in operation.modifiers:
+                trace.assume(Doubt.ARRIVED, index)
+            if index in program.leaves:
+                trace.assume(Doubt.OUTSIDE_CALL, index)
+            trace.visits.append(Visit(index, passes, None, cached))
+            lanes.execute(operation, effects, active)
+
+
+def _by_warp(mask: Mask) -> Mask:
+    return np.asarray(mask.reshape(-1, WARP).any(axis=1))
