@@ -1,6 +1,7 @@
 """Stall counts: lengthen them until every fixed latency is met, on every path."""
 
 from collections.abc import Container, Iterator
+from heapq import heappop, heappush
 
 from subptx.analysis.dependences import distance
 from subptx.analysis.flow import Program
@@ -32,6 +33,7 @@ class _Stalls:
     def __init__(self, program: Program, fixed: Container[int]) -> None:
         self.program = program
         self.timing = timing_for(program.kernel.arch)
+        self.horizon = max(map(self.timing.reach, program.effects), default=0)
         self.controls = [instruction.control for instruction in program.instructions]
         self.fixed = [instruction.tag in fixed for instruction in program.instructions]
         self.padding = [0] * len(self.controls)  # cycles of NOPs before each instruction
@@ -47,15 +49,16 @@ class _Stalls:
 
     def recent(self, last: int) -> Iterator[tuple[int, int]]:
         """The instructions that may have issued within the horizon before `last` is over, and how long ago."""
-        nearest: dict[int, int] = {}
-        work = [(last, 0)]
-        while work:
-            index, elapsed = work.pop()
-            elapsed += max(self.controls[index].stall, 1)
-            if elapsed < nearest.get(index, self.timing.horizon):
-                nearest[index] = elapsed
+        seen = set()
+        work = [(max(self.controls[last].stall, 1), last)]
+        while work and work[0][0] < self.horizon:
+            elapsed, index = heappop(work)
+            if index not in seen:
+                seen.add(index)
                 yield index, elapsed
-                work += [(earlier, elapsed + self.padding[index]) for earlier in self.previous(index)]
+                elapsed += self.padding[index]
+                for earlier in self.previous(index):
+                    heappush(work, (elapsed + max(self.controls[earlier].stall, 1), earlier))
 
     def needed(self, first: int, second: int) -> int:
         cycles = 0
