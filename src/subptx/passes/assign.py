@@ -7,7 +7,22 @@ from subptx.passes.reuse import assign_reuse
 from subptx.passes.scoreboards import assign_scoreboards
 from subptx.passes.stalls import settle_stalls, with_stall
 from subptx.target.effects import effects_of
+from subptx.target.facts import most_specific
 from subptx.target.timing import timing_for
+
+_CUSTOMARY = {
+    **dict.fromkeys(("BMOV", "BREAK", "NANOSLEEP", "BSYNC", "WARPSYNC", "YIELD"), Control(5)),
+    **dict.fromkeys(("BRX", "BRXU", "CALL", "RET"), Control(5)),
+    **dict.fromkeys(("BAR", "CGAERRBAR", "UCGABAR_ARV", "WARPGROUP.ARRIVE"), Control(6)),
+    **dict.fromkeys(("ERRBAR", "MEMBAR.VC", "USETMAXREG.DEALLOC"), Control(0, yields=True)),
+    **dict.fromkeys(("UBLKCP", "UBLKRED"), Control(12, yields=True)),
+    "ARRIVES": Control(7),
+    "BAR.ARV": Control(8),
+    "CCTL": Control(4),
+    "DEPBAR": Control(4, yields=True),
+    "WARPGROUP": Control(2),
+}
+"""What ptxas gives these whatever their registers. No register rule explains it, so we follow suit."""
 
 
 def assign_controls(kernel: Kernel, fixed: frozenset[int] = frozenset()) -> Kernel:
@@ -17,8 +32,10 @@ def assign_controls(kernel: Kernel, fixed: frozenset[int] = frozenset()) -> Kern
     def cleared(item: Item) -> Item:
         if not isinstance(item, Instruction) or item.tag in fixed:
             return item
-        stall = timing.min_stall(effects_of(kernel.arch, item.operation))
-        return item._replace(control=with_stall(Control(), stall))
+        effects = effects_of(kernel.arch, item.operation)
+        control = most_specific(_CUSTOMARY, effects.opcode, effects.modifiers) or Control()
+        stall = control.stall and max(control.stall, timing.min_stall(effects))
+        return item._replace(control=with_stall(control, stall))
 
     kernel = replace(kernel, body=tuple(map(cleared, kernel.body)))
     for assign in (assign_scoreboards, settle_stalls, assign_reuse):

@@ -8,15 +8,15 @@ from collections import defaultdict
 from collections.abc import Container
 
 from subptx.analysis.flow import Program
-from subptx.analysis.pending import Pending, State, after_waits, bits
+from subptx.analysis.pending import Pending, State, after_waits, bits, named_scoreboard
 from subptx.analysis.webs import span
-from subptx.ir import SCOREBOARDS, Control, File, Instruction, Kernel, Kind
+from subptx.ir import SCOREBOARDS, Control, File, Instruction, Kernel
+from subptx.passes.ordering import READ, WRITE, ordering_needs
 from subptx.passes.stalls import NOP
 from subptx.target.machine import machine_for
 
-COUNTED = 0  # DEPBAR counts asynchronous copies on this scoreboard
-_COMMITS = {"LDGDEPBAR": "write", "UTMACMDFLUSH": "read"}
-_ORDERED = {"STRONG", "MMIO"}  # an acquiring load orders later accesses only by being waited for
+_COMMITS = {"LDGDEPBAR": WRITE, "UTMACMDFLUSH": READ}
+"""These close a group of asynchronous copies, which a DEPBAR then counts on a scoreboard."""
 _RIVALS = 64  # how many pending operations are weighed at each wait
 
 
@@ -25,30 +25,31 @@ def _needs(pending: Pending) -> list[int]:
     program = pending.program
     writing: dict[tuple[File, int], int] = defaultdict(int)
     reading: dict[tuple[File, int], int] = defaultdict(int)
-    ordering = everything = 0
-    for bit, (owner, accesses) in enumerate(zip(pending.owner, pending.accesses, strict=True)):
-        effects = program.effects[owner]
-        if pending.grouped >> bit & 1 or effects.opcode in _COMMITS:
-            continue
-        everything |= bool(accesses) << bit
-        for access in accesses:
+    everything = 0
+    for bit, accesses in enumerate(pending.accesses):
+        for access in accesses if not pending.grouped >> bit & 1 else ():
+            everything |= 1 << bit
             for number in span(access):
                 (writing if access.write else reading)[access.file, number] |= 1 << bit
-        if bit % 2 and (_must_finish(effects.opcode) or (accesses and _ORDERED & set(effects.modifiers))):
-            ordering |= 1 << bit
-    needs = []
+    needs = ordering_needs(pending, everything)
+    arrival = None
     for index, effects in enumerate(program.effects):
-        need = 0 if effects.traits.kind is Kind.PURE else ordering
         for access in effects.accesses:
             for key in ((access.file, number) for number in span(access)):
-                need |= writing.get(key, 0) | (reading.get(key, 0) if access.write else 0)
-        needs.append(need | everything if index in program.leaves else need)
+                needs[index] |= writing.get(key, 0) | (reading.get(key, 0) if access.write else 0)
+        if effects.opcode == "WARPGROUP":
+            arrival = index if "ARRIVE" in effects.modifiers else arrival
+        elif effects.traits.unit == "wgmma" and arrival is not None:
+            needs[arrival] |= needs[index]  # a wgmma's registers must be ready by the fence before it
     return needs
 
 
-def _must_finish(opcode: str) -> bool:
-    """Whether ptxas waits for the operation even though it leaves no result in a register."""
-    return opcode in ("FENCE", "USETMAXREG")
+def _counted(program: Program) -> int | None:
+    """The scoreboard on which groups of copies are counted, if there are any: the lowest that a DEPBAR names."""
+    if not any(effects.opcode in _COMMITS for effects in program.effects):
+        return None
+    named = (named_scoreboard(each.operation) for each in program.instructions)
+    return min((number for number in named if number is not None), default=0)
 
 
 def _sharing_costs(pending: Pending, needs: list[int]) -> dict[int, dict[int, float]]:
@@ -100,7 +101,7 @@ def _loop_lengths(program: Program) -> list[int]:
     return lengths
 
 
-def _choose(costs: dict[int, dict[int, float]], taken: dict[int, int], allowed: range) -> dict[int, int]:
+def _choose(costs: dict[int, dict[int, float]], taken: dict[int, int], allowed: list[int]) -> dict[int, int]:
     """Colour greedily, the bits with most at stake first; then let each choose again."""
     both: dict[int, dict[int, float]] = defaultdict(lambda: defaultdict(float))
     for bit, row in costs.items():
@@ -135,11 +136,11 @@ def assign_scoreboards(kernel: Kernel, fixed: Container[int] = ()) -> Kernel:
         if is_fixed[owner]
         and (scoreboard := controls[owner].write if bit % 2 else controls[owner].read) is not None
     }
-    counts = any(effects.opcode in _COMMITS for effects in program.effects)
-    chosen = _choose(_sharing_costs(pending, needs), written, range(COUNTED + counts, SCOREBOARDS))
+    counted = _counted(program)
+    chosen = _choose(_sharing_costs(pending, needs), written, [s for s in range(SCOREBOARDS) if s != counted])
     for bit in own:
-        owner, field = pending.owner[bit], "write" if bit % 2 else "read"
-        scoreboard = COUNTED if _COMMITS.get(program.effects[owner].opcode) == field else chosen.get(bit)
+        owner = pending.owner[bit]
+        scoreboard = counted if _COMMITS.get(program.effects[owner].opcode) == bit % 2 else chosen.get(bit)
         control = controls[owner]
         controls[owner] = control._replace(write=scoreboard) if bit % 2 else control._replace(read=scoreboard)
     assigned = sum(1 << bit for bit in own)
