@@ -64,6 +64,8 @@ class Encoder:
                 word |= placer[operand]
             except EncodeError as error:
                 raise _about(operation, index, error.reason) from None
+        if spelling.tied:
+            _check_tied(spelling, operation, word)
         if form.forbidden and not form.allows(word):
             raise _forbidden(spelling, operation, word)
         if spelling.dropped and not set(spelling.dropped) <= set(form.elision(word).dropped):
@@ -96,6 +98,12 @@ def _guard_bits(form: Form, operation: Operation) -> int:
     if bits is None:
         raise EncodeError(f"the guard {why_no_fit(PREDICATE, guard.file, guard.number)}")
     return bits | INVERTED * guard.invert
+
+
+def _check_tied(spelling: Spelling, operation: Operation, word: int) -> None:
+    for printed, operand in zip(spelling.printed, operation.operands, strict=True):
+        if tuple(field.get(word) for field in printed.fields) != numbers_of(operand):
+            raise EncodeError(f"two operands of {_mnemonic(operation)} share their bits, so they must agree")
 
 
 def _check_alias(written: Operation, right: Operation) -> None:

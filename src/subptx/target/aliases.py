@@ -1,6 +1,6 @@
 """IMAD.MOV, IMAD.SHL and IMAD.IADD: names for an IMAD with particular operands, and no part of its bits."""
 
-from subptx.ir import ZERO, File, Imm, Operand, Operation, Reg
+from subptx.ir import ZERO, File, Imm, Operand, Operation, Reg, registers_of
 
 ALIASED = "IMAD"
 _ALIASES = ("MOV", "SHL", "IADD")
@@ -27,7 +27,7 @@ def with_alias(operation: Operation) -> Operation:
 
 
 def _alias(a: Operand, b: Operand, c: Operand) -> str | None:
-    if any(isinstance(source, Reg) and source.file is File.UR for source in (b, c)):
+    if any(register.file is File.UR for source in (b, c) for register in registers_of(source)):
         return None
     factor = b.value if isinstance(b, Imm) else None
     if _is_zero(a) or _is_zero(b) or factor == 0 or (factor == 1 and _is_zero(c)):

@@ -34,6 +34,11 @@ class Spelling:
     numbers: int  # the mask of those
 
     @cached_property
+    def tied(self) -> bool:
+        """Whether two printed numbers share bits, as in BAR.SYNC R2, R2."""
+        return sum(field.mask for operand in self.printed for field in operand.fields) != self.numbers
+
+    @cached_property
     def reuse(self) -> dict[int, int]:
         """For each reuse flag that it takes, the index of the printed operand that it marks."""
         shown = {operand.slot: index for index, operand in enumerate(self.printed)}

@@ -11,6 +11,7 @@ from subptx.target.fields import EXPONENT, FRACTION, double_bits, double_value
 QUIET = 1 << 51
 _SPECIAL_FRACTIONS = {"INF": 0, "QNAN": QUIET, "SNAN": QUIET >> 1}
 _ZEROS = {File.R: "RZ", File.UR: "URZ", File.P: "PT", File.UP: "UPT"}
+_SUFFIXES_INSIDE_BARS = (".H1",)
 _PREDICATES = (File.P, File.UP)
 
 _INTEGER = r"[-+]?(?:0x[0-9a-f]{1,32}|\d{1,20})"
@@ -91,7 +92,7 @@ def _format_dressed(operand: Reg | Address, reuse: bool) -> str:
         core, file = _format_brackets(operand), None
     sign = "-" * operand.negate + ("!" if file in _PREDICATES else "~") * operand.invert
     bar = "|" * operand.absolute
-    if file is File.R:
+    if file is File.R and not (bar and operand.suffix in _SUFFIXES_INSIDE_BARS):
         return f"{sign}{bar}{core}{bar}{'.reuse' * reuse}{operand.suffix}"
     return f"{sign}{bar}{core}{operand.suffix}{bar}"
 

@@ -1,0 +1,1 @@
+"""Derives the instruction tables from what nvdisasm prints. See docs/tables.md."""

@@ -1,0 +1,153 @@
+"""Holding the finished decoder, encoder and effects against nvdisasm."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from random import Random
+
+from subptx.codec import codec_for
+from subptx.errors import Error, Unsupported
+from subptx.ir import RAW, Control, File, Instruction, Operation
+from subptx.target.effects import effects_of
+from subptx.target.forms import Form
+from subptx.target.tables import tables_for
+from subptx.text.instructions import format_instruction, parse_instruction
+from tools.derive.architectures import Architecture, bits_of
+from tools.derive.lifetimes import Marks, life_ranges
+from tools.derive.oracle import Disassembler, read
+from tools.derive.rules import UNMARKED
+from tools.derive.sampling import random_word
+from tools.derive.seeds import code_sections
+
+AGREES = "agrees"
+REFUSED = "raw, and illegal"
+UNREAD = "raw, though nvdisasm reads it"
+FULLER = "prints an operand that nvdisasm leaves out ambiguously"
+NO_EFFECTS = "effects unknown"
+WRONG = "WRONG"
+
+
+@dataclass
+class Tally:
+    """How many instructions had each outcome, with an example for each opcode."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    examples: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+
+    def add(self, outcome: str, opcode: str, example: str, count: int = 1) -> None:
+        """Count an outcome."""
+        self.counts[outcome] += count
+        if outcome not in (AGREES, REFUSED):
+            self.examples.setdefault((outcome, opcode), []).append(example)
+
+    def __str__(self) -> str:
+        examples = [f"{outcome} ({len(x)}): {x[0]}" for (outcome, _), x in sorted(self.examples.items())]
+        return "\n".join(
+            examples + [f"{count:>10,} {outcome}" for outcome, count in self.counts.most_common()]
+        )
+
+
+def compare_words(disassemble: Disassembler, words: Counter[int]) -> Tally:
+    """Decode, print, parse and encode each word, and compare the text with nvdisasm's."""
+    architecture = disassemble.architecture
+    instructions = codec_for(architecture.target).decode(architecture.pack(list(words)))
+    tally = Tally()
+    for word, instruction, text in zip(words, instructions, disassemble(list(words)), strict=True):
+        outcome, ours = _judge(architecture, word, instruction, text)
+        tally.add(
+            outcome, (read(text) or instruction.operation).opcode, f"{word:032x} {text} | {ours}", words[word]
+        )
+    return tally
+
+
+def _judge(architecture: Architecture, word: int, instruction: Instruction, text: str) -> tuple[str, str]:
+    arch = architecture.target
+    try:
+        line = format_instruction(instruction, arch)
+        parsed = parse_instruction(line, arch)
+        if parsed[:2] != instruction[:2] or codec_for(arch).encode([parsed]) != architecture.pack([word]):
+            return WRONG, f"{line} does not come back"
+    except Error as error:
+        return WRONG, str(error)
+    if instruction.operation.opcode == RAW:
+        return (UNREAD if read(text) else REFUSED), ""
+    ours, theirs = (x.replace(" ", "") for x in (line.partition("] ")[2].partition(";")[0], text))
+    if ours == theirs:
+        return AGREES, line
+    return (FULLER if _without_defaults(ours) == _without_defaults(theirs) else WRONG), line
+
+
+def _without_defaults(text: str) -> str:
+    return re.sub(r",(U?PT|RZ|0x0)\b", "", text)
+
+
+def random_words(architecture: Architecture, count: int, seed: int) -> Counter[int]:
+    """Words of every form, with random modifiers, operands, guards and control codes. Some have a stray bit."""
+    tables, random = tables_for(architecture.target), Random(seed)
+    forms = [form for opcode in tables.opcodes for form in tables.forms(opcode)]
+    strays = bits_of(architecture.body_mask)
+    words: Counter[int] = Counter()
+    for form in random.choices(forms, k=count):
+        word = _aligned(form, random_word(form, random)) ^ (
+            random.choice(strays) if random.random() < 0.1 else 0
+        )
+        words[architecture.complete(word, _random_control(form, random), random.getrandbits(4))] += 1
+    return words
+
+
+def _aligned(form: Form, word: int) -> int:
+    for (index, part), _, mask, entries in form.uses or ():
+        register, registers = form.slots[index].fields[part], max(entries.get(word & mask, (0, 0)))
+        if registers > 1 and register.get(word) > 0:
+            number = register.get(word) % ((register.zero or 0) - registers.bit_length()) & ~3
+            word = word & ~register.mask | (register.put(number) or 0)
+    return word
+
+
+def _random_control(form: Form, random: Random) -> Control:
+    stall = random.randrange(16)
+    yields = not 1 <= stall <= 11 or random.random() < 0.3
+    flags = random.getrandbits(4) & (
+        15 if random.random() < 0.1 else 0 if yields else sum(1 << x for x in form.reuse)
+    )
+    write, read = (random.randrange(6) if random.random() < 0.1 else None for _ in range(2))
+    return Control(stall, yields, write, read, random.getrandbits(6), other=flags)
+
+
+def compare_effects(nvdisasm: Path, architecture: Architecture, cubins: list[Path]) -> Tally:
+    """Compare the effects of each distinct operation of some cubins with the life ranges in its own kernel."""
+    tally = Tally()
+    done: set[Operation] = set()
+    for operation, marks in _marked(nvdisasm, architecture, cubins):
+        if operation not in done:
+            done.add(operation)
+            example = f"{format_instruction(Instruction(operation), architecture.target)} {marks}"
+            tally.add(judge_effects(architecture, operation, marks), operation.opcode, example)
+    return tally
+
+
+def _marked(
+    nvdisasm: Path, architecture: Architecture, cubins: list[Path]
+) -> Iterator[tuple[Operation, Marks]]:
+    codec = codec_for(architecture.target)
+    for path in cubins:
+        sections = {name: codec.decode(code) for name, (_, code) in code_sections(path).items()}
+        for section, offset, marks in life_ranges(nvdisasm, path):
+            if marks:
+                yield sections[section][codec.index_of(offset)].operation, marks
+
+
+def judge_effects(architecture: Architecture, operation: Operation, marks: Marks) -> str:
+    """Whether our effects are those that nvdisasm marks, as far as it marks them."""
+    try:
+        accesses = effects_of(architecture.target, operation).accesses
+    except Unsupported:
+        return NO_EFFECTS
+    ours = {(file, write): 0 for file in File for write in (False, True)}
+    for access in accesses:
+        ours[access.file, access.write] |= (1 << access.width) - 1 << access.number
+    files = set(File) - {File.B} - UNMARKED.get(operation.opcode, set())
+    same = all((ours[file, False], ours[file, True]) == marks.get(file, (0, 0)) for file in files)
+    return AGREES if same else WRONG

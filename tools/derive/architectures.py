@@ -1,0 +1,97 @@
+"""The little that the derivation is told about an architecture. Everything else it finds out."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from subptx.ir import Control, File
+from subptx.target import controls
+
+GUARD_BITS = 4
+ALWAYS = 7
+"""The guard PT."""
+
+
+def bits_of(mask: int) -> list[int]:
+    """Each bit of a mask, as a mask."""
+    return [1 << n for n in range(mask.bit_length()) if mask >> n & 1]
+
+
+def span(low: int, high: int) -> int:
+    """The mask of bits `low` to `high`, inclusive."""
+    return (2 << high) - (1 << low)
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The defaults hold from Volta to Hopper."""
+
+    target: str  # as ptxas names it
+    word_bytes: int = 16
+    key_mask: int = span(0, 11) | 1 << 91  # the bits that select the opcode and the kinds of its sources
+    modifier_mask: int = span(72, 90)  # where to look first for modifiers that make a word legal
+    guard_at: int = 12
+    control_at: int = 105
+    nop: int = 0x918
+    zeros: Mapping[File, int] = field(
+        default_factory=lambda: {File.R: 255, File.UR: 63, File.P: 7, File.UP: 7}
+    )
+    slots: Mapping[int, int] = field(default_factory=lambda: {24: 0, 32: 1, 64: 2})  # by a field's lowest bit
+    absolute_labels: re.Pattern[str] = re.compile(r"BRA|BSSY|(CALL|RET)\.REL|U?LEPC|WARPSYNC\S*COLLECTIVE")
+    """Mnemonics whose last immediate is stored relative to the next instruction but printed as an address."""
+    relative_labels: re.Pattern[str] = re.compile(r"BRX")
+    """The same, where it is printed as it is stored, and left out when it is zero."""
+    graphics: frozenset[str] = frozenset(
+        {
+            "AL2P",
+            "ALD",
+            "AST",
+            "CSMTEST",
+            "FOOTPRINT",
+            "IPA",
+            "ISBERD",
+            "ISBEWR",
+            "KILL",
+            "LDTRAM",
+            "OUT",
+            "PIXLD",
+        }
+    )
+
+    @property
+    def name(self) -> str:
+        """The name of its tables."""
+        return self.target.rstrip("af")
+
+    @property
+    def guard_mask(self) -> int:
+        """The bits of the guard."""
+        return span(self.guard_at, self.guard_at + GUARD_BITS - 1)
+
+    @property
+    def control_mask(self) -> int:
+        """The bits of the control code."""
+        return span(self.control_at, self.control_at + controls.WIDTH - 1)
+
+    @property
+    def body_mask(self) -> int:
+        """The bits that forms describe."""
+        return span(0, 8 * self.word_bytes - 1) & ~self.guard_mask & ~self.control_mask
+
+    def complete(self, body: int, control: Control | None = None, guard: int = ALWAYS) -> int:
+        """A whole word, by default with a control code that every instruction takes."""
+        return (
+            body | guard << self.guard_at | controls.pack(control or Control(yields=True)) << self.control_at
+        )
+
+    def pack(self, words: list[int]) -> bytes:
+        """Whole words as code."""
+        return b"".join([word.to_bytes(self.word_bytes, "little") for word in words])
+
+    def unpack(self, code: bytes) -> list[int]:
+        """The inverse of pack."""
+        size = self.word_bytes
+        return [int.from_bytes(code[at : at + size], "little") for at in range(0, len(code), size)]
+
+
+ARCHITECTURES = {architecture.name: architecture for architecture in (Architecture("sm_90a"),)}

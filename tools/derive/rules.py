@@ -1,0 +1,36 @@
+"""The uses that life ranges cannot show: those of branches, which break the carrier, and of B registers."""
+
+from subptx.ir import File
+from subptx.target.forms import Form, Place
+
+_NONE, _ONE, _PAIR = 0, 0b1, 0b11
+_READ, _WRITE, _UPDATE = (_ONE, _NONE), (_NONE, _ONE), (_ONE, _ONE)
+_ADDRESS = {File.R: (_PAIR, _NONE), File.UR: (_PAIR, _NONE)}
+_RULES: dict[str, dict[File, tuple[int, int]]] = {
+    **{opcode: _ADDRESS for opcode in ("BRX", "BRXU", "CALL", "JMX", "JMXU", "RET")},
+    **{opcode: {} for opcode in ("BPT", "BRA", "BSYNC", "EXIT", "JMP", "WARPSYNC")},
+    "BREAK": {File.B: _UPDATE},
+    "BSSY": {File.B: _WRITE},
+    "LEPC": {File.R: (_NONE, _PAIR)},
+    "ULEPC": {File.UR: (_NONE, _PAIR)},
+}
+"""By opcode and file. Any other register operand of these opcodes is one register that is read."""
+
+UNMARKED: dict[str, set[File]] = {
+    **{opcode: {File.P} for opcode in ("P2R", "R2P")},
+    **{opcode: {File.UP} for opcode in ("UP2UR", "UR2UP")},
+    "CALL": set(File),  # it is marked with all that the callee may touch
+}
+"""By opcode: the files in which nvdisasm's marks are not the instruction's own reads and writes."""
+
+
+def stated_uses(form: Form, files: dict[Place, File]) -> dict[Place, tuple[int, int]] | None:
+    """The use of each register operand, or None if nvdisasm is to be asked."""
+    if form.opcode in _RULES:
+        return {place: _RULES[form.opcode].get(file, _READ) for place, file in files.items()}
+    if form.opcode == "BMOV" and File.B in files.values():
+        sources = {File.B: _UPDATE}  # BMOV.CLEAR changes its source
+        if any("[" in slot.kind for slot in form.slots):
+            sources |= _ADDRESS
+        return {place: sources.get(file, _READ) if place[0] else _WRITE for place, file in files.items()}
+    return None

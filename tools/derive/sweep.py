@@ -1,0 +1,98 @@
+"""Finding every form: sweep the opcode bits, then learn from each legal word that no form covers yet."""
+
+from collections.abc import Iterable
+from itertools import combinations
+from random import Random
+
+from subptx.ir import Operation
+from subptx.target.forms import Form
+from subptx.target.shapes import numbers_of
+from tools.derive.architectures import Architecture, bits_of
+from tools.derive.choices import values_of
+from tools.derive.learner import learn_form
+from tools.derive.oracle import NO_OPCODE, Asking, read, together
+from tools.derive.probes import Probes, kinds
+
+_WAVES = 12
+_BACKGROUNDS = 40
+_RANDOM_TRIES = 400
+
+
+def find_keys(architecture: Architecture) -> Asking[str, dict[int, int]]:
+    """For each value of the key bits that is an instruction, a legal word."""
+    random = Random(0)
+    mask = architecture.modifier_mask  # some opcodes, such as F2F, are recognised by their modifiers too
+    backgrounds = [0] + [random.getrandbits(mask.bit_length()) & mask for _ in range(_BACKGROUNDS)]
+    words = [key | background for background in backgrounds for key in values_of(architecture.key_mask)]
+    rest = architecture.complete(0)
+    texts = yield [word | rest for word in words]
+    recognised: dict[int, int] = {}
+    for word, text in zip(words, texts, strict=True):
+        if text != NO_OPCODE:
+            recognised.setdefault(word & architecture.key_mask, word)
+    found = yield from together(_make_legal(architecture, word) for word in recognised.values())
+    return {key: word for key, word in zip(recognised, found, strict=True) if word is not None}
+
+
+def _make_legal(architecture: Architecture, word: int) -> Asking[str, int | None]:
+    likely, anywhere = (
+        bits_of(architecture.modifier_mask),
+        bits_of(architecture.body_mask & ~architecture.key_mask),
+    )
+    random = Random(word)
+    few = anywhere + [a | b for a, b in combinations(likely, 2)]
+    more = (
+        sum(set(random.sample(likely, 3) + random.sample(anywhere, n % 12))) for n in range(_RANDOM_TRIES)
+    )
+    for flips in ([0], few, more):
+        words = sorted((word ^ flip for flip in flips), key=int.bit_count)
+        texts = yield [architecture.complete(word) for word in words]
+        for candidate, text in zip(words, texts, strict=True):
+            if read(text):
+                return candidate
+    return None
+
+
+def learn_key(
+    architecture: Architecture, start: int, compiled: list[int]
+) -> Asking[str, tuple[list[Form], list[int]]]:
+    """The forms of one key, and the legal words that were met but that they do not cover."""
+    probes = Probes(architecture)
+    yield from probes.ask([start, *compiled])
+    forms: list[Form] = []
+    tried: set[int] = set()
+    waiting = [start, *compiled]
+    for wave in range(2 * _WAVES):
+        untried = [word for word in waiting if word not in tried and (wave < _WAVES or word in compiled)]
+        seeds = _next_seeds(probes, untried, tried) if wave else [start]
+        if not seeds:
+            break
+        tried.update(seeds)
+        known = len(probes.known)
+        learnt = yield from together(learn_form(probes, seed, compiled) for seed in seeds)
+        waiting = _uncovered(probes, forms, [*waiting, *list(probes.known)[known:]])
+        for form in learnt:
+            if form and any(map(form.covers, waiting)):
+                forms.append(form)
+                waiting = _uncovered(probes, [form], waiting)
+    return forms, waiting
+
+
+def _uncovered(probes: Probes, forms: list[Form], words: Iterable[int]) -> list[int]:
+    legal = (word for word in dict.fromkeys(words) if probes.known[word])
+    return [word for word in legal if not any(form.covers(word) for form in forms)]
+
+
+def _next_seeds(probes: Probes, words: list[int], tried: set[int]) -> list[int]:
+    """The plainest word of each list of operands. Short lists wait for longer new ones, which may cover them."""
+    plainest: dict[tuple[str, ...], tuple[int, int]] = {}
+    for word in sorted(words, key=lambda word: (word.bit_count(), word)):
+        if operation := probes.known[word]:
+            plainest.setdefault(kinds(operation), (_size(operation), word))
+    old = {kinds(operation) for word in tried if (operation := probes.known[word])}
+    longest = max((size for key, (size, _) in plainest.items() if key not in old), default=0)
+    return [word for size, word in sorted(plainest.values(), reverse=True) if size >= longest]
+
+
+def _size(operation: Operation) -> int:
+    return sum(len(numbers_of(operand)) or 1 for operand in operation.operands)
