@@ -7,6 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from subptx.api.check import CheckResult as CheckResult
+    from subptx.api.check import KernelCheck as KernelCheck
+    from subptx.api.check import check as check
     from subptx.api.module import Module as Module
     from subptx.api.module import load as load
     from subptx.api.optimize import KernelOptimization as KernelOptimization
@@ -17,15 +20,20 @@ if TYPE_CHECKING:
     from subptx.runtime.comparison import KernelRun as KernelRun
     from subptx.runtime.comparison import Run as Run
     from subptx.runtime.launch import Launch as Launch
+    from subptx.verify.findings import Finding as Finding
 
 _HOMES = {
+    "CheckResult": "subptx.api.check",
     "Error": "subptx.errors",
+    "Finding": "subptx.verify.findings",
+    "KernelCheck": "subptx.api.check",
     "KernelOptimization": "subptx.api.optimize",
     "KernelRun": "subptx.runtime.comparison",
     "Launch": "subptx.runtime.launch",
     "Module": "subptx.api.module",
     "Optimized": "subptx.api.optimize",
     "Run": "subptx.runtime.comparison",
+    "check": "subptx.api.check",
     "load": "subptx.api.module",
     "optimize": "subptx.api.optimize",
     "run": "subptx.api.run",

@@ -15,6 +15,7 @@ from subptx.errors import Error
 
 COMMANDS = [
     "optimize",
+    "check",
     "dis",
     "asm",
     "run",

@@ -3,6 +3,7 @@
 import tomllib
 from collections.abc import Mapping
 from functools import cache
+from itertools import combinations
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,8 +23,9 @@ def facts_for(arch: str, topic: str) -> dict[str, Any]:
 
 
 def most_specific(table: Mapping[str, T], opcode: str, modifiers: tuple[str, ...]) -> T | None:
-    """The entry for "OPCODE.MODIFIER" with the first modifier that has one, or else for "OPCODE"."""
-    for modifier in modifiers:
-        if (key := f"{opcode}.{modifier}") in table:
-            return table[key]
+    """The entry for the opcode with two of its modifiers ("HMMA.1688.TF32"), or else one, or none."""
+    for count in (2, 1):
+        for chosen in combinations(modifiers, count):
+            if (key := ".".join((opcode, *chosen))) in table:
+                return table[key]
     return table.get(opcode)

@@ -1,6 +1,6 @@
 """Safe distances between instructions. These are bounds for correctness, not estimates of speed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -9,19 +9,28 @@ from subptx.target.facts import facts_for, most_specific
 
 ANY = "*"
 DEPENDENCES = ("raw", "waw", "war")
+_SLOTS = {0: "a", 1: "b", 2: "c"}
 
 Rows = Mapping[str, Mapping[str, int]]
+Cell = tuple[str, str, str, str]
+"""A place in the table: the dependence, the register file, and the roles of the two accesses."""
 
 
 class Timing:
     """One architecture's timing rules. A distance is a sum of stalls, the second instruction's excluded."""
 
     def __init__(self, facts: Mapping[str, Any]) -> None:
-        self._classes: Mapping[str, str] = facts["classes"]
+        self._classes = _by_member(facts["classes"])
+        self._read_queues = _by_member(facts["read_queues"])
+        self._roles: Mapping[str, Mapping[str, list[str]]] = facts["roles"]
         self._min_stalls: Mapping[str, int] = facts["min_stall"]
+        self._late_reads = _by_file(facts["late_reads"])
+        self._early_results = _by_file(facts["early_results"])
         self._rows: dict[tuple[str, str], Rows] = {
             (dependence, file): rows for dependence in DEPENDENCES for file, rows in facts[dependence].items()
         }
+        self._known_classes: dict[tuple[str, tuple[str, ...]], str] = {}
+        self._known_reaches: dict[tuple[bool, File, str], int] = {}
         self.scoreboard_delay: int = facts["scoreboard_delay"]
         """The least distance from setting a scoreboard to waiting on it."""
         self.horizon: int = max(max(row.values()) for rows in self._rows.values() for row in rows.values())
@@ -29,23 +38,90 @@ class Timing:
 
     def distance(self, first: Effects, a: Access, second: Effects, b: Access) -> int:
         """The least distance when `a` and `b` overlap and one writes; 0 where only a wait can protect it."""
-        if self.late(first, a) or a.file is File.B:
+        return max(map(self.entry, self.cells(first, a, second, b)), default=0)
+
+    def cells(self, first: Effects, a: Access, second: Effects, b: Access) -> Iterator[Cell]:
+        """The places in the table that govern two accesses: one for each register that they share."""
+        if self._is_timed(first, a):
+            dependence = "war" if not a.write else "waw" if b.write else "raw"
+            ours, theirs = self.roles(first, a), self.roles(second, b)
+            for number in range(max(a.number, b.number), min(a.number + a.width, b.number + b.width)):
+                row = ours[min(number - a.number, len(ours) - 1)]
+                yield dependence, a.file, row, theirs[min(number - b.number, len(theirs) - 1)]
+
+    def entry(self, cell: Cell) -> int:
+        """The distance at a place in the table."""
+        row = self._row(*cell[:3])
+        return row.get(cell[3], row[ANY])
+
+    def reach(self, effects: Effects, access: Access) -> int:
+        """The largest distance that any later instruction may need from this access."""
+        if not self._is_timed(effects, access):
             return 0
-        rows = self._rows["war" if not a.write else "waw" if b.write else "raw", a.file]
-        row = rows.get(self.class_of(first)) or rows[ANY]
-        return row.get("guard" if b.operand == GUARD else self.class_of(second), row[ANY])
+        return max(self._reach(access.write, access.file, role) for role in self.roles(effects, access))
 
     def late(self, effects: Effects, access: Access) -> bool:
         """Whether the access happens at a time that only a scoreboard or a wgmma wait tells."""
-        return effects.traits.variable and (access.write or access.file is File.R)
+        if not effects.traits.variable or access.file is File.B:
+            return False
+        return access.write or _is_among(effects, self._late_reads[access.file])
+
+    def early(self, effects: Effects, access: Access) -> bool:
+        """Whether this late result is ready once the sources are read, so that a read scoreboard covers it."""
+        return access.write and _is_among(effects, self._early_results[access.file])
 
     def min_stall(self, effects: Effects) -> int:
         """The least stall of this instruction, whatever follows."""
         return most_specific(self._min_stalls, effects.opcode, effects.modifiers) or 1
 
+    def read_queue(self, effects: Effects) -> str:
+        """Variable operations with the same non-empty read queue fetch their sources in order."""
+        return self._read_queues.get(effects.opcode, effects.traits.queue)
+
     def class_of(self, effects: Effects) -> str:
-        """The name of the table's row or column for this instruction."""
-        return most_specific(self._classes, effects.opcode, effects.modifiers) or effects.traits.unit
+        """The instructions of one class have the same distances."""
+        key = effects.opcode, effects.modifiers
+        if key not in self._known_classes:
+            unit = effects.traits.unit
+            self._known_classes[key] = most_specific(self._classes, *key) or self._classes.get(unit, unit)
+        return self._known_classes[key]
+
+    def roles(self, effects: Effects, access: Access) -> list[str]:
+        """The row or column of each register of an access. The last also stands for any further ones."""
+        name = self.class_of(effects)
+        if access.operand == GUARD:
+            return self._roles.get(name, {}).get("guard", ["guard"])
+        if name not in self._roles or access.file is not File.R:
+            return [name]
+        return self._roles[name].get("result" if access.write else _SLOTS.get(access.slot, ""), [name])
+
+    def _is_timed(self, effects: Effects, access: Access) -> bool:
+        return access.file is not File.B and not self.late(effects, access)
+
+    def _row(self, dependence: str, file: str, role: str) -> Mapping[str, int]:
+        rows = self._rows[dependence, file]
+        return rows.get(role) or rows[ANY]
+
+    def _reach(self, write: bool, file: File, role: str) -> int:
+        key = write, file, role
+        if key not in self._known_reaches:
+            rows = (self._row(each, file, role) for each in (("raw", "waw") if write else ("war",)))
+            self._known_reaches[key] = max(max(row.values()) for row in rows)
+        return self._known_reaches[key]
+
+
+def _by_member(groups: Mapping[str, str]) -> dict[str, str]:
+    return {member: name for name, members in groups.items() for member in members.split()}
+
+
+def _by_file(groups: Mapping[str, str]) -> dict[File, dict[str, bool]]:
+    return {file: dict.fromkeys(groups.get(file, "").split(), True) for file in File}
+
+
+def _is_among(effects: Effects, members: Mapping[str, bool]) -> bool:
+    if not members or ANY in members or effects.traits.unit in members:
+        return bool(members)
+    return bool(most_specific(members, effects.opcode, effects.modifiers))
 
 
 @cache

@@ -45,8 +45,12 @@ class Distances(Walk[tuple[int, int]]):
 
     def exposure(self, index: int) -> tuple[int, int]:
         """For how many cycles an instruction is a danger, and to which registers."""
-        program = self.program
-        return program.timing.reach(program.effects[index]), program.reads[index] | program.writes[index]
+        effects, cycles = self.program.effects[index], self.cycles[index]
+        longest = registers = 0
+        for access in effects.accesses:
+            if (reach := self.program.timing.reach(effects, access)) > cycles:
+                longest, registers = max(longest, reach), registers | mask_of(access)
+        return longest, registers
 
     def scan(
         self, start: int, stop: int, state: tuple[int, int], registers: int

@@ -1,5 +1,6 @@
 """Variable latencies: registers that a load, a store or a wgmma still uses, until a wait covers it."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from subptx.ir import File
@@ -33,16 +34,11 @@ class LateAccesses(Walk[Pending]):
 
     def run(self) -> list[Finding]:
         """Walk on from every variable-latency instruction."""
-        program, counters = self.program, self._counters
+        program = self.program
         for block, index in program.reachable():
             if program.effects[index].traits.variable and not drains(program.controls[index]):
-                written = self._late(index, write=True)
-                read = self._late(index, write=False) & ~written
-                for write, registers in ((True, written), (False, read)):
+                for pending, registers in self._begun(index):
                     if registers:
-                        stage = counters.stage(write)
-                        counts = counters.risen(0, stage.lanes[index])
-                        pending = Pending(write, stage.queues[index], counts, program.lasting_guard(index))
                         self.follow(block, index, pending, registers)
         return list(self.findings.values())
 
@@ -64,13 +60,23 @@ class LateAccesses(Walk[Pending]):
                 guard = ALWAYS
         return Pending(write, queue, counts, guard), registers
 
-    def _late(self, index: int, *, write: bool) -> int:
-        effects = self.program.effects[index]
-        registers = 0
+    def _begun(self, index: int) -> Iterator[tuple[Pending, int]]:
+        """What an instruction leaves unfinished: its results, those that come early, and its sources."""
+        effects, timing, counters = self.program.effects[index], self.program.timing, self._counters
+        written = early = read = 0
         for access in effects.accesses:
-            if access.write == write and self.program.timing.late(effects, access):
-                registers |= mask_of(access)
-        return registers
+            if timing.late(effects, access):
+                if not access.write:
+                    read |= mask_of(access)
+                elif timing.early(effects, access):
+                    early |= mask_of(access)
+                else:
+                    written |= mask_of(access)
+        guard, reading, writing = self.program.lasting_guard(index), counters.reading, counters.writing
+        sources_read = counters.risen(0, reading.lanes[index])
+        yield Pending(True, writing.queues[index], counters.risen(0, writing.lanes[index]), guard), written
+        yield Pending(True, "", sources_read, guard), early
+        yield Pending(False, reading.queues[index], sources_read, guard), read & ~written
 
     def _meet(self, index: int, pending: Pending, registers: int) -> int:
         """Judge an instruction that touches pending registers. Returns those still worth following."""

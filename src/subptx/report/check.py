@@ -1,0 +1,103 @@
+"""The report of `subptx check`."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from rich.text import Text
+
+from subptx.api.check import CheckResult, KernelCheck
+from subptx.module.names import demangle
+from subptx.verify.findings import Finding, Site
+
+_SHOWN = 20
+"""Findings printed for one kernel. JSON has them all."""
+_RUNS = 8
+"""Straight runs printed for one path."""
+_NAME = 160
+"""Characters printed of a name. Those of templates run to thousands."""
+
+
+def check_lines(result: CheckResult, *, proof: bool) -> Iterator[Text]:
+    """Whatever did not pass or was repaired, and then a summary."""
+    for kernel in result.kernels:
+        if not kernel.passed or kernel.repaired:
+            yield from _kernel_lines(kernel)
+    yield Text(_summary(result), "bold green" if result.passed else "bold red")
+    if result.passed:
+        claim = (
+            "it computes what the original does, with no hazard"
+            if proof
+            else "no register hazard on any path"
+        )
+        yield Text(f"Static proof: {claim}.")
+
+
+def check_fields(result: CheckResult) -> dict[str, object]:
+    """The same, for JSON."""
+    kernels = [
+        {
+            "file": kernel.file,
+            "name": kernel.name,
+            "passed": kernel.passed,
+            "unsupported": kernel.unsupported,
+            "findings": [_finding_fields(finding) for finding in kernel.findings],
+            "repaired": [_finding_fields(finding) for finding in kernel.repaired],
+        }
+        for kernel in result.kernels
+    ]
+    return {"passed": result.passed, "kernels": kernels, "errors": [str(error) for error in result.errors]}
+
+
+def _finding_fields(finding: Finding) -> dict[str, object]:
+    return {"offset": finding.offset} | asdict(finding)
+
+
+def _kernel_lines(kernel: KernelCheck) -> Iterator[Text]:
+    name = demangle(kernel.name)
+    yield Text(f"{kernel.file}: {name[:_NAME]}{'...' if len(name) > _NAME else ''}", "bold")
+    if kernel.unsupported:
+        yield Text(f"  not supported: {kernel.unsupported}", "yellow")
+    for finding in kernel.repaired[:_SHOWN]:
+        yield Text(f"  repaired {finding.code} at {finding.offset:#06x}: {finding.message}")
+    for finding in kernel.findings[:_SHOWN]:
+        yield from _finding_lines(finding)
+    if (hidden := len(kernel.findings or kernel.repaired) - _SHOWN) > 0:
+        yield Text(f"  and {hidden} more, which --json lists")
+
+
+def _finding_lines(finding: Finding) -> Iterator[Text]:
+    yield Text.assemble("  ", (finding.code, "bold red"), f": {finding.message}")
+    for site in (finding.origin, finding.site):
+        if site:
+            yield _site_line(site)
+    if finding.path:
+        runs = [
+            f"{first:#06x}-{last:#06x}" if first != last else f"{first:#06x}" for first, last in finding.path
+        ]
+        yield Text(
+            f"    path: {', '.join(runs if len(runs) <= _RUNS else [*runs[: _RUNS - 1], '...', runs[-1]])}"
+        )
+    yield Text(f"    fix: {finding.fix}")
+
+
+def _site_line(site: Site) -> Text:
+    source = f"  {site.source.file}:{site.source.line}" if site.source else ""
+    return Text.assemble(f"    {site.offset:#06x}  {site.text}", (source, "dim"))
+
+
+def _summary(result: CheckResult) -> str:
+    kernels = result.kernels
+    counts = {
+        "with findings": sum(bool(kernel.findings) for kernel in kernels),
+        "repaired": sum(bool(kernel.repaired) for kernel in kernels),
+        "not supported": sum(kernel.unsupported is not None for kernel in kernels),
+    }
+    parts = [f"{sum(kernel.passed for kernel in kernels)} passed"]
+    parts += [f"{count} {words}" for words, count in counts.items() if count]
+    unread = f"; {_counted(len(result.errors), 'file')} could not be read" if result.errors else ""
+    files = _counted(len({kernel.file for kernel in kernels}), "file")
+    return f"{_counted(len(kernels), 'kernel')} in {files}: {', '.join(parts)}{unread}."
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
