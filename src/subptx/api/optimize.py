@@ -1,20 +1,30 @@
 """Making a module's kernels faster, with a proof that they compute the same bits."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from subptx.api.module import Module, Source, load
 from subptx.errors import Error, Unsupported
 from subptx.ir import Kernel
 from subptx.model.estimate import Estimate
 from subptx.module import Cubin
+from subptx.module.bundle import Bundle, Part
+from subptx.module.fitting import fit
 from subptx.passes.improve import improve
 from subptx.target.machine import machine_for
 from subptx.verify.cubins import Comparison
 from subptx.verify.findings import Finding
 from subptx.verify.hazards import find_hazards
+from subptx.workers import Workers, batches, spread
+
+T = TypeVar("T")
+_Key = tuple[int, str]
+"""A kernel in a file: the number of its cubin, and its name."""
+_NO_ROOM = "the new code does not fit its place in the file; build with `nvcc --compress-mode=none`"
+_REFUSED = "the proof refused the new code, which is a fault in subptx"
 
 
 class Prediction(NamedTuple):
@@ -37,6 +47,7 @@ class KernelOptimization:
     after: Prediction | None = None
     predicted_speedup: float = 1.0
     findings: tuple[Finding, ...] = ()  # hazards that it already had
+    cubin: str = ""  # the file, and for a file of several cubins which one
 
     @property
     def changed(self) -> bool:
@@ -61,36 +72,74 @@ def optimize(
     options: Sequence[str] = (),
     nvcc: str | os.PathLike[str] | None = None,
     ptxas: str | os.PathLike[str] | None = None,
+    jobs: int | None = None,
+    executor: Executor | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Optimized:
     """Faster code that computes the same bits. A kernel that cannot be improved stays byte for byte.
 
     `kernels` selects by name or glob. `block_size` promises how many threads a block will have, which may
-    free more registers. `progress` is called with the kernels done and in all. The rest is as for `load`.
+    free more registers. Kernels are shared among `jobs` processes, one for each core by default, or among
+    the workers of `executor`. `progress` is called with the kernels done and in all. For the rest see `load`.
     """
-    cubin = load(source, arch=arch, options=options, nvcc=nvcc, ptxas=ptxas).cubin
-    names = cubin.select([kernels] if isinstance(kernels, str) else kernels)
-    reports: dict[str, KernelOptimization] = {}
-    improved: dict[str, Kernel] = {}
-    for name in names:
-        if progress:
-            progress(len(reports), len(names))
-        reports[name], kernel = _attempt(cubin, name, block_size)
+    bundle = load(source, arch=arch, options=options, nvcc=nvcc, ptxas=ptxas).bundle
+    parts = bundle.select([kernels] if isinstance(kernels, str) else kernels)
+    workers = jobs if executor is None else executor
+    keys = [(part.number, name) for part in parts for name in part.names]
+    reports: dict[_Key, KernelOptimization] = {}
+    improved: dict[_Key, Kernel] = {}
+    if progress:
+        progress(0, len(keys))
+    for key, (report, kernel) in _each(_attempts, [(part, block_size) for part in parts], workers):
+        reports[key] = report
         if kernel:
-            improved[name] = kernel
-    while improved:
-        written = Cubin.from_bytes(cubin.replace(*improved.values()).to_bytes(), cubin.source)
-        comparison = Comparison(written, cubin)
-        objections = {name: reason for name in improved if (reason := _objection(comparison, name))}
+            improved[key] = kernel
+        if progress:
+            progress(len(reports), len(keys))
+
+    def withdraw(key: _Key, reason: str) -> None:
+        del improved[key]
+        reports[key] = replace(reports[key], reason=reason, after=reports[key].before, predicted_speedup=1.0)
+
+    while True:
+        written, changed = bundle, []
+        for number, cubin, names in parts:
+            ranked = [name for name in names if (number, name) in improved]
+            ranked.sort(key=lambda name: -reports[number, name].predicted_speedup)
+            written, kept = fit(written, number, cubin, [improved[number, name] for name in ranked])
+            for name in set(ranked).difference(kept):
+                withdraw((number, name), _NO_ROOM)
+            if kept:
+                changed.append((Part(number, _reread(written, number), kept), cubin))
+        objections = {key: reason for key, reason in _each(_objections, changed, workers) if reason}
         if not objections:
-            return Optimized(Module(written), tuple(reports.values()))
-        for name, reason in objections.items():
-            del improved[name]
-            reason = f"the proof refused the new code, which is a fault in subptx: {reason}"
-            reports[name] = replace(
-                reports[name], reason=reason, after=reports[name].before, predicted_speedup=1.0
-            )
-    return Optimized(Module(cubin), tuple(reports.values()))
+            return Optimized(Module(written), tuple(reports[key] for key in keys))
+        for key, reason in objections.items():
+            withdraw(key, f"{_REFUSED}: {reason}")
+
+
+def _reread(bundle: Bundle, number: int) -> Cubin:
+    """The proof starts from the bytes that were written."""
+    cubin = bundle.cubin(number)
+    return Cubin.from_bytes(cubin.to_bytes(), cubin.source)
+
+
+def _each(
+    work: Callable[..., list[T]], parts: Sequence[tuple[Part, object]], workers: Workers
+) -> Iterator[tuple[_Key, T]]:
+    """What `work(cubin, names, extra)` gives for each kernel of each (part, extra), as workers finish."""
+    total = sum(len(part.names) for part, _ in parts)
+    pieces = [(part, names, extra) for part, extra in parts for names in batches(part.names, total)]
+    for index, results in spread(work, [(part.cubin, *rest) for part, *rest in pieces], workers):
+        part, names, _ = pieces[index]
+        yield from zip(((part.number, name) for name in names), results, strict=True)
+
+
+def _attempts(
+    cubin: Cubin, names: Sequence[str], block_size: int | None
+) -> list[tuple[KernelOptimization, Kernel | None]]:
+    attempts = (_attempt(cubin, name, block_size) for name in names)
+    return [(replace(report, cubin=cubin.source), kernel) for report, kernel in attempts]
 
 
 def _attempt(cubin: Cubin, name: str, block_size: int | None) -> tuple[KernelOptimization, Kernel | None]:
@@ -120,6 +169,11 @@ def _check_block_size(cubin: Cubin, kernel: Kernel, block_size: int | None) -> N
     if block_size is not None and not (kernel.required_threads or 1) <= block_size <= most:
         allowed = f"exactly {most}" if kernel.required_threads else f"1 to {most}"
         raise Error(f"{cubin.source}: {kernel.name} takes {allowed} threads in a block, not {block_size}")
+
+
+def _objections(new: Cubin, names: Sequence[str], old: Cubin) -> list[str]:
+    comparison = Comparison(new, old)
+    return [_objection(comparison, name) for name in names]
 
 
 def _objection(comparison: Comparison, name: str) -> str:

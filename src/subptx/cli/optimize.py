@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
-from subptx.cli.options import File, Json, Kernels, Load, Output, with_compiler
+from subptx.cli.options import File, Jobs, Json, Kernels, Load, Output, keep_input, with_compiler
 from subptx.errors import Unsupported
+
+_BUILT = (".cu", ".ptx", ".sass")
 
 
 @with_compiler
@@ -19,21 +21,26 @@ def command(
         int | None,
         typer.Option(metavar="THREADS", help="The block size you launch with; it may free more registers."),
     ] = None,
+    jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
-    """Write faster code that computes the same bits. OUT defaults to NAME.opt.cubin beside FILE."""
+    """Write faster code that computes the same bits. OUT defaults to NAME.opt.SUFFIX beside FILE."""
     from rich.console import Console
 
     from subptx.api.optimize import optimize
     from subptx.report.optimize import optimize_fields, optimize_report
 
-    output = output or file.parent / f"{file.stem}.opt.cubin"
+    built = file.suffix.lower() in _BUILT
+    if built and output is not None:
+        keep_input(file, output)
+    output = output or file.parent / f"{file.stem}.opt{'.cubin' if built else file.suffix}"
     with Console(stderr=True).status("Building") as status:
         result = optimize(
             load(file),
             kernels=kernels or (),
             block_size=block_size,
-            progress=lambda done, total: status.update(f"Optimising kernel {done + 1} of {total}"),
+            jobs=jobs,
+            progress=lambda done, total: status.update(f"Optimising: {done} of {total} kernels done"),
         )
     supported = any(kernel.supported for kernel in result.kernels)
     if supported:

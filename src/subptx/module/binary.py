@@ -9,6 +9,7 @@ from subptx.errors import Error, Unsupported, within
 from subptx.module.bundle import Bundle, Single
 from subptx.module.cubin import Cubin
 from subptx.module.image import TEXT
+from subptx.module.names import literal_of
 
 
 def open_bundle(data: fatbin.Data, source: str) -> Bundle:
@@ -59,9 +60,12 @@ class Binary(Bundle):
             image = bytes(self._image(number))
         return Cubin.from_bytes(image, self._label(number))
 
-    def names(self, number: int) -> Sequence[str]:
+    def names(self, number: int, patterns: Sequence[str] = ()) -> Sequence[str]:
         with within(self._label(number)):
-            sections = host.sections(memoryview(self._image(number)))
+            image = bytes(self._image(number))
+            if patterns and not any(literal_of(pattern).encode() in image for pattern in patterns):
+                return []
+            sections = host.sections(memoryview(image))
             return [name.removeprefix(TEXT) for name, _, _ in sections if name.startswith(TEXT)]
 
     def replace(self, number: int, cubin: Cubin) -> Bundle | None:

@@ -33,8 +33,8 @@ class Bundle(ABC):
         """One of the cubins."""
 
     @abstractmethod
-    def names(self, number: int) -> Sequence[str]:
-        """A cubin's kernels, found with as little work as can be."""
+    def names(self, number: int, patterns: Sequence[str] = ()) -> Sequence[str]:
+        """A cubin's kernels, found with little work. It may give none if no pattern can match."""
 
     @abstractmethod
     def replace(self, number: int, cubin: Cubin) -> "Bundle | None":
@@ -65,7 +65,7 @@ class Bundle(ABC):
         wanted = list(patterns or ())
         unused, parts = set(wanted), []
         for number in self.arches:
-            names = self.names(number)
+            names = self.names(number, wanted)
             hits = [pattern for pattern in wanted if matching(names, pattern)]
             if hits or (names and not wanted):
                 cubin = self.cubin(number)
@@ -114,7 +114,7 @@ class Single(Bundle):
     def cubin(self, number: int) -> Cubin:
         return self._cubin
 
-    def names(self, number: int) -> Sequence[str]:
+    def names(self, number: int, patterns: Sequence[str] = ()) -> Sequence[str]:
         return self._cubin.names
 
     def replace(self, number: int, cubin: Cubin) -> Bundle:

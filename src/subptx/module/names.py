@@ -11,6 +11,7 @@ from itertools import islice
 from subptx.errors import Error
 
 _ANONYMOUS = "(anonymous namespace)::"
+_ABBREVIATED = ("void", "std")
 _LONGEST_MANGLED = 1 << 16
 _LISTED = 8
 _SEARCHED = 10_000
@@ -66,11 +67,17 @@ def matches(name: str, pattern: str) -> bool:
     return any(spelling == pattern or fnmatchcase(spelling, pattern) for spelling in spellings(name))
 
 
+def literal_of(pattern: str) -> str:
+    """Text that every mangled name that the pattern selects must hold. It spares most names the demangler."""
+    start = re.split(r"\W", pattern, maxsplit=1, flags=re.ASCII)[0]
+    return "" if any(word.startswith(start) for word in _ABBREVIATED) else start
+
+
 def matching(names: Collection[str], pattern: str) -> list[str]:
     """The name that is the pattern itself, or else all that it selects."""
     if pattern in names:
         return [pattern]
-    literal = pattern if pattern.isidentifier() else ""  # mangling keeps it, so few need demangling
+    literal = literal_of(pattern)
     return [name for name in names if literal in name and matches(name, pattern)]
 
 
