@@ -4,8 +4,17 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 CORPUS = ROOT / ".cache" / "corpus"
+HOPPER = "sm_90a"
+OTHERS = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_100a", "sm_120a")
+RETIRED = ("sm_50", "sm_52", "sm_53", "sm_60", "sm_61", "sm_62")
+"""Those that CUDA 13 has dropped. Triton's ptxas builds them, from the PTX of later ones."""
 
 
-def cubins() -> list[Path]:
+def folder_of(arch: str) -> Path:
+    """Where an architecture's corpus is."""
+    return CORPUS if arch == HOPPER else CORPUS.with_name(f"corpus-{arch}")
+
+
+def cubins(arch: str = HOPPER) -> list[Path]:
     """The cubins that have been built, as <group>/<name>.<ptxas release>.cubin."""
-    return sorted(CORPUS.glob("*/*.cubin"))
+    return sorted(folder_of(arch).glob("*/*.cubin"))

@@ -1,4 +1,4 @@
-"""Build the corpus in .cache/corpus. What is there already is kept; delete a file to rebuild it."""
+"""Build the corpus in .cache. What is there already is kept; delete a file to rebuild it."""
 
 import argparse
 import re
@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from subptx import toolkit
 from subptx.errors import Error
-from tools.corpus import CORPUS, recipes
+from tools.corpus import CORPUS, HOPPER, OTHERS, RETIRED, folder_of, recipes
+from tools.corpus.retarget import assemble_what_fits
 
-ARCH = "-arch=sm_90a"
 OLDEST_PTX = ".version 8.7"
 """The newest PTX that ptxas 12.8 reads. Both releases get the same text."""
 
@@ -22,68 +22,85 @@ OLDEST_PTX = ".version 8.7"
 class Job(NamedTuple):
     """One PTX file, and how to assemble it."""
 
-    stem: Path
-    make_ptx: Callable[[], str]
+    group: str
+    name: str
+    ptx_arch: str  # the architecture that the PTX is made for
+    make_ptx: Callable[[str], str]
     options: tuple[str, ...]
 
 
-def cuda_to_ptx(recipe: recipes.Recipe) -> str:
+def cuda_to_ptx(recipe: recipes.Recipe, arch: str) -> str:
     """Compile the device code alone."""
     with tempfile.TemporaryDirectory() as folder:
         ptx = Path(folder, "out.ptx")
-        arguments = [ARCH, "-std=c++17", "-ptx", *recipe.nvcc, str(recipe.source), "-o", str(ptx)]
+        arguments = [f"-arch={arch}", "-std=c++17", "-ptx", *recipe.nvcc, str(recipe.source), "-o", str(ptx)]
         toolkit.call(toolkit.find("nvcc"), arguments, recipe.name)
         return ptx.read_text()
 
 
-def cuda_jobs(listed: list[recipes.Recipe]) -> Iterator[Job]:
-    """A job for each recipe."""
+def cuda_jobs(listed: list[recipes.Recipe], arch: str) -> Iterator[Job]:
+    """A job for each recipe. Other architectures mostly borrow Hopper's PTX, which is slow to make."""
     for recipe in listed:
-        yield Job(CORPUS / recipe.group / recipe.name, partial(cuda_to_ptx, recipe), recipe.ptxas)
+        if arch == HOPPER or recipe.name not in recipes.HOPPER_ONLY:
+            native = OTHERS[0] if arch in RETIRED else arch
+            ptx_arch = native if recipe.name in recipes.NATIVE else HOPPER
+            yield Job(recipe.group, recipe.name, ptx_arch, partial(cuda_to_ptx, recipe), recipe.ptxas)
 
 
-def jobs(quick: bool) -> Iterator[Job]:
+def jobs(arch: str, quick: bool) -> Iterator[Job]:
     """Everything to build, cheapest first."""
-    yield from cuda_jobs(recipes.own())
+    yield from cuda_jobs(recipes.own(), arch)
+    if quick and arch != HOPPER:
+        return
+    if arch in RETIRED:
+        yield from cuda_jobs(recipes.libraries() + recipes.cutlass(), arch)
+        return
     from tools.corpus import triton_kernels
 
     for name, variant in triton_kernels.VARIANTS.items():
-        if variant.quick or not quick:
-            yield Job(CORPUS / "triton" / name, variant.ptx, ("-lineinfo",))
+        if name in triton_kernels.ELSEWHERE.get(arch, (name,)) and (variant.quick or not quick):
+            yield Job("triton", name, arch, variant.ptx, ("-lineinfo",))
     if not quick:
-        yield from cuda_jobs(recipes.libraries())
-        yield from cuda_jobs(recipes.cutlass())
+        yield from cuda_jobs(recipes.libraries() + recipes.cutlass(), arch)
 
 
-def build(job: Job, assemblers: list[Path]) -> None:
+def build(job: Job, arch: str, assemblers: list[Path]) -> None:
     """Write the job's PTX and cubins, each under its final name only once it is whole."""
-    job.stem.parent.mkdir(parents=True, exist_ok=True)
-    ptx, draft = job.stem.with_suffix(".ptx"), job.stem.with_suffix(".draft")
+    ptx = folder_of(job.ptx_arch) / job.group / f"{job.name}.ptx"
+    draft = folder_of(arch) / job.group / f"{job.name}.draft"
+    for path in (ptx, draft):
+        path.parent.mkdir(parents=True, exist_ok=True)
     if not ptx.exists():
-        draft.write_text(re.sub(r"(?m)^\.version .*", OLDEST_PTX, job.make_ptx()))
+        draft.write_text(re.sub(r"(?m)^\.version .*", OLDEST_PTX, job.make_ptx(job.ptx_arch)))
         draft.replace(ptx)
     for ptxas in assemblers:
-        cubin = job.stem.with_suffix(f".{toolkit.release(ptxas)}.cubin")
+        cubin = draft.with_suffix(f".{toolkit.release(ptxas)}.cubin")
         if not cubin.exists():
-            toolkit.call(ptxas, [ARCH, *job.options, ptx, "-o", draft], cubin.name)
+            if job.ptx_arch == arch:
+                toolkit.call(ptxas, [f"-arch={arch}", *job.options, ptx, "-o", draft], cubin.name)
+            else:
+                assemble_what_fits(ptxas, arch, ptx.read_text(), draft, job.options)
             draft.replace(cubin)
-            print(cubin.relative_to(CORPUS), flush=True)
+            print(cubin.relative_to(CORPUS.parent), flush=True)
 
 
 def main() -> int:
     """Build what is missing. A failure does not stop the rest, but shows in the exit status."""
     parser = argparse.ArgumentParser(prog="python -m tools.corpus", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="build only the part that CI uses")
-    quick = parser.parse_args().quick
+    parser.add_argument("--arch", nargs="+", choices=(HOPPER, *OTHERS, *RETIRED), default=[HOPPER])
+    arguments = parser.parse_args()
     in_triton = Path(str(distribution("triton").locate_file("triton/backends/nvidia/bin/ptxas")))
     assemblers = [toolkit.find("ptxas"), in_triton]
     status = 0
-    for job in jobs(quick):
-        try:
-            build(job, assemblers)
-        except Error as error:
-            print(error, file=sys.stderr, flush=True)
-            status = 1
+    for arch in arguments.arch:
+        for job in jobs(arch, arguments.quick):
+            both = arch == HOPPER or job.ptx_arch == arch
+            try:
+                build(job, arch, [in_triton] if arch in RETIRED else assemblers if both else assemblers[:1])
+            except Error as error:
+                print(error, file=sys.stderr, flush=True)
+                status = 1
     return status
 
 

@@ -23,6 +23,14 @@ CUTLASS_EXAMPLES = {
     "hopper_fp8": "54_hopper_fp8_warp_specialized_gemm/54_hopper_fp8_warp_specialized_gemm.cu",
     "hopper_sparse": "62_hopper_sparse_gemm/62_hopper_sparse_gemm.cu",
 }
+NATIVE = ("forms",)
+"""Compiled afresh for each architecture."""
+HOPPER_ONLY = (
+    *(name for name in CUTLASS_EXAMPLES if name not in ("simt_gemm", "simt_cute")),
+    *("cub_sort", "thrust_algorithms", "forms_debug", "forms_lineinfo", "forms_rdc"),
+    *("wgmma_reload", "wgmma_two_sets"),
+)
+"""What other architectures' corpora leave out: it needs Hopper, or takes long."""
 
 
 class Recipe(NamedTuple):

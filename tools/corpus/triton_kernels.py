@@ -112,14 +112,15 @@ class Variant(NamedTuple):
     stages: int = 3
     quick: bool = False
 
-    def ptx(self) -> str:
-        """What Triton would hand to ptxas on an H100, for 16-byte aligned arguments."""
+    def ptx(self, arch: str) -> str:
+        """What Triton would hand to ptxas, for 16-byte aligned arguments."""
         types = self.types.split()
         signature = dict(zip(self.kernel.arg_names, types + ["constexpr"] * len(self.constants), strict=True))
         aligned = {(index,): [["tt.divisibility", 16]] for index, kind in enumerate(types) if kind != "fp32"}
         source = ASTSource(self.kernel, signature, self.constants, aligned)
         options = {"num_warps": self.warps, "num_stages": self.stages}
-        return triton.compile(source, target=GPUTarget("cuda", 90, 32), options=options).asm["ptx"]
+        target = GPUTarget("cuda", int(arch.removeprefix("sm_").rstrip("a")), 32)
+        return triton.compile(source, target=target, options=options).asm["ptx"]
 
 
 def _gemm(kernel: object, inputs: str, output: str, tile: tuple[int, int, int], **more: object) -> Variant:
@@ -149,3 +150,15 @@ VARIANTS = {
     "attention_fp16": _attention("fp16", 128, 64),
     "attention_bf16": _attention("bf16", 64, 128),
 }
+_ANYWHERE = ("softmax_fp32", "dropout_gelu", "matmul_fp16_small")
+_AMPERE = (*_ANYWHERE, "matmul_fp16", "matmul_int8", "attention_fp16")
+_BLACKWELL = (*_AMPERE, "matmul_fp8", "matmul_tma_fp16")
+ELSEWHERE = {
+    "sm_75": _ANYWHERE,
+    "sm_80": (*_AMPERE, "matmul_tf32"),
+    "sm_86": _AMPERE,
+    "sm_89": (*_AMPERE, "matmul_fp8"),
+    "sm_100a": _BLACKWELL,
+    "sm_120a": _BLACKWELL,
+}
+"""The variants in the other architectures' corpora."""

@@ -1,105 +1,82 @@
-"""python -m tools.derive {seeds,forms,effects,all}: see docs/tables.md."""
+"""Derive the instruction tables, or check them against nvdisasm: see docs/tables.md."""
 
 import argparse
-import json
 import re
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
 from subptx import toolkit
-from subptx.target import storage
 from subptx.target.forms import Form
-from subptx.target.tables import DATA, INDEX
+from subptx.target.tables import DATA
+from tools import corpus
+from tools.derive import agreement, shelf
 from tools.derive.architectures import ARCHITECTURES, Architecture
+from tools.derive.inheritance import inherit
+from tools.derive.lifetimes import Lifetimes
 from tools.derive.oracle import Asking, Disassembler, drive, read, together
-from tools.derive.seeds import adopt_defaults, read_seeds, refresh_seeds
+from tools.derive.samples import compile_samples
+from tools.derive.seeds import cubin_words, read_seeds, refresh_seeds
 from tools.derive.sweep import find_keys, learn_key
+from tools.derive.uses import find_descriptors, learn_uses
 
 Answer = TypeVar("Answer")
+STEPS = ("seeds", "forms", "effects", "check")
 
 
-def derive_forms(disassemble: Disassembler, directory: Path, wanted: re.Pattern[str]) -> None:
-    """Learn the encodings of the wanted opcodes. Their effects are left unknown."""
-    architecture = disassemble.architecture
-    starts = drive(find_keys(architecture), _counting(disassemble))
+def derive_forms(disassemble: Disassembler, forms: list[Form], inherited: list[Form], only: str) -> None:
+    """Add the forms of the keys that have none, and of the seeds that none covers."""
+    architecture, mask = disassemble.architecture, disassemble.architecture.key_mask
     compiled: dict[int, list[int]] = defaultdict(list)
     for word in read_seeds(architecture):
-        compiled[word & architecture.key_mask].append(word)
-    words = dict(sorted(({key: words[0] for key, words in compiled.items()} | starts).items()))
-    readings = map(read, disassemble([architecture.complete(word) for word in words.values()]))
-    opcodes = {key: reading.opcode for key, reading in zip(words, readings, strict=True) if reading}
-    keys = [
-        key
-        for key, opcode in opcodes.items()
-        if wanted.fullmatch(opcode) and opcode not in architecture.graphics
-    ]
-    learnt: dict[str, list[Form]] = defaultdict(list)
+        compiled[word & mask].append(word)
+    done = {form.usual & mask for form in forms}
+    starts = {key: words[0] for key, words in compiled.items()}
+    starts |= drive(find_keys(architecture), _counting(disassemble))
+    leads = {key: [word] for key, word in sorted(starts.items())}
+    for form in inherited:
+        leads.get(form.usual & mask, []).append(form.usual)
+    readings = map(read, disassemble([architecture.complete(words[0]) for words in leads.values()]))
+    for key, reading in list(zip(leads, readings, strict=True)):
+        if not reading or reading.opcode in architecture.graphics or not re.fullmatch(only, reading.opcode):
+            del leads[key]
+    taken = [form for form in inherited if form.usual & mask in leads.keys() - done]
+    if taken:
+        parent = Disassembler(disassemble.program, ARCHITECTURES[architecture.parent])
+        forms += (kept := inherit(parent, disassemble, taken))
+        print(f"{len(kept)} of {len(taken)} forms are as in {architecture.parent}", flush=True)
 
-    def learn_and_save(key: int) -> Asking[str, None]:
-        forms, left = yield from learn_key(architecture, words[key], compiled[key])
-        if left:
-            print(
-                f"{opcodes[key]}: {len(left)} legal words are in none of {len(forms)} forms, such as {left[0]:#x}"
-            )
-        for form in forms:
-            learnt[form.opcode].append(form)
-        for opcode in {form.opcode for form in forms}:
-            learnt[opcode].sort(key=lambda form: form.usual & architecture.key_mask)
-            (directory / f"{opcode}.json").write_text(storage.dumps(learnt[opcode]))
+    def learn(key: int) -> Asking[str, None]:
+        known = [form for form in forms if form.usual & mask == key]
+        words = [] if key in done else leads[key]
+        new, left = yield from learn_key(architecture, known, words, compiled[key])
+        forms.extend(new)
+        if missed := set(left).intersection(compiled[key]):
+            print(f"no form covers the seeds {', '.join(map(hex, sorted(missed)))}", flush=True)
 
-    drive(together(map(learn_and_save, keys)), _counting(disassemble))
+    drive(together(map(learn, leads)), _counting(disassemble))
 
 
-def finish(disassemble: Disassembler, directory: Path) -> None:
-    """Apply the seeds to all the tables, and write their index."""
+def derive_effects(nvdisasm: Path, architecture: Architecture, forms: list[Form]) -> None:
+    """Learn what the forms read and write, where that is not known yet."""
+    lifetimes = Lifetimes(nvdisasm, toolkit.find("ptxas"), architecture)
+    find_descriptors(architecture, forms)
+    drive(together(learn_uses(architecture, x) for x in forms if x.uses is None), _counting(lifetimes))
+    for opcode, count in Counter(form.opcode for form in forms if form.uses is None).items():
+        print(f"{opcode}: the effects of {count} forms are unknown")
+
+
+def check(disassemble: Disassembler, cubins: list[Path], count: int) -> None:
+    """Print how the tables agree with nvdisasm."""
     architecture = disassemble.architecture
-    seeds, keys = read_seeds(architecture), {}
-    for opcode, forms in _read_tables(directory).items():
-        own = {form.usual & architecture.key_mask for form in forms}
-        forms = adopt_defaults(forms, [word for word in seeds if word & architecture.key_mask in own])
-        (directory / f"{opcode}.json").write_text(storage.dumps(forms))
-        keys[opcode] = " ".join(f"{key:x}" for key in sorted(own))
-    index = {
-        "format": storage.FORMAT,
-        "nvdisasm": disassemble.version(),
-        **_layout(architecture),
-        "opcodes": keys,
-    }
-    (directory / INDEX).write_text(json.dumps(index, indent=1) + "\n")
-
-
-def derive_effects(architecture: Architecture, directory: Path, wanted: re.Pattern[str]) -> None:
-    """Learn what the forms of the wanted opcodes read and write."""
-    from tools.derive.lifetimes import Lifetimes
-    from tools.derive.uses import learn_uses
-
-    tables = {opcode: forms for opcode, forms in _read_tables(directory).items() if wanted.fullmatch(opcode)}
-    lifetimes = Lifetimes(toolkit.find("nvdisasm"), toolkit.find("ptxas"), architecture)
-    drive(
-        together(learn_uses(architecture, form) for forms in tables.values() for form in forms),
-        _counting(lifetimes),
-    )
-    for opcode, forms in tables.items():
-        (directory / f"{opcode}.json").write_text(storage.dumps(forms))
-        if unknown := sum(form.uses is None for form in forms):
-            print(f"{opcode}: the effects of {unknown} of {len(forms)} forms are unknown")
-
-
-def _layout(architecture: Architecture) -> dict[str, object]:
-    return {
-        "word_bytes": architecture.word_bytes,
-        "key_mask": f"{architecture.key_mask:x}",
-        "guard_at": architecture.guard_at,
-        "control_at": architecture.control_at,
-    }
-
-
-def _read_tables(directory: Path) -> dict[str, list[Form]]:
-    paths = [path for path in sorted(directory.glob("*.json")) if path.name != INDEX]
-    return {path.stem: storage.loads(path.stem, path.read_text()) for path in paths}
+    compiled = Counter(cubin_words(architecture, cubins))
+    print("Compiled instructions", agreement.compare_words(disassemble, compiled), sep="\n", flush=True)
+    effects = agreement.compare_effects(disassemble.program, architecture, cubins)
+    print("Their distinct operations' effects", effects, sep="\n", flush=True)
+    random = agreement.random_words(architecture, count, seed=0)
+    print("Random instructions", agreement.compare_words(disassemble, random), sep="\n")
 
 
 def _counting(oracle: Callable[[list[int]], list[Answer]]) -> Callable[[list[int]], list[Answer]]:
@@ -110,31 +87,43 @@ def _counting(oracle: Callable[[list[int]], list[Answer]]) -> Callable[[list[int
     return ask
 
 
-def main() -> None:
-    """Run one step, or all that need no corpus."""
+def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m tools.derive", description=__doc__)
-    parser.add_argument("step", choices=("seeds", "forms", "effects", "all"))
-    parser.add_argument("cubins", nargs="*", type=Path, help="for seeds: cubins, or directories of them")
+    parser.add_argument("steps", nargs="+", choices=STEPS)
     parser.add_argument("--arch", choices=ARCHITECTURES, default="sm_90")
-    parser.add_argument("--opcodes", type=re.compile, default=re.compile(".*"), help="a regular expression")
-    parser.add_argument("--out", type=Path, default=DATA, help="where the architecture's directory is")
-    arguments = parser.parse_args()
-    architecture = ARCHITECTURES[arguments.arch]
-    disassemble = Disassembler(toolkit.find("nvdisasm"), architecture)
+    parser.add_argument(
+        "--again", metavar="REGEX", help="forget these opcodes' forms, and work on them alone"
+    )
+    parser.add_argument("--count", type=int, default=100_000, help="how many random instructions to check")
+    parser.add_argument("--nvdisasm", help="another one than the installed")
+    parser.add_argument("--out", type=Path, default=DATA, help="where the architectures' directories are")
+    return parser.parse_args()
+
+
+def main() -> None:
+    """Run some steps. What the tables have already is kept, so an interrupted run can be taken up again."""
+    arguments = _arguments()
+    architecture, steps = ARCHITECTURES[arguments.arch], arguments.steps
+    disassemble = Disassembler(toolkit.find("nvdisasm", arguments.nvdisasm), architecture)
     directory = arguments.out / architecture.name
-    directory.mkdir(parents=True, exist_ok=True)
-    if arguments.step == "seeds":
-        cubins = [
-            x
-            for path in arguments.cubins
-            for x in (sorted(path.rglob("*.cubin")) if path.is_dir() else [path])
-        ]
-        print(f"{refresh_seeds(disassemble, cubins)} seeds")
-    if arguments.step in ("forms", "all"):
-        derive_forms(disassemble, directory, arguments.opcodes)
-    if arguments.step in ("effects", "all"):
-        derive_effects(architecture, directory, arguments.opcodes)
-    finish(disassemble, directory)
+    cubins = corpus.cubins(architecture.target)
+    if "seeds" in steps or "check" in steps:
+        cubins.append(compile_samples(toolkit.find("ptxas"), architecture))
+    if "seeds" in steps:
+        print(f"{refresh_seeds(disassemble, cubins)} seeds", flush=True)
+    forms = shelf.load(directory)
+    try:
+        if "forms" in steps:
+            forms = [form for form in forms if not re.fullmatch(arguments.again or "", form.opcode)]
+            inherited = shelf.load(directory.with_name(architecture.parent)) if architecture.parent else []
+            derive_forms(disassemble, forms, inherited, arguments.again or ".*")
+        if "effects" in steps:
+            derive_effects(disassemble.program, architecture, forms)
+    finally:
+        if forms and steps != ["check"]:
+            shelf.save(directory, architecture, forms, disassemble.version())
+    if "check" in steps:
+        check(disassemble, cubins, arguments.count)
 
 
 if __name__ == "__main__":

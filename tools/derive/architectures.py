@@ -27,12 +27,15 @@ class Architecture:
     """The defaults hold from Volta to Hopper."""
 
     target: str  # as ptxas names it
+    parent: str = ""  # whose forms it takes over where nvdisasm reads them alike
+    ptx_version: str = "9.0"
     word_bytes: int = 16
     key_mask: int = span(0, 11) | 1 << 91  # the bits that select the opcode and the kinds of its sources
     modifier_mask: int = span(72, 90)  # where to look first for modifiers that make a word legal
     guard_at: int = 12
     control_at: int = 105
     nop: int = 0x918
+    descriptor_bit: int = 0  # a mask; without this bit a memory descriptor is read but not printed
     zeros: Mapping[File, int] = field(
         default_factory=lambda: {File.R: 255, File.UR: 63, File.P: 7, File.UP: 7}
     )
@@ -94,4 +97,15 @@ class Architecture:
         return [int.from_bytes(code[at : at + size], "little") for at in range(0, len(code), size)]
 
 
-ARCHITECTURES = {architecture.name: architecture for architecture in (Architecture("sm_90a"),)}
+_WIDE_UNIFORM = {File.R: 255, File.UR: 255, File.P: 7, File.UP: 7}
+_ALL = (
+    Architecture("sm_90a"),
+    Architecture("sm_89", "sm_90", descriptor_bit=1 << 101),
+    Architecture("sm_86", "sm_89", descriptor_bit=1 << 101),
+    Architecture("sm_80", "sm_86", descriptor_bit=1 << 101),
+    Architecture("sm_75", "sm_80"),
+    Architecture("sm_100a", "sm_90", zeros=_WIDE_UNIFORM),
+    Architecture("sm_120a", "sm_100", zeros=_WIDE_UNIFORM),
+)
+ARCHITECTURES = {architecture.name: architecture for architecture in _ALL}
+"""By name, parents first."""

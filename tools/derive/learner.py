@@ -11,7 +11,7 @@ from random import Random
 from subptx.ir import Control, Operation
 from subptx.target import controls
 from subptx.target.forms import Choice, Form
-from tools.derive.architectures import bits_of
+from tools.derive.architectures import Architecture, bits_of
 from tools.derive.choices import MAX_BITS, Chooser, join, values_of
 from tools.derive.elisions import learn_elisions
 from tools.derive.numbers import find_slots
@@ -21,7 +21,8 @@ from tools.derive.sampling import random_word
 
 _SAMPLES = 160
 _CLEAN_SAMPLES_AFTER_A_FAULT = 480
-_ROUNDS = 30
+_STRAYS = 100
+_ROUNDS = 16
 _FAULTS_A_ROUND = 6
 _SMALL_FIELD = 8
 _MAX_COMBINATIONS = 4096
@@ -41,8 +42,17 @@ def learn_form(probes: Probes, seed: int, witnesses: list[int]) -> Asking[str, F
     yield from _fix_stray_reuse_flags(probes, form)
     form.choices = tuple(choice for choice in form.choices if len(choice.entries) > 1 or _prints(choice))
     learner.account_for_bits()
-    yield from _learn_controls(probes, form)
+    yield from learn_controls(probes, form)
     return form
+
+
+def strays(architecture: Architecture, form: Form, words: list[int], random: Random) -> Iterator[int]:
+    """Words with other modifier bits, near and far. Those that are legal lead to further forms."""
+    loose = architecture.body_mask & ~architecture.key_mask & ~form.free & ~form.numbers
+    bits, wide = bits_of(loose), loose | architecture.modifier_mask & form.free
+    for word in words if loose else ():
+        yield word ^ random.choice(bits) ^ random.choice([0, *bits])
+        yield form.usual ^ random.getrandbits(loose.bit_length()) & wide
 
 
 def _prints(choice: Choice) -> bool:
@@ -81,7 +91,7 @@ class _Learner:
         count = _SAMPLES
         for _ in range(_ROUNDS):
             words = [random_word(self.form, self.random) for _ in range(count)]
-            words += [*witnesses, *self._strays(words[:_SAMPLES])]
+            words += [*witnesses, *strays(self.probes.architecture, self.form, words[:_STRAYS], self.random)]
             yield from self.probes.ask(words)
             faults = list(islice(filter(self._wrong, words), _FAULTS_A_ROUND))
             if not faults:
@@ -99,17 +109,6 @@ class _Learner:
         chosen = sum(choice.mask for choice in form.choices)
         form.free &= ~chosen
         form.fixed = self.probes.architecture.body_mask & ~form.free & ~form.numbers & ~chosen
-
-    def _strays(self, words: list[int]) -> Iterator[int]:
-        """Words with other modifier bits, near and far. Those that are legal lead to further forms."""
-        form, architecture = self.form, self.probes.architecture
-        loose = architecture.body_mask & ~architecture.key_mask & ~form.free & ~form.numbers
-        bits = bits_of(loose)
-        for word in words if loose else ():
-            yield word ^ self.random.choice(bits) ^ self.random.choice([0, *bits])
-            yield form.usual ^ self.random.getrandbits(loose.bit_length()) & (
-                loose | architecture.modifier_mask & form.free
-            )
 
     def _wrong(self, word: int) -> bool:
         return self.form.covers(word) and not same(self.probes.known[word], self.form.read(word))
@@ -182,7 +181,7 @@ def _fix_stray_reuse_flags(probes: Probes, form: Form) -> Asking[str, None]:
     form.usual &= ~flags
 
 
-def _learn_controls(probes: Probes, form: Form) -> Asking[str, None]:
+def learn_controls(probes: Probes, form: Form) -> Asking[str, None]:
     """Set the file of the guard, the legal control codes, and the operand of each reuse flag."""
     complete = probes.architecture.complete
     flagged = [

@@ -1,33 +1,33 @@
 """Tiny PTX kernels for instructions that a corpus seldom has, so that their forms too have seeds."""
 
 import re
-import subprocess
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 
+from tools.corpus import ROOT
+from tools.corpus.retarget import assemble_what_fits
 from tools.derive.architectures import Architecture
 
 _TYPES = {"r": "b32", "d": "b64", "h": "b16", "q": "b128"}
 _OPERAND = re.compile(r"\$([rdhqp])(?:x(\d+))?")
 _CHOICE = re.compile(r"<([^<>]*)>")
-_LINE = re.compile(r"line (\d+)")
 SAMPLES = Path(__file__).parent / "samples.txt"
 
 
-def compile_samples(ptxas: Path, architecture: Architecture, cubin: Path) -> None:
-    """Compile those of the samples that ptxas takes for the architecture, a kernel on each line."""
-    kernels = [_kernel(number, text) for number, text in enumerate(_instructions())]
-    header = f".version 8.7 .target {architecture.target} .address_size 64"
-    source = cubin.with_suffix(".ptx")
-    while True:
-        source.write_text("\n".join([header, *kernels]))
-        command = [str(ptxas), f"-arch={architecture.target}", str(source), "-o", str(cubin)]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-        refused = {int(line) for line in _LINE.findall(result.stderr)}
-        if not result.returncode or not refused:
-            return result.check_returncode()
-        kernels = [kernel for line, kernel in enumerate(kernels, 2) if line not in refused]
+def compile_samples(ptxas: Path, architecture: Architecture) -> Path:
+    """A cubin of those samples that ptxas takes for the architecture. One that is there is kept."""
+    cubin = ROOT / ".cache" / "samples" / f"{architecture.target}.cubin"
+    if not cubin.exists():
+        cubin.parent.mkdir(parents=True, exist_ok=True)
+        kernels = [_kernel(number, text) for number, text in enumerate(_instructions())]
+        header = [
+            f".version {architecture.ptx_version}",
+            f".target {architecture.target}",
+            ".address_size 64",
+        ]
+        assemble_what_fits(ptxas, architecture.target, "\n".join([*header, *kernels]), cubin)
+    return cubin
 
 
 def _instructions() -> Iterator[str]:
@@ -59,4 +59,4 @@ def _kernel(number: int, text: str) -> str:
     if text.startswith("wgmma"):
         before.append("wgmma.fence.sync.aligned;")
         after.insert(0, "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;")
-    return f".entry k{number}(.param .b64 in) {{ {' '.join([*before, body, *after])} ret; }}"
+    return f".entry k{number}(.param .b64 in) {{ {' '.join([*before, body, *after])} ret;\n}}"

@@ -60,7 +60,7 @@ def adopt_defaults(forms: list[Form], seeds: list[int]) -> list[Form]:
         own = [word for word, owner in owners.items() if owner is form]
         votes = Counter(word & form.free for word in own)
         own.sort(key=lambda word: votes[word & form.free])
-        form.seen = {form.wording(word)[0]: word & ~form.numbers for word in own}
+        form.seen = {**form.seen} | {form.wording(word)[0]: word & ~form.numbers for word in own}
         if own:
             _take_free_bits(form, own[-1], form.free)
     confirmed = [form for form in forms if form.seen]

@@ -13,7 +13,7 @@ from tools.derive.learner import learn_form
 from tools.derive.oracle import NO_OPCODE, Asking, read, together
 from tools.derive.probes import Probes, kinds
 
-_WAVES = 12
+_WAVES = 6
 _BACKGROUNDS = 40
 _RANDOM_TRIES = 400
 
@@ -54,28 +54,28 @@ def _make_legal(architecture: Architecture, word: int) -> Asking[str, int | None
 
 
 def learn_key(
-    architecture: Architecture, start: int, compiled: list[int]
+    architecture: Architecture, known: list[Form], leads: list[int], compiled: list[int]
 ) -> Asking[str, tuple[list[Form], list[int]]]:
-    """The forms of one key, and the legal words that were met but that they do not cover."""
+    """The further forms of one key, and the legal words that were met but that no form covers."""
     probes = Probes(architecture)
-    yield from probes.ask([start, *compiled])
-    forms: list[Form] = []
+    yield from probes.ask([*leads, *compiled])
+    forms = list(known)
     tried: set[int] = set()
-    waiting = [start, *compiled]
+    waiting = _uncovered(probes, forms, [*leads, *compiled])
     for wave in range(2 * _WAVES):
         untried = [word for word in waiting if word not in tried and (wave < _WAVES or word in compiled)]
-        seeds = _next_seeds(probes, untried, tried) if wave else [start]
+        seeds = _next_seeds(probes, untried, tried)
         if not seeds:
             break
         tried.update(seeds)
-        known = len(probes.known)
+        asked = len(probes.known)
         learnt = yield from together(learn_form(probes, seed, compiled) for seed in seeds)
-        waiting = _uncovered(probes, forms, [*waiting, *list(probes.known)[known:]])
+        waiting = _uncovered(probes, forms, [*waiting, *list(probes.known)[asked:]])
         for form in learnt:
             if form and any(map(form.covers, waiting)):
                 forms.append(form)
                 waiting = _uncovered(probes, [form], waiting)
-    return forms, waiting
+    return forms[len(known) :], waiting
 
 
 def _uncovered(probes: Probes, forms: list[Form], words: Iterable[int]) -> list[int]:

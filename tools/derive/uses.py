@@ -19,6 +19,7 @@ from tools.derive.rules import stated_uses
 Usage = dict[Place, tuple[int, int]]
 _SPACING = {File.R: (16, 16), File.UR: (4, 12), File.P: (0, 1), File.UP: (0, 1), File.B: (0, 1)}
 """By file: the first register that a probe names, and the distance to the next."""
+_UNPRINTED = (-1, 0)
 _SMALL_IMMEDIATE = 4
 _SAMPLES = 24
 _MAX_COMBINATIONS = 4096
@@ -38,14 +39,24 @@ def learn_uses(architecture: Architecture, form: Form) -> Asking[Marks, None]:
         for part, (file, field) in enumerate(zip(files_of(slot.kind), slot.fields, strict=True))
         if file
     ]
+    unprinted = [_Register(_UNPRINTED, File.UR, form.descriptor)] if form.descriptor else []
     stated = stated_uses(form, {register.place: register.file for register in registers})
     if stated is None:
-        tables = yield from _Learner(architecture, form, registers).tables()
+        tables = yield from _Learner(architecture, form, registers + unprinted).tables()
     else:
         tables = {place: (0, {0: usage}) for place, usage in stated.items()}
     form.uses = None
     if tables is not None:
         form.uses = tuple(Use(x.place, _slot(architecture, form, x), *tables[x.place]) for x in registers)
+
+
+def find_descriptors(architecture: Architecture, forms: list[Form]) -> None:
+    """Set form.descriptor: the field that a form's twin prints, which has the descriptor bit."""
+    for form in forms:
+        word = form.usual | architecture.descriptor_bit
+        twins = (twin for twin in forms if twin.opcode == form.opcode and twin.knows(word))
+        fields = (slot.fields[0] for twin in twins for slot in twin.slots if slot.kind.startswith("desc["))
+        form.descriptor = next((field for field in fields if not field.mask & ~form.free), None)
 
 
 def _slot(architecture: Architecture, form: Form, register: _Register) -> int:

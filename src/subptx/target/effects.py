@@ -78,6 +78,8 @@ def _named(spelling: Spelling, operation: Operation) -> Iterator[Access]:
         for part, (place, register) in enumerate(zip(places, registers_of(operand), strict=True)):
             if register.number != ZERO:
                 yield from _accesses(uses[place], word, register, index, part)
+    if form.descriptor and (number := form.descriptor.get(word)) != ZERO:
+        yield Access(File.UR, number, 2, False, IMPLICIT, align=2)
 
 
 def _accesses(use: Use, word: int, register: Reg, index: int, part: int) -> Iterator[Access]:

@@ -88,6 +88,7 @@ class Form:
     controls: int = 0  # the control codes that it takes: see subptx.target.controls
     reuse: Mapping[int, int] = field(default_factory=dict)  # by reuse bit: the operand
     uses: tuple[Use, ...] | None = None  # None if its effects are unknown
+    descriptor: Field | None = None  # among the free bits: a pair of uniform registers that it reads
     seen: Mapping[tuple[str, ...], int] = field(default_factory=dict)  # by modifiers: a compiler's word
 
     @cached_property

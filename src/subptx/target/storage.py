@@ -94,6 +94,7 @@ def _dump_form(form: Form) -> dict[str, Any]:
         "controls": f"{form.controls:x}",
         "reuse": sorted(form.reuse.items()),
         "uses": None if form.uses is None else [_dump_use(use) for use in form.uses],
+        **({"descriptor": _dump_field(form.descriptor)} if form.descriptor else {}),
         "seen": {".".join(modifiers): f"{word:032x}" for modifiers, word in sorted(form.seen.items())},
     }
 
@@ -119,6 +120,7 @@ def _load_form(opcode: str, data: dict[str, Any]) -> Form:
         controls=int(data["controls"], 16),
         reuse=dict(data["reuse"]),
         uses=None if data["uses"] is None else tuple(_load_use(*use) for use in data["uses"]),
+        descriptor=_load_field(data["descriptor"]) if "descriptor" in data else None,
         seen={_modifiers(text): int(word, 16) for text, word in data["seen"].items()},
     )
 

@@ -27,6 +27,7 @@ class Tables:
         self.control_at: int = index["control_at"]
         self.opcodes: dict[str, str] = index["opcodes"]  # with their keys
         self._directory = directory
+        self._borrowed: dict[str, str] = index.get("borrowed", {})  # by opcode: whose file it shares
         self._forms: dict[str, list[Form]] = {}
         self._by_key: dict[int, list[str]] = {}
         for opcode, keys in self.opcodes.items():
@@ -38,8 +39,12 @@ class Tables:
         if opcode not in self.opcodes:
             return []
         if opcode not in self._forms:
-            self._forms[opcode] = storage.loads(opcode, (self._directory / f"{opcode}.json").read_text())
+            self._forms[opcode] = storage.loads(opcode, self.path_of(opcode).read_text())
         return self._forms[opcode]
+
+    def path_of(self, opcode: str) -> Path:
+        """The file that holds an opcode's forms."""
+        return self._directory.with_name(self._borrowed.get(opcode, self.name)) / f"{opcode}.json"
 
     def forms_with_key(self, key: int) -> list[Form]:
         """The forms that a word with these key bits can have."""
