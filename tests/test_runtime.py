@@ -12,9 +12,9 @@ import pytest
 
 from subptx.errors import Error
 from subptx.ir.kernels import Parameter
-from subptx.runtime.bench import Difference, difference
 from subptx.runtime.builds import Build
 from subptx.runtime.comparison import compare, noise, speedup
+from subptx.runtime.differences import Difference, difference
 from subptx.runtime.driver import Fault, Hang
 from subptx.runtime.launch import Launch
 from subptx.runtime.sandbox import Sandbox
@@ -126,8 +126,23 @@ def test_screening_goes_on_after_faults_and_hangs(mock_driver):
 
 def test_arrays_are_compared_by_their_bits():
     old = np.array([np.nan, 0.0, 1.0, 2.0], np.float32)
-    assert difference("x", old.copy(), old) is None
-    assert difference("x", np.array([np.nan, -0.0, 1.0, 3.0], np.float32), old) == Difference("x", 2, (1,))
+    (x,) = Launch(grid=1, block=1, arguments=[{"name": "x", "value": old}]).arguments
+    assert difference(x, old.copy(), old) is None
+    assert difference(x, np.array([np.nan, -0.0, 1.0, 3.0], np.float32), old) == ("x", 2, (1,), 1 << 22)
+
+
+@pytest.mark.parametrize("element", ["float16", "float32", "float64"])
+def test_ulps_count_the_numbers_between_two_outputs(element):
+    tiny, most = np.finfo(element).smallest_subnormal, np.finfo(element).max
+
+    def ulps(new, old):
+        (x,) = Launch(grid=1, block=1, arguments=[np.array(old, element)]).arguments
+        return difference(x, np.array(new, element), np.array(old, element)).ulps
+
+    assert ulps([1 + 3 * np.finfo(element).eps, -0.0], [1, 0]) == 3
+    assert ulps([tiny], [-tiny]) == 2
+    assert ulps([np.inf, -np.nan], [most, np.nan]) == 1
+    assert ulps([np.nan], [1]) is None
 
 
 def test_drift_and_outliers_leave_a_speedup_alone_and_scatter_shows_as_noise():

@@ -6,12 +6,16 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from subptx.errors import Error
+from subptx.errors import Error, Unsupported
 from subptx.files import read_or_map, write_atomically
 from subptx.module import Cubin
 from subptx.module.binary import open_bundle
 from subptx.module.bundle import Bundle, Single
+
+if TYPE_CHECKING:
+    from subptx.opencl import Code
 
 DEFAULT_ARCH = "sm_90a"
 TEXT_SUFFIX = ".sass"
@@ -23,8 +27,9 @@ class Module:
     It is immutable; `optimize` and the like return a new one.
     """
 
-    def __init__(self, code: Cubin | Bundle) -> None:
+    def __init__(self, code: Cubin | Bundle, opencl: "Code | None" = None) -> None:
         self.bundle = Single(code) if isinstance(code, Cubin) else code
+        self.opencl = opencl  # where the cubin is only a rendering of this
 
     def __repr__(self) -> str:
         return f"<subptx.Module {self.bundle.source}: {self.arch}, {len(self.kernels)} kernels>"
@@ -43,6 +48,16 @@ class Module:
     def kernels(self) -> tuple[str, ...]:
         """The names of its kernels, and of device functions that were compiled apart, as mangled."""
         return tuple(dict.fromkeys(self.bundle.all_names()))
+
+    @property
+    def editable(self) -> Bundle:
+        """Its bundle, for work whose result is to be run. This is not public."""
+        if self.opencl:
+            reason = (
+                "OpenCL is not supported here: its driver loads only PTX, so no other machine code can run"
+            )
+            raise Unsupported(f"{self.bundle.source}: {reason}")
+        return self.bundle
 
     def to_bytes(self) -> bytes:
         """The whole file. A cubin or fatbin is ready for cuModuleLoadData."""
@@ -93,10 +108,10 @@ class Module:
     @cached_property
     def _cubin_of(self) -> Callable[[str], Cubin]:
         """Remembered, so that a kernel is loaded onto the GPU only once."""
-        return cache(lambda kernel: self.bundle.one([kernel]).cubin)
+        return cache(lambda kernel: self.editable.one([kernel]).cubin)
 
-    def __reduce__(self) -> tuple[type["Module"], tuple[Bundle]]:
-        return Module, (self.bundle,)
+    def __reduce__(self) -> tuple[type["Module"], tuple[Bundle, "Code | None"]]:
+        return Module, (self.bundle, self.opencl)
 
 
 Source = str | os.PathLike[str] | bytes | Module
@@ -112,11 +127,11 @@ def load(
     ptxas: str | os.PathLike[str] | None = None,
     allow_hazards: bool = False,
 ) -> Module:
-    """Read a cubin, fatbin, object, library or program, or build a `.sass`, `.ptx` or `.cu` file.
+    """Read a cubin, fatbin, object, library or program, or build a `.sass`, `.ptx`, `.cu` or `.cl` file.
 
     Source is compiled for `arch`, sm_90a by default; in other input, `arch` selects the cubins to work on.
-    `options` go to nvcc or NVRTC for CUDA C++, and to ptxas for PTX. `nvcc` and `ptxas` name the programs.
-    A hazard in text that has been edited is an Error unless `allow_hazards`.
+    `options` go to nvcc or NVRTC for CUDA C++, to the driver for OpenCL C, and to ptxas for PTX. `nvcc` and
+    `ptxas` name the programs. A hazard in text that has been edited is an Error unless `allow_hazards`.
     """
     if arch is not None and not re.fullmatch(r"sm_\d{2,3}[af]?", arch):
         raise Error(f"{arch!r} is not an architecture; they are written as {DEFAULT_ARCH} is")
@@ -130,8 +145,8 @@ def load(
         module = Module(_assemble(Path(source), allow_hazards))
     else:
         tools = (None if tool is None else os.fspath(tool) for tool in (nvcc, ptxas))
-        module = Module(_read(Path(source), arch or DEFAULT_ARCH, tuple(options), *tools))
-    return module if arch is None else Module(module.bundle.for_arch(arch))
+        module = _read(Path(source), arch or DEFAULT_ARCH, tuple(options), *tools)
+    return module if arch is None else Module(module.bundle.for_arch(arch), module.opencl)
 
 
 def _assemble(path: Path, allow_hazards: bool) -> Cubin:
@@ -143,11 +158,16 @@ def _assemble(path: Path, allow_hazards: bool) -> Cubin:
     return cubin
 
 
-def _read(path: Path, arch: str, options: tuple[str, ...], nvcc: str | None, ptxas: str | None) -> Bundle:
+def _read(path: Path, arch: str, options: tuple[str, ...], nvcc: str | None, ptxas: str | None) -> Module:
     suffix = path.suffix.lower()
-    if suffix in (".cu", ".ptx"):
-        from subptx import frontends
+    if suffix not in (".cu", ".ptx", ".cl"):
+        return Module(open_bundle(read_or_map(path), str(path)))
+    from subptx import frontends
+    from subptx.opencl import RENDERING
 
-        build = frontends.compile_cuda if suffix == ".cu" else frontends.compile_ptx
-        return open_bundle(build(path, frontends.Compiler(arch, options, nvcc, ptxas)), str(path))
-    return open_bundle(read_or_map(path), str(path))
+    compiler = frontends.Compiler(arch, options, nvcc, ptxas)
+    if suffix != ".cu" and (code := frontends.opencl_code(path, compiler)):
+        warnings.warn(f"{path}: {RENDERING}", stacklevel=3)
+        return Module(open_bundle(frontends.render(code, path, compiler), str(path)), code)
+    build = frontends.compile_cuda if suffix == ".cu" else frontends.compile_ptx
+    return Module(open_bundle(build(path, compiler), str(path)))

@@ -2,14 +2,23 @@
 
 import math
 import os
+import re
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 
-from subptx.api.module import Source, load
-from subptx.errors import Error
+from subptx import opencl
+from subptx.api.module import Module, Source, load
+from subptx.errors import Error, within
+from subptx.runtime.apis import compare_apis
 from subptx.runtime.bench import TIMEOUT
 from subptx.runtime.builds import Build
-from subptx.runtime.comparison import SECONDS, Run, compare
+from subptx.runtime.comparison import SECONDS, Caveat, Run, compare
 from subptx.runtime.launch import Launch
 from subptx.runtime.sandbox import Sandbox
+
+_LOOSE = re.compile(r"\b(?:div\.full|sqrt\.approx|rcp\.approx)\b")
 
 
 def run(
@@ -30,9 +39,52 @@ def run(
         raise Error(f"seconds must be 0 or more and timeout more than 0, not {seconds} and {timeout}")
     if not isinstance(launch, Launch):
         launch = Launch.from_file(launch)
-    builds = [Build.of(load(source).cubin, launch.kernel) for source in sources]
-    for build in builds:
-        build.check(launch)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", f".*{opencl.RENDERING}")  # what runs is the driver's own code
+        modules = [load(source) for source in sources]
     with Sandbox() as sandbox:
-        (result,) = sandbox.stream(compare, launch, builds, timeout, seconds, outputs)
-    return result
+        return run_in(sandbox, launch, modules, timeout, seconds, outputs)
+
+
+def run_in(
+    sandbox: Sandbox, launch: Launch, modules: Sequence[Module], timeout: float, seconds: float, outputs: bool
+) -> Run:
+    """`run`, in a child process that can serve many."""
+    builds, rounded, caveats = [], [], []
+    for module in modules:
+        build = Build.of(module.bundle.one([launch.kernel] if launch.kernel else None).cubin, launch.kernel)
+        builds.append(build.for_opencl(module.opencl.ptx) if module.opencl else build)
+        builds[-1].check(launch)
+    mixed = len({build.api for build in builds}) > 1
+    for module, build in zip(modules, builds, strict=True):
+        if mixed and module.opencl and (loose := _loose_operations(module.opencl.ptx, build.name)):
+            strict = _correctly_rounded(module.opencl, build)
+            rounded += [strict] if strict else []
+            if strict or module.opencl.source is None:
+                remedy = "It is timed again with" if strict else "To match it, build the source with"
+                message = (
+                    f"{build.label} uses {' and '.join(sorted(loose))}, as OpenCL allows, where CUDA rounds "
+                    f"correctly by default. {remedy} {opencl.CORRECT_ROUNDING}."
+                )
+                caveats.append(Caveat("loose-math", message))
+    job = compare_apis if any(module.opencl for module in modules) else compare
+    (result,) = sandbox.stream(job, launch, builds + rounded, timeout, seconds, outputs)
+    return replace(result, caveats=(*caveats, *result.caveats))
+
+
+def _loose_operations(ptx: str, name: str) -> Counter[str]:
+    """The approximate divisions and square roots in one kernel of the PTX, and in the device functions."""
+    pieces = re.split(r"(?=\.(?:entry|func)\b)", ptx)
+    own = (piece for piece in pieces if re.match(rf"\.func|\.entry\s+{re.escape(name)}\s*\(", piece))
+    return Counter(found for piece in own for found in _LOOSE.findall(piece))
+
+
+def _correctly_rounded(code: opencl.Code, build: Build) -> Build | None:
+    """The build with correct rounding, if there is a source and that changes anything."""
+    if code.source is None or opencl.CORRECT_ROUNDING in code.options:
+        return None
+    with within(build.label):
+        ptx = opencl.compile_source(code.source, [*code.options, opencl.CORRECT_ROUNDING]).ptx
+    if _loose_operations(ptx, build.name) == _loose_operations(code.ptx, build.name):
+        return None
+    return build.variant(f"{build.label}, correctly rounded", ptx.encode())

@@ -6,7 +6,7 @@ import inspect
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -15,7 +15,7 @@ from subptx.errors import Error
 if TYPE_CHECKING:
     from subptx.api.module import Module
 
-_INPUTS = "A .cubin, .sass, .ptx or .cu file, or a fatbin, object, library or program."
+_INPUTS = "A .cubin, .sass, .ptx, .cu or .cl file, or a fatbin, object, library or program."
 File = Annotated[Path, typer.Argument(metavar="FILE", help=_INPUTS, show_default=False)]
 Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help=_INPUTS, show_default=False)]
 Output = Annotated[Path | None, typer.Option("-o", "--output", metavar="OUT", help="The file to write.")]
@@ -62,13 +62,24 @@ def _loader(
         raise Error(f"--compiler-option: {error}") from error
     macros = [*(f"-I{folder}" for folder in include or ()), *(f"-D{macro}" for macro in define or ())]
 
-    return functools.partial(_load, macros, words, arch=arch, nvcc=nvcc, ptxas=ptxas)
+    return Loader(macros, words, {"arch": arch, "nvcc": nvcc, "ptxas": ptxas})
 
 
-def _load(macros: list[str], words: list[str], path: Path, **settings: Any) -> "Module":  # noqa: ANN401
-    from subptx.api.module import load
+class Loader(NamedTuple):
+    """`subptx.load` with the command line's options."""
 
-    return load(path, options=macros + words if path.suffix.lower() == ".cu" else words, **settings)
+    macros: list[str]
+    words: list[str]
+    tools: dict[str, Any]
+
+    def settings(self, path: Path) -> dict[str, Any]:
+        """The keywords that `subptx.load` needs for this file."""
+        return self.tools | {"options": self.macros * (path.suffix.lower() == ".cu") + self.words}
+
+    def __call__(self, path: Path, **more: bool) -> "Module":
+        from subptx.api.module import load
+
+        return load(path, **self.settings(path) | more)
 
 
 def with_compiler(command: Callable[..., None]) -> Callable[..., None]:

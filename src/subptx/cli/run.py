@@ -1,6 +1,7 @@
 """`subptx run`."""
 
 import json
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -26,11 +27,13 @@ def command(
     from rich.console import Console
 
     from subptx.api.run import run
+    from subptx.opencl import RENDERING
     from subptx.report.run import run_fields, run_report
     from subptx.runtime.launch import Launch
 
     settings = Launch.from_file(launch)
     settings.kernel = kernel or settings.kernel
+    warnings.filterwarnings("ignore", f".*{RENDERING}")  # what runs is the driver's own code
     with Console(stderr=True).status("Building") as status:
         modules = [load(file) for file in files]
         status.update("Running")

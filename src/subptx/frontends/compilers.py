@@ -40,22 +40,29 @@ class Compiler(NamedTuple):
 
 def compile_ptx(path: Path, compiler: Compiler) -> bytes:
     """The cubin of a PTX file."""
-    return _assemble(read_text(path, MAX_SOURCE_BYTES), path, compiler)
+    return assemble_ptx(read_text(path, MAX_SOURCE_BYTES), path, compiler)
 
 
 def compile_cuda(path: Path, compiler: Compiler) -> bytes:
     """The cubin of a CUDA C++ file's device code."""
     source = read_text(path, MAX_SOURCE_BYTES)
+    if compiler.ptxas is None:
+        if nvcc := _usable_nvcc(compiler):
+            return _run(nvcc, ["-cubin", *compiler.options], path, compiler.arch, str(path))
+        if not toolkit.locate("ptxas"):
+            return nvrtc.compile_source(source, path, compiler.arch, compiler.options, "CUBIN")
+    ptx, back = cuda_to_ptx(path, compiler)
+    return assemble_ptx(ptx, path, back)
+
+
+def cuda_to_ptx(path: Path, compiler: Compiler) -> tuple[str, Compiler]:
+    """The PTX of a CUDA C++ file, and the compiler with those options that are left for ptxas."""
     front, back = _split(compiler.options)
     if nvcc := _usable_nvcc(compiler):
-        if compiler.ptxas is None:
-            return _run(nvcc, ["-cubin", *compiler.options], path, compiler.arch, str(path))
-        ptx = _run(nvcc, ["-ptx", *front], path, compiler.arch, str(path)).decode(errors="replace")
-    elif compiler.ptxas is None and not toolkit.locate("ptxas"):
-        return nvrtc.compile_source(source, path, compiler.arch, compiler.options, "CUBIN")
+        ptx = _run(nvcc, ["-ptx", *front], path, compiler.arch, str(path))
     else:
-        ptx = nvrtc.compile_source(source, path, compiler.arch, front, "PTX").decode(errors="replace")
-    return _assemble(ptx, path, compiler._replace(options=tuple(back)))
+        ptx = nvrtc.compile_source(read_text(path, MAX_SOURCE_BYTES), path, compiler.arch, front, "PTX")
+    return ptx.decode(errors="replace"), compiler._replace(options=tuple(back))
 
 
 def _usable_nvcc(compiler: Compiler) -> Path | None:
@@ -83,7 +90,7 @@ def _split(options: Sequence[str]) -> tuple[list[str], list[str]]:
     return front, back
 
 
-def _assemble(ptx: str, path: Path, compiler: Compiler) -> bytes:
+def assemble_ptx(ptx: str, path: Path, compiler: Compiler) -> bytes:
     """Run ptxas. One that is older than the PTX gets it with the version lowered, and checks each feature."""
     ptxas = toolkit.find("ptxas", compiler.ptxas)
     with tempfile.TemporaryDirectory() as folder:

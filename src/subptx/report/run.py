@@ -11,30 +11,43 @@ from subptx.runtime.comparison import KernelRun, Run
 
 def run_report(run: Run) -> Group:
     """A row for each build, and what the reader must know to trust them."""
-    numbers = (Column(title, justify="right", no_wrap=True) for title in ("Time", "Speed-up"))
+    hosted = run.kernels[0].launch_seconds is not None
+    titles = ("Device time", "Speed-up", "Host launch") if hosted else ("Time", "Speed-up")
+    numbers = (Column(title, justify="right", no_wrap=True) for title in titles)
     table = Table(Column("Build", overflow="fold"), *numbers, "Outputs", box=None, pad_edge=False)
     for index, kernel in enumerate(run.kernels):
         verdict = _verdict(kernel) if index else Text("baseline")
-        table.add_row(
-            Text(kernel.source), f"{kernel.seconds * 1e6:,.1f} us", f"{kernel.speedup:.3f}x", verdict
-        )
+        cells = [_micro(kernel.seconds), f"{kernel.speedup:.3f}x"]
+        if kernel.launch_seconds is not None:
+            cells.append(_micro(kernel.launch_seconds))
+        table.add_row(Text(kernel.source), *cells, verdict)
     heading = Text(f"{run.kernels[0].name}, measured on {run.gpu}", "bold")
     return Group(heading, table, *map(Text, _notes(run)))
 
 
+def _micro(seconds: float) -> str:
+    return f"{seconds * 1e6:,.1f} us"
+
+
 def _verdict(kernel: KernelRun) -> Text:
-    return Text("bit-identical", "green") if kernel.identical else Text("DIFFERENT", "bold red")
+    if kernel.identical:
+        return Text("bit-identical", "green")
+    return Text("DIFFERENT" + ("" if kernel.ulps is None else f" by {kernel.ulps:,} ULP"), "bold red")
 
 
 def _notes(run: Run) -> Iterator[str]:
     yield f"Noise of an unchanged control: {run.noise:.2%}"
     for kernel in run.kernels:
-        for array, elements, first in kernel.differences:
-            yield f"{kernel.source}: {array} differs in {elements:,} elements, first at {list(first)}"
+        for array, elements, first, ulps in kernel.differences:
+            size = "" if ulps is None else f" by up to {ulps:,} ULP"
+            yield f"{kernel.source}: {array} differs in {elements:,} elements{size}, first at {list(first)}"
     if not run.repeatable:
         yield "The baseline gave different bits on two runs, so a difference between builds says nothing."
     if not run.written:
         yield "The baseline changed no array, so identical outputs say nothing."
+    if run.caveats:
+        yield "What can make this comparison unfair:"
+        yield from (f"- {caveat.message}" for caveat in run.caveats)
 
 
 def run_fields(run: Run) -> dict[str, object]:
@@ -43,12 +56,16 @@ def run_fields(run: Run) -> dict[str, object]:
         {
             "name": kernel.name,
             "source": kernel.source,
+            "api": kernel.api,
             "seconds": kernel.seconds,
+            "launch_seconds": kernel.launch_seconds,
             "speedup": kernel.speedup,
             "identical": kernel.identical,
+            "ulps": kernel.ulps,
             "differences": [difference._asdict() for difference in kernel.differences],
         }
         for kernel in run.kernels
     ]
     overall = {"identical": run.identical, "repeatable": run.repeatable, "written": run.written}
-    return {"gpu": run.gpu, "noise": run.noise, **overall, "kernels": kernels}
+    caveats = [caveat._asdict() for caveat in run.caveats]
+    return {"gpu": run.gpu, "noise": run.noise, **overall, "caveats": caveats, "kernels": kernels}

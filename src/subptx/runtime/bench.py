@@ -1,7 +1,7 @@
 """Builds of one kernel, run and timed on shared arrays in this process."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from subptx.errors import within
 from subptx.runtime import driver
 from subptx.runtime.arguments import Array
 from subptx.runtime.builds import Build
+from subptx.runtime.differences import Difference, difference
 from subptx.runtime.functions import Function
 from subptx.runtime.launch import Launch, arrays_of
 from subptx.runtime.memory import Memory
@@ -21,13 +22,7 @@ MIN_ROUNDS = 5
 MAX_ROUNDS = 1000
 WARM_UP = 0.15  # the share of rounds, at the start, that is thrown away while clocks settle
 
-
-class Difference(NamedTuple):
-    """Where an array differs from the one that the first build left."""
-
-    array: str
-    elements: int  # how many differ
-    first: tuple[int, ...]  # the first one's index
+Timer = Callable[[], float]
 
 
 class _Graph(NamedTuple):
@@ -59,6 +54,7 @@ class Bench:
     def __init__(self, launch: Launch, timeout: float, cleanup: ExitStack) -> None:
         self._launch = launch
         self._timeout = timeout
+        self._cleanup = cleanup
         self._arrays = arrays_of(launch)
         self._stream = driver.call("cuStreamCreate", driver.api().CUstream_flags.CU_STREAM_NON_BLOCKING.value)
         cleanup.callback(driver.call, "cuStreamDestroy", self._stream)
@@ -112,38 +108,39 @@ class Bench:
     def differences(self) -> tuple[Difference, ...]:
         """How the last run's arrays differ from the reference, bit for bit."""
         found = (
-            difference(array.name, self._working.download(array), self._reference.download(array))
+            difference(array, self._working.download(array), self._reference.download(array))
             for array in self._working.differing(self._reference)
         )
         return tuple(entry for entry in found if entry)
 
     def time(self, functions: Sequence[Function], seconds: float) -> NDArray[np.float64]:
-        """Launch times in seconds, a row for each round and a column for each function.
-
-        Each round launches every function once, in a fresh order, so that drift in the clocks falls on all
-        alike. Rounds go on for about `seconds`.
-        """
+        """Launch times, as `interleaved` gives them."""
         written: set[Array] = set()
         for function in functions:
             self.run(function)
             written.update(self.written())
         restored = [array for array in self._arrays if array in written]
-        shuffler = np.random.default_rng(0)
-        rounds: list[NDArray[np.float64]] = []
         with _cleanup() as cleanup:
-            graphs = [self._record(function, restored, cleanup) for function in functions]
-            deadline = time.monotonic() + seconds
-            while len(rounds) <= MIN_ROUNDS or (time.monotonic() < deadline and len(rounds) < MAX_ROUNDS):
-                rounds.append(self._round(functions, graphs, shuffler.permutation(len(graphs)).tolist()))
-        return np.array(rounds[max(1, int(len(rounds) * WARM_UP)) :])
+            return interleaved([self.timer(function, restored, cleanup) for function in functions], seconds)
 
-    def _round(
-        self, functions: Sequence[Function], graphs: list[_Graph], order: list[int]
-    ) -> NDArray[np.float64]:
-        for index in order:
-            driver.call("cuGraphLaunch", graphs[index].executable, self._stream)
-            self._wait(functions[index])
-        return np.array([driver.call("cuEventElapsedTime", graph.start, graph.end) / 1e3 for graph in graphs])
+    def timer(self, function: Function, restored: list[Array], cleanup: ExitStack | None = None) -> Timer:
+        """Gives the device's time for one launch. It lasts as long as `cleanup`, or else as the bench."""
+        graph = self._record(function, restored, cleanup or self._cleanup)
+
+        def launch() -> float:
+            driver.call("cuGraphLaunch", graph.executable, self._stream)
+            self._wait(function)
+            return float(driver.call("cuEventElapsedTime", graph.start, graph.end) / 1e3)
+
+        return launch
+
+    def queuing_time(self, function: Function) -> float:
+        """The host's time to hand one launch to an idle device."""
+        self._working.copy_from(self._initial, self._arrays)
+        self._wait(function)
+        seconds = function.enqueue(self._launch, self._working.addresses, self._stream)
+        self._wait(function)
+        return seconds
 
     def _record(self, function: Function, restored: list[Array], cleanup: ExitStack) -> _Graph:
         """A graph that restores the arrays and then launches between two events, with no host in between."""
@@ -166,12 +163,16 @@ class Bench:
         return _Graph(executable, start, end)
 
 
-def difference(name: str, new: NDArray[Any], old: NDArray[Any]) -> Difference | None:
-    """Compares bits, so that a NaN equals itself and the two zeros differ."""
-    size = new.dtype.itemsize
-    bits = np.dtype(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}")
-    unequal = new.view(bits) != old.view(bits)
-    if not unequal.any():
-        return None
-    first = np.unravel_index(unequal.argmax(), unequal.shape)
-    return Difference(name, int(np.count_nonzero(unequal)), tuple(map(int, first)))
+def interleaved(timers: Sequence[Timer], seconds: float) -> NDArray[np.float64]:
+    """Times in seconds, a row for each round and a column for each timer.
+
+    Each round calls every timer once, in a fresh order, so that drift in the clocks falls on all alike.
+    Rounds go on for about `seconds`.
+    """
+    shuffler = np.random.default_rng(0)
+    rounds: list[list[float]] = []
+    deadline = time.monotonic() + seconds
+    while len(rounds) <= MIN_ROUNDS or (time.monotonic() < deadline and len(rounds) < MAX_ROUNDS):
+        times = {index: timers[index]() for index in shuffler.permutation(len(timers)).tolist()}
+        rounds.append([times[index] for index in range(len(timers))])
+    return np.array(rounds[max(1, int(len(rounds) * WARM_UP)) :])

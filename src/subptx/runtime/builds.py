@@ -1,15 +1,19 @@
 """One kernel's machine code, and whether a launch suits it."""
 
 import math
+import re
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from subptx.errors import Error, within
 from subptx.ir.kernels import Parameter
+from subptx.runtime.arguments import Array, arrays_in
 from subptx.runtime.launch import Launch
 from subptx.runtime.packing import pack
 
 if TYPE_CHECKING:  # a child process starts faster without it
     from subptx.module import Cubin
+
+CUDA, OPENCL = "cuda", "opencl"
 
 
 class Build(NamedTuple):
@@ -21,6 +25,8 @@ class Build(NamedTuple):
     parameters: tuple[Parameter, ...]
     max_threads: int | None = None
     required_threads: int | None = None
+    api: str = CUDA  # for OPENCL, the image is the driver's PTX
+    local_parameter: int | None = None  # the place of OpenCL's `local` pointer, which `parameters` omits
 
     @classmethod
     def of(cls, cubin: "Cubin", pattern: str | None = None) -> Self:
@@ -38,6 +44,15 @@ class Build(NamedTuple):
         """The same kernel with other code."""
         return self._replace(label=label, image=image)
 
+    def for_opencl(self, ptx: str) -> Self:
+        """The kernel that this one is a rendering of, for the OpenCL driver to run."""
+        entry = re.search(rf"\.entry\s+{re.escape(self.name)}\s*\(([^)]*)\)", ptx)
+        local = [n for n, text in enumerate(entry[1].split(",") if entry else ()) if ".shared" in text]
+        if len(local) > 1:
+            raise Error(f"{self.place}: takes {len(local)} `local` pointers, and shared_bytes can fill one")
+        parameters = tuple(each for n, each in enumerate(self.parameters) if n not in local)
+        return type(self)(self.label, ptx.encode(), self.name, parameters, None, None, OPENCL, *local)
+
     @property
     def place(self) -> str:
         return f"{self.label}: {self.name}"
@@ -46,11 +61,20 @@ class Build(NamedTuple):
         """Refuse a launch that does not match the kernel. This needs no GPU."""
         with within(self.place):
             self._check_arguments(launch)
+            if self.api == OPENCL:
+                self._check_opencl(launch)
             threads = math.prod(launch.block)
             if self.required_threads and threads != self.required_threads:
                 raise Error(f"needs blocks of exactly {self.required_threads} threads, not {threads}")
             if self.max_threads and threads > self.max_threads:
                 raise Error(f"allows blocks of at most {self.max_threads} threads, not {threads}")
+
+    def _check_opencl(self, launch: Launch) -> None:
+        indirect = arrays_in(argument for argument in launch.arguments if not isinstance(argument, Array))
+        if launch.cluster or launch.constants or indirect:
+            raise Error("OpenCL takes no cluster, constants, tensor maps or pointers inside structs")
+        if self.local_parameter is not None and not launch.shared_bytes:
+            raise Error("takes a `local` pointer, whose size the launch must give as shared_bytes")
 
     def _check_arguments(self, launch: Launch) -> None:
         if len(launch.arguments) != len(self.parameters):

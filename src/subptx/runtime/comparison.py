@@ -3,14 +3,15 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from subptx.runtime import driver
-from subptx.runtime.bench import Difference, open_bench
-from subptx.runtime.builds import Build
+from subptx.runtime.bench import open_bench
+from subptx.runtime.builds import CUDA, Build
+from subptx.runtime.differences import Difference
 from subptx.runtime.launch import Launch
 
 SECONDS = 0.5
@@ -27,11 +28,26 @@ class KernelRun:
     speedup: float  # over the first build
     differences: tuple[Difference, ...]  # from the first build's arrays
     outputs: Mapping[str, NDArray[Any]] = field(repr=False, compare=False)  # where they were asked for
+    api: str = CUDA  # or "opencl"
+    launch_seconds: float | None = None  # the host's time to queue a launch, where OpenCL takes part
 
     @property
     def identical(self) -> bool:
         """Whether it left every array as the first build did, bit for bit."""
         return not self.differences
+
+    @property
+    def ulps(self) -> int | None:
+        """The largest difference from the first build, unless some difference cannot be counted in ULPs."""
+        known = [each.ulps for each in self.differences if each.ulps is not None]
+        return max(known, default=0) if len(known) == len(self.differences) else None
+
+
+class Caveat(NamedTuple):
+    """Something that makes a comparison of CUDA with OpenCL unfair."""
+
+    code: str
+    message: str
 
 
 @dataclass(frozen=True)
@@ -43,6 +59,7 @@ class Run:
     noise: float  # a speed-up within 1 +- noise means nothing
     repeatable: bool  # whether the first build gave the same bits twice
     written: tuple[str, ...]  # the arrays that the first build changed
+    caveats: tuple[Caveat, ...] = ()
 
     @property
     def identical(self) -> bool:

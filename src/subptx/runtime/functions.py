@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import time
 from collections.abc import Sequence
 
 from subptx.errors import Error, within
@@ -22,7 +23,7 @@ class Function:
         with within(f"{build.place}: cannot be loaded on the {driver.device_name()}"):
             self._module = driver.call("cuModuleLoadData", build.image)
             self._handle = driver.call("cuModuleGetFunction", self._module, build.name.encode())
-        self._max_threads = self._get("MAX_THREADS_PER_BLOCK")
+        self.max_threads = self._get("MAX_THREADS_PER_BLOCK")
         self._shared_room = driver.device_attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         self._shared_room -= self._get("SHARED_SIZE_BYTES")
         self._shared_allowed = self._get("MAX_DYNAMIC_SHARED_SIZE_BYTES")
@@ -34,8 +35,8 @@ class Function:
         """Refuse a launch that the device cannot take, and queue the copies of its constants."""
         with within(self.build.place):
             threads = math.prod(launch.block)
-            if threads > self._max_threads:
-                raise Error(f"has registers for blocks of at most {self._max_threads} threads, not {threads}")
+            if threads > self.max_threads:
+                raise Error(f"has registers for blocks of at most {self.max_threads} threads, not {threads}")
             if launch.shared_bytes > self._shared_room:
                 raise Error(
                     f"shared_bytes is {launch.shared_bytes:,}, and there is room for {self._shared_room:,}"
@@ -49,14 +50,14 @@ class Function:
                 with within(f"constant {symbol}"):
                     self._set_constant(symbol, value, addresses, stream)
 
-    def enqueue(self, launch: Launch, addresses: Addresses, stream: object) -> None:
-        """Queue a launch that has been prepared."""
+    def enqueue(self, launch: Launch, addresses: Addresses, stream: object) -> float:
+        """Queue a launch that has been prepared. Returns the seconds that the driver took over it."""
         pairs = zip(launch.arguments, self.build.parameters, strict=True)
         with within(self.build.place):
             values = [pack(argument, parameter.size, addresses) for argument, parameter in pairs]
-            self._launch(launch, values, stream)
+            return self._launch(launch, values, stream)
 
-    def _launch(self, launch: Launch, values: Sequence[bytes], stream: object) -> None:
+    def _launch(self, launch: Launch, values: Sequence[bytes], stream: object) -> float:
         cuda = driver.api()
         config = cuda.CUlaunchConfig()
         config.gridDimX, config.gridDimY, config.gridDimZ = launch.grid
@@ -70,7 +71,9 @@ class Function:
             size.x, size.y, size.z = launch.cluster
             config.attrs, config.numAttrs = [attribute], 1
         pointers = (ctypes.c_char_p * len(values))(*values)
+        began = time.perf_counter()
         driver.call("cuLaunchKernelEx", config, self._handle, ctypes.addressof(pointers) if values else 0, 0)
+        return time.perf_counter() - began
 
     def _set_constant(self, symbol: str, value: Argument, addresses: Addresses, stream: object) -> None:
         status, address, size = driver.api().cuModuleGetGlobal(self._module, symbol.encode())
