@@ -39,7 +39,7 @@ def check_lines(written: KernelText, problems: Problems, from_nothing: bool) -> 
         problems.add(written.place, "a new file holds kernels only; put a subroutine behind a kernel's code")
     for operation, control, tag in kernel.instructions:
         try:
-            _encode(kernel.arch, operation, Control() if tag in written.unscheduled else control)
+            check_encoding(kernel.arch, operation, Control() if tag in written.unscheduled else control)
             if operation.opcode in INDIRECT and tag not in kernel.destinations and not kernel.obstacles:
                 raise Error(
                     f"list where this {operation.opcode} can go behind its semicolon, as in `; -> one, two`"
@@ -64,7 +64,7 @@ def check_lines(written: KernelText, problems: Problems, from_nothing: bool) -> 
             )
 
 
-def _encode(arch: str, operation: Operation, control: Control) -> None:
+def check_encoding(arch: str, operation: Operation, control: Control) -> None:
     """Encode one instruction, with any address for its labels."""
     if Target in map(type, operation.operands):
         address = Imm(0) if operation.opcode in LOADS_ADDRESS else Relative(0)
@@ -145,12 +145,10 @@ def _barriers(arch: str, operation: Operation) -> int:
 def _check_limits(kernel: Kernel) -> None:
     machine, abi = machine_for(kernel.arch), abi_for(kernel.arch)
     threads = kernel.required_threads or kernel.max_threads or 1
-    warps = -(-threads // (32 * machine.sub_cores))
-    registers = machine.lane_registers // warps // machine.register_step * machine.register_step
     limits = {
         "threads": (max(threads, kernel.max_threads or 0), machine.max_threads),
         "registers": (max(kernel.registers, kernel.max_registers or 0), machine.files[File.R]),
-        f"registers for each of {threads} threads": (kernel.registers, registers),
+        f"registers for each of {threads} threads": (kernel.registers, machine.registers_for(threads)),
         "bytes of shared memory": (kernel.shared_bytes, abi.max_static_shared),
         "bytes of local memory": (kernel.local_bytes, _MAX_LOCAL_BYTES),
         "barriers": (kernel.barriers, abi.max_barriers),

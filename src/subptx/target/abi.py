@@ -12,6 +12,7 @@ class Abi(NamedTuple):
     """The conventions of one architecture."""
 
     parameter_base: int  # the offset of the first parameter in constant bank 0
+    descriptor: int  # the offset there of the descriptor that global accesses take
     reserved_shared: int  # bytes of the driver's that come before a block's own shared memory
     max_static_shared: int
     max_barriers: int
@@ -22,6 +23,7 @@ class Abi(NamedTuple):
 
 _HOPPER = Abi(
     parameter_base=0x210,
+    descriptor=0x208,
     reserved_shared=0x400,
     max_static_shared=227 * 1024,
     max_barriers=16,

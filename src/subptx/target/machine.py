@@ -35,6 +35,11 @@ class Machine:
             return int(shape.split("x")[1]) // 2
         return self.issue_interval.get(effects.traits.unit, 1)
 
+    def registers_for(self, threads: int) -> int:
+        """The most registers that a kernel can declare and still run blocks of this size."""
+        warps = -(-threads // (32 * self.sub_cores))
+        return self.lane_registers // warps // self.register_step * self.register_step
+
     def latency_of(self, opcode: str) -> int:
         """The usual cycles until a late operation is complete."""
         return self.result_latency.get(opcode, self.default_latency)

@@ -166,7 +166,7 @@ def _parse_body(text: str) -> tuple[Operation, dict[int, int], int]:
             return Operation(RAW, hidden=int(raw[1], 16)), {}, 0
         column = len(code) - len(code.lstrip()) + 1
         raise ParseError("expected an instruction, such as @!P0 FADD.FTZ R0, R1, R2", column)
-    opcode, modifiers, floating = _parse_mnemonic(head[2], head[3])
+    opcode, modifiers, floating = parse_mnemonic(head[2], head[3])
     guard = None if head[1] is None else _parse_guard(head[1], head.start(1) + 1)
     operands, reused = _parse_operands(code, head.end(), opcode, floating)
     operation = Operation(opcode, modifiers, operands, guard)
@@ -177,7 +177,8 @@ def _parse_body(text: str) -> tuple[Operation, dict[int, int], int]:
 
 
 @lru_cache(maxsize=1 << 12)
-def _parse_mnemonic(opcode: str, modifiers: str) -> tuple[str, tuple[str, ...], bool]:
+def parse_mnemonic(opcode: str, modifiers: str) -> tuple[str, tuple[str, ...], bool]:
+    """An opcode and its dotted modifiers as the tables spell them, and whether its immediates are floats."""
     names = _LOWER_CASE_X.sub("x", modifiers.upper()).split(".")[1:]
     return opcode.upper(), tuple(names), bool(_FLOATING.match(opcode.upper()))
 
