@@ -92,7 +92,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("steps", nargs="+", choices=STEPS)
     parser.add_argument("--arch", choices=ARCHITECTURES, default="sm_90")
     parser.add_argument(
-        "--again", metavar="REGEX", help="forget these opcodes' forms, and work on them alone"
+        "--again", metavar="REGEX", help="the opcodes to learn afresh"
     )
     parser.add_argument("--count", type=int, default=100_000, help="how many random instructions to check")
     parser.add_argument("--nvdisasm", help="another one than the installed")
@@ -118,6 +118,8 @@ def main() -> None:
             inherited = shelf.load(directory.with_name(architecture.parent)) if architecture.parent else []
             derive_forms(disassemble, forms, inherited, arguments.again or ".*")
         if "effects" in steps:
+            for form in forms:
+                form.uses = None if re.fullmatch(arguments.again or "", form.opcode) else form.uses
             derive_effects(disassemble.program, architecture, forms)
     finally:
         if forms and steps != ["check"]:

@@ -16,12 +16,24 @@ _RULES: dict[str, dict[File, tuple[int, int]]] = {
 }
 """By opcode and file. Any other register operand of these opcodes is one register that is read."""
 
+_ZERO_FILLING = ("LD", "LDG", "LDGSTS")
+"""Their last predicate is marked as written too, but it is an input: ptxas reads it next with no wait."""
+
 UNMARKED: dict[str, set[File]] = {
     **{opcode: {File.P} for opcode in ("P2R", "R2P")},
     **{opcode: {File.UP} for opcode in ("UP2UR", "UR2UP")},
+    **{opcode: {File.P} for opcode in _ZERO_FILLING},
     "CALL": set(File),  # it is marked with all that the callee may touch
 }
 """By opcode: the files in which nvdisasm's marks are not the instruction's own reads and writes."""
+
+
+def corrected(opcode: str, file: File, entries: dict[int, tuple[int, int]]) -> dict[int, tuple[int, int]]:
+    """An operand's uses, where the marks are known to be off."""
+    if opcode in _ZERO_FILLING and file is File.P:
+        return {value: _READ if use == _UPDATE else use for value, use in entries.items()}
+    never_marked = not any(map(any, entries.values()))  # such as one of the two in BAR.SYNC R2, R2
+    return dict.fromkeys(entries, _READ) if never_marked else entries
 
 
 def stated_uses(form: Form, files: dict[Place, File]) -> dict[Place, tuple[int, int]] | None:

@@ -14,7 +14,7 @@ from tools.derive.architectures import Architecture
 from tools.derive.choices import values_of
 from tools.derive.lifetimes import Marks
 from tools.derive.oracle import Asking
-from tools.derive.rules import stated_uses
+from tools.derive.rules import corrected, stated_uses
 
 Usage = dict[Place, tuple[int, int]]
 _SPACING = {File.R: (16, 16), File.UR: (4, 12), File.P: (0, 1), File.UP: (0, 1), File.B: (0, 1)}
@@ -47,7 +47,11 @@ def learn_uses(architecture: Architecture, form: Form) -> Asking[Marks, None]:
         tables = {place: (0, {0: usage}) for place, usage in stated.items()}
     form.uses = None
     if tables is not None:
-        form.uses = tuple(Use(x.place, _slot(architecture, form, x), *tables[x.place]) for x in registers)
+        form.uses = tuple(
+            Use(x.place, _slot(architecture, form, x), mask, corrected(form.opcode, x.file, entries))
+            for x in registers
+            for mask, entries in [tables[x.place]]
+        )
 
 
 def find_descriptors(architecture: Architecture, forms: list[Form]) -> None:
