@@ -183,6 +183,7 @@ class Case(NamedTuple):
     grid: tuple[int, ...]
     warps: int
     stages: int
+    operations: int  # in its matrix products
 
     @property
     def options(self) -> dict[str, int]:
@@ -216,7 +217,10 @@ def _gemm(
     c = Array("fp32" if a.type == "fp32" else "fp16", (M, N), output=True)
     constants = dict(zip(("BM", "BN", "BK"), tile, strict=True)) | rest
     grid = (M // tile[0] * (N // tile[1]),)
-    return Case(kernel, (a, b, c, *more, M, N, a.shape[1]), constants, grid, tile[0] // 16, stages)
+    depth = a.shape[1]
+    return Case(
+        kernel, (a, b, c, *more, M, N, depth), constants, grid, tile[0] // 16, stages, 2 * M * N * depth
+    )
 
 
 def _plain(element: str, tile: tuple[int, int, int]) -> Case:
@@ -236,7 +240,9 @@ def _attention(
     outputs = [Array("fp16", tensor.shape, output=True)] * (2 if kernel is attention_dkdv else 1)
     constants = {"BM": tile[0], "BN": tile[1], "D": depth}
     grid = (LENGTH // tile[0], HEADS)
-    return Case(kernel, (*inputs, *outputs, LENGTH, depth**-0.5), constants, grid, warps, stages)
+    products = 2 if kernel is attention else 2 + len(outputs)
+    operations = 2 * products * HEADS * LENGTH**2 * depth
+    return Case(kernel, (*inputs, *outputs, LENGTH, depth**-0.5), constants, grid, warps, stages, operations)
 
 
 _SCALES = [Array("fp32", (K // 128, M)), Array("fp32", (K // 128, N // 128))]

@@ -16,13 +16,19 @@ if TYPE_CHECKING:
     from subptx.api.optimize import Optimized as Optimized
     from subptx.api.optimize import optimize as optimize
     from subptx.api.run import run as run
+    from subptx.builder.kernel import Builder as Builder
     from subptx.errors import Error as Error
     from subptx.runtime.comparison import KernelRun as KernelRun
     from subptx.runtime.comparison import Run as Run
     from subptx.runtime.launch import Launch as Launch
+    from subptx.tuner.launches import tune as tune
+    from subptx.tuner.results import Candidate as Candidate
+    from subptx.tuner.results import Tuned as Tuned
     from subptx.verify.findings import Finding as Finding
 
 _HOMES = {
+    "Builder": "subptx.builder.kernel",
+    "Candidate": "subptx.tuner.results",
     "CheckResult": "subptx.api.check",
     "Error": "subptx.errors",
     "Finding": "subptx.verify.findings",
@@ -33,10 +39,12 @@ _HOMES = {
     "Module": "subptx.api.module",
     "Optimized": "subptx.api.optimize",
     "Run": "subptx.runtime.comparison",
+    "Tuned": "subptx.tuner.results",
     "check": "subptx.api.check",
     "load": "subptx.api.module",
     "optimize": "subptx.api.optimize",
     "run": "subptx.api.run",
+    "tune": "subptx.tuner.launches",
 }
 __all__ = list(_HOMES)
 
@@ -48,6 +56,8 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name in ("blas", "triton"):
+            return import_module(f"{__name__}.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'subptx' has no attribute {name!r}")
         return getattr(import_module(_HOMES[name]), name)

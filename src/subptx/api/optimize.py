@@ -24,7 +24,7 @@ T = TypeVar("T")
 _Key = tuple[int, str]
 """A kernel in a file: the number of its cubin, and its name."""
 _NO_ROOM = "the new code does not fit its place in the file; build with `nvcc --compress-mode=none`"
-_REFUSED = "the proof refused the new code, which is a fault in subptx"
+REFUSED = "the proof refused the new code, which is a fault in subptx"
 
 
 class Prediction(NamedTuple):
@@ -115,7 +115,7 @@ def optimize(
         if not objections:
             return Optimized(Module(written), tuple(reports[key] for key in keys))
         for key, reason in objections.items():
-            withdraw(key, f"{_REFUSED}: {reason}")
+            withdraw(key, f"{REFUSED}: {reason}")
 
 
 def _reread(bundle: Bundle, number: int) -> Cubin:

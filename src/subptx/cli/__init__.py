@@ -19,6 +19,7 @@ COMMANDS = [
     "dis",
     "asm",
     "run",
+    "tune",
 ]
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 1_000_000
 """Code is millions of tuples with no cycles, which the collector would otherwise search again and again."""

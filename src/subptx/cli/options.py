@@ -74,7 +74,7 @@ class Loader(NamedTuple):
 
     def settings(self, path: Path) -> dict[str, Any]:
         """The keywords that `subptx.load` needs for this file."""
-        return self.tools | {"options": self.macros * (path.suffix.lower() == ".cu") + self.words}
+        return self.tools | {"options": self.macros * (path.suffix.lower() in (".cu", ".cl")) + self.words}
 
     def __call__(self, path: Path, **more: bool) -> "Module":
         from subptx.api.module import load

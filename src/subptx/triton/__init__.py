@@ -1,0 +1,60 @@
+"""subptx inside Triton's compiler, and so inside `torch.compile`."""
+
+import os
+from concurrent.futures import Executor
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from subptx.errors import Error
+from subptx.triton import mode
+
+if TYPE_CHECKING:
+    from subptx.tuner.results import Tuned
+
+__all__ = ["disable", "enable", "tune"]
+
+
+def enable(*, repair: bool = False) -> None:
+    """Optimise every kernel that Triton compiles from now on, in this process and in Inductor's workers.
+
+    A kernel with a hazard gets a warning and is left alone, or with `repair` is repaired and then optimised.
+    """
+    _require("triton")
+    from subptx.triton import hooks, inductor
+
+    hooks.install()
+    inductor.install()
+    mode.switch(mode.Mode(bool(repair), mode.source_digest()))
+
+
+def disable() -> None:
+    """Go back to Triton's own code. What `torch.compile` has built stays until `torch.compiler.reset()`."""
+    mode.switch(None)
+
+
+def tune(
+    kernel: object,
+    grid: object,
+    /,
+    *args: object,
+    budget: float = 60.0,
+    record: str | os.PathLike[str] | None = None,
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    **kwargs: object,
+) -> "Tuned":
+    """Tune `kernel[grid](*args, **kwargs)` on those arguments, which are as they were when it returns.
+
+    The winner is kept, and used whenever subptx is enabled. The other keywords are as for `subptx.tune`.
+    """
+    _require("triton", "torch")
+    from subptx.triton.tuning import tune_kernel
+
+    path = None if record is None else Path(record)
+    return tune_kernel(kernel, grid, args, kwargs, budget, path, jobs if executor is None else executor)
+
+
+def _require(*packages: str) -> None:
+    if missing := [package for package in packages if not find_spec(package)]:
+        raise Error(f"subptx.triton needs {' and '.join(missing)}: `pip install {' '.join(missing)}`")

@@ -1,0 +1,74 @@
+"""The places where subptx joins Triton. With no mode on, each does just what it replaced.
+
+Triton's hook for its stages is left to others: it has one slot, and in 3.6 it is not in the cache's key.
+"""
+
+from collections.abc import Callable
+from functools import cache, partial, wraps
+from typing import Any
+
+import triton
+from triton.backends.nvidia.compiler import CUDABackend
+from triton.compiler import CompiledKernel
+
+from subptx.errors import Error
+from subptx.triton import mode, winners
+
+OLDEST = (3, 6)
+_MODE = "_subptx_mode"
+
+Function = Callable[..., Any]
+
+
+def wrap(owner: object, name: str, wrapper: Function) -> None:
+    """Replace a function or method by `wrapper`, which takes the old one in front of its arguments."""
+    old = getattr(owner, name)
+    setattr(owner, name, wraps(old)(lambda *args, **kwargs: wrapper(old, *args, **kwargs)))
+
+
+@cache
+def install() -> None:
+    if tuple(map(int, triton.__version__.split(".")[:2])) < OLDEST:
+        raise Error(f"subptx needs Triton {OLDEST[0]}.{OLDEST[1]} or later, and this is {triton.__version__}")
+    wrap(CUDABackend, "hash", _disk_key)
+    wrap(CUDABackend, "make_cubin", _make_cubin)
+    wrap(CompiledKernel, "__init__", _open_kernel)
+    triton.runtime.jit.compute_cache_key = partial(_memory_key, triton.runtime.jit.compute_cache_key)
+
+
+def _disk_key(plain: Function, backend: object) -> str:
+    """Each compilation has a backend of its own, which keeps the mode that its key was made in."""
+    own = mode.current
+    setattr(backend, _MODE, own)
+    key: str = plain(backend)
+    return key + own.salt if own else key
+
+
+def _memory_key(plain: Function, *arguments: object) -> str:
+    """Called at each launch. Kernels of other modes stay loaded, since a CUDA graph may hold them."""
+    key: str = plain(*arguments)
+    return f"{key}{mode.current.salt}{winners.saved}" if mode.current else key
+
+
+def _make_cubin(plain: Function, backend: object, ptx: str, metadata: dict[str, Any], *rest: object) -> bytes:
+    cubin: bytes = plain(backend, ptx, metadata, *rest)
+    if not (own := getattr(backend, _MODE, None)):
+        return cubin
+    from subptx.triton.treatment import treat
+
+    result = treat(cubin, metadata["name"], own.repair)
+    key = winners.key_of(ptx, metadata)
+    metadata["subptx"] = {"outcome": result.outcome, "warning": result.warning, "key": key}
+    return result.cubin
+
+
+def _open_kernel(plain: Function, kernel: CompiledKernel, *args: object, **kwargs: object) -> None:
+    """Runs for a kernel from the cache too. A tuned winner goes in here, and so never into that cache."""
+    plain(kernel, *args, **kwargs)
+    if not (note := getattr(kernel.metadata, "subptx", None)):
+        return
+    if winner := winners.find(note["key"]):
+        kernel.kernel = kernel.asm["cubin"] = winner
+        note["outcome"] = "tuned"
+    elif note["warning"]:
+        mode.warn(note["warning"])

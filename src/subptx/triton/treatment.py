@@ -1,0 +1,58 @@
+"""What becomes of one cubin that Triton has built."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from subptx.api.check import check
+from subptx.api.module import Module, load
+from subptx.api.optimize import REFUSED, optimize
+from subptx.errors import Error
+from subptx.verify.findings import Finding
+
+_HOPPER = ("sm_90", "sm_90a")
+
+
+class Treated(NamedTuple):
+    cubin: bytes
+    outcome: str  # optimized, unchanged, hazard, repaired or failed
+    warning: str = ""
+
+
+def treat(cubin: bytes, name: str, repair: bool) -> Treated:
+    """Never raises: whatever goes wrong, the user's program must still run."""
+    try:
+        return _treat(cubin, name, repair)
+    except Exception as error:
+        cause = str(error) if isinstance(error, Error) else f"a fault in subptx: {error!r}"
+        return _failed(cubin, name, cause)
+
+
+def _failed(cubin: bytes, name: str, cause: str) -> Treated:
+    return Treated(cubin, "failed", f"{name} runs as Triton built it: {cause}")
+
+
+def _treat(cubin: bytes, name: str, repair: bool) -> Treated:
+    module = load(cubin)
+    if module.arch not in _HOPPER:
+        return _failed(cubin, f"every kernel for {module.arch}", "only Hopper (sm_90) is optimised")
+    result = optimize(module, kernels=[name], jobs=1)
+    (kernel,) = result.kernels
+    if kernel.findings:
+        return _with_hazard(module, name, kernel.findings, repair)
+    if kernel.changed:
+        return Treated(result.module.to_bytes(), "optimized")
+    if not kernel.supported or kernel.reason.startswith(REFUSED):
+        return _failed(cubin, name, kernel.reason)
+    return Treated(cubin, "unchanged")
+
+
+def _with_hazard(module: Module, name: str, findings: Sequence[Finding], repair: bool) -> Treated:
+    first = findings[0]
+    line = first.site and first.site.source
+    place = f"{line.file}:{line.line}" if line else f"offset {first.offset:#x}"
+    hazard = f"the compiler's code for {name} has a hazard ({first.code}, at {place}): {first.message}"
+    if repair and (repaired := check(module, kernels=[name], fix=True, jobs=1).module):
+        faster = optimize(repaired, kernels=[name], jobs=1).module
+        return Treated(faster.to_bytes(), "repaired", f"{hazard}. It was repaired.")
+    advice = "It could not be repaired." if repair else "subptx.triton.enable(repair=True) may repair it."
+    return Treated(module.to_bytes(), "hazard", f"{hazard}. Its results may be wrong. {advice}")

@@ -1,0 +1,1 @@
+"""Searching compiler variants and schedules on a GPU."""

@@ -1,0 +1,96 @@
+"""The candidates of one search, and the parallel stage that builds them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from subptx.errors import Error
+from subptx.module import Cubin
+from subptx.tuner import building
+from subptx.tuner.building import ORIGINAL, Entry
+from subptx.tuner.record import Record
+from subptx.tuner.subject import Subject
+from subptx.tuner.variants import Variant, variants_of
+from subptx.workers import Workers, spread
+
+
+class Task(NamedTuple):
+    function: Callable[..., list[Entry]]
+    arguments: tuple[Any, ...]  # after the subject
+
+
+class Stock:
+    """Each piece of code is kept once, under the first label that gave it."""
+
+    def __init__(self, subject: Subject, record: Record, workers: Workers) -> None:
+        self.subject, self.record, self._workers = subject, record, workers
+        self.original = Entry(ORIGINAL, cubin=subject.cubin.to_bytes())
+        self.registers: dict[str, int] = {}  # by label
+        self._labels: dict[tuple[bytes, int, bool], str] = {}
+        for entry in (self.original, *record.entries.values()):
+            self._twin(entry)
+
+    @cached_property
+    def _variants(self) -> list[Variant]:
+        return variants_of(self.subject)
+
+    def usable(self) -> list[Entry]:
+        return [entry for entry in self.record.entries.values() if not entry.rejected]
+
+    def parent(self, entry: Entry) -> Entry | None:
+        return self.original if entry.parent == ORIGINAL else self.record.entries.get(entry.parent)
+
+    def compilations(self) -> list[Task]:
+        """The variants that are still to be built."""
+        missing = (variant for variant in self._variants if variant.label not in self.record.entries)
+        return [Task(building.build_variant, (variant,)) for variant in missing]
+
+    def optimisations(self, parents: Sequence[Entry]) -> list[Task]:
+        missing = (each for each in parents if building.optimised_label(each) not in self.record.entries)
+        return [Task(building.build_optimised, (parent,)) for parent in missing]
+
+    def schedules(self, parents: Sequence[Entry], seconds: float) -> list[Task]:
+        missing = (each for each in parents if building.schedule_label(each) not in self.record.entries)
+        return [Task(building.build_schedules, (parent, seconds)) for parent in missing]
+
+    def build(self, tasks: Sequence[Task], deadline: float | None) -> Iterator[Entry]:
+        """Run tasks until the deadline, and record what they give.
+
+        Results are held back until those before them are in, so that code goes by its simplest label.
+        """
+        waiting: dict[int, list[Entry]] = {}
+        due = 0
+        arguments = [(self.subject, task) for task in tasks]
+        for index, entries in spread(_perform, arguments, self._workers, deadline):
+            waiting[index] = entries
+            while due in waiting:
+                yield from map(self._admit, waiting.pop(due))
+                due += 1
+        for index in sorted(waiting):
+            yield from map(self._admit, waiting[index])
+
+    def _admit(self, entry: Entry) -> Entry:
+        if twin := self._twin(entry):
+            entry = entry._replace(cubin=b"", rejected=f"same code as {twin}")
+        self.record.add_entry(entry)
+        return entry
+
+    def _twin(self, entry: Entry) -> str | None:
+        """An earlier candidate with the same code, and with evidence that is as good."""
+        if entry.rejected:
+            return None
+        try:
+            cubin = Cubin.from_bytes(entry.cubin, entry.label)
+            code, registers = cubin.code(self.subject.name), cubin.resources(self.subject.name).registers
+        except Error as error:
+            raise Error(f"the record is damaged; delete it to start again: {error}") from error
+        for proved in (True, entry.proved):
+            if twin := self._labels.get((code, registers, proved)):
+                return twin
+        self._labels[code, registers, entry.proved] = entry.label
+        self.registers[entry.label] = registers
+        return None
+
+
+def _perform(subject: Subject, task: Task) -> list[Entry]:
+    return task.function(subject, *task.arguments)
