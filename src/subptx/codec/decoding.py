@@ -49,7 +49,9 @@ class Decoder:
             if known[word & wording] and (not form.forbidden or form.allows(word)):
                 elision = form.elision(word)
                 # nvdisasm's text for IADD3 R0, PT, P1 is that of IADD3 R0, P1, PT: then leave nothing out.
-                return self._read(form, word, wording, elision) or self._read(form, word, wording, NO_ELISION)
+                for left_out in (elision, NO_ELISION):
+                    if reading := self._read(form, word, wording, left_out):
+                        return reading
         return None
 
     def _forms_with_key(self, key: int) -> list[tuple[Form, int, Memo[int, bool]]]:
@@ -59,9 +61,10 @@ class Decoder:
 
     def _read(self, form: Form, word: int, wording: int, elision: Elision) -> Reading | None:
         modifiers, readers, is_usual, reusable = self._plans[form, word & wording, elision]
-        guard = _GUARDS[form.guard or File.P, word >> self._tables.guard_at & GUARD_MASK]
-        if misplaced(form, word) or (guard and not form.guard):
+        bits = word >> self._tables.guard_at & GUARD_MASK
+        if misplaced(form, word) or (not form.guard and bits != self._tables.unguarded):
             return None
+        guard = _GUARDS[form.guard, bits] if form.guard else None
         operands = tuple([reader[word & mask] for mask, reader in readers])
         operation = Operation(form.opcode, modifiers, operands, guard)
         controls = form.controls
@@ -73,7 +76,8 @@ class Decoder:
             if (word ^ usual) & (form.numbers | spelling.form.numbers):
                 return None  # renaming a register would change what such hidden bits mean
             operation, controls = operation._replace(hidden=word ^ usual), spelling.form.controls
-        return Reading(with_alias(operation) if form.opcode == ALIASED else operation, controls, reusable)
+        aliased = form.opcode == ALIASED and not self._tables.older_spelling
+        return Reading(with_alias(operation) if aliased else operation, controls, reusable)
 
     def _plan(self, key: tuple[Form, int, Elision]) -> _Plan:
         form, word, elision = key
