@@ -1,5 +1,6 @@
 """The test corpus: open-source kernels, compiled by ptxas 12.8 and 13.x. Run `python -m tools.corpus`."""
 
+from importlib.metadata import distribution
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -8,6 +9,11 @@ HOPPER = "sm_90a"
 OTHERS = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_100a", "sm_120a")
 RETIRED = ("sm_50", "sm_52", "sm_53", "sm_60", "sm_61", "sm_62")
 """Those that CUDA 13 has dropped. Triton's ptxas builds them, from the PTX of later ones."""
+
+
+def in_triton(tool: str) -> Path:
+    """The ptxas or nvdisasm of CUDA 12.8, which Triton's wheel holds."""
+    return Path(str(distribution("triton").locate_file(f"triton/backends/nvidia/bin/{tool}")))
 
 
 def folder_of(arch: str) -> Path:

@@ -6,13 +6,12 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
-from importlib.metadata import distribution
 from pathlib import Path
 from typing import NamedTuple
 
 from subptx import toolkit
 from subptx.errors import Error
-from tools.corpus import CORPUS, HOPPER, OTHERS, RETIRED, folder_of, recipes
+from tools.corpus import CORPUS, HOPPER, OTHERS, RETIRED, folder_of, in_triton, recipes
 from tools.corpus.retarget import assemble_what_fits
 
 OLDEST_PTX = ".version 8.7"
@@ -90,14 +89,15 @@ def main() -> int:
     parser.add_argument("--quick", action="store_true", help="build only the part that CI uses")
     parser.add_argument("--arch", nargs="+", choices=(HOPPER, *OTHERS, *RETIRED), default=[HOPPER])
     arguments = parser.parse_args()
-    in_triton = Path(str(distribution("triton").locate_file("triton/backends/nvidia/bin/ptxas")))
-    assemblers = [toolkit.find("ptxas"), in_triton]
+    assemblers = [toolkit.find("ptxas"), in_triton("ptxas")]
     status = 0
     for arch in arguments.arch:
         for job in jobs(arch, arguments.quick):
             both = arch == HOPPER or job.ptx_arch == arch
             try:
-                build(job, arch, [in_triton] if arch in RETIRED else assemblers if both else assemblers[:1])
+                build(
+                    job, arch, assemblers[1:] if arch in RETIRED else assemblers if both else assemblers[:1]
+                )
             except Error as error:
                 print(error, file=sys.stderr, flush=True)
                 status = 1

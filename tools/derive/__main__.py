@@ -3,7 +3,7 @@
 import argparse
 import re
 import sys
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -19,7 +19,7 @@ from tools.derive.lifetimes import Lifetimes
 from tools.derive.oracle import Asking, Disassembler, drive, read, together
 from tools.derive.samples import compile_samples
 from tools.derive.seeds import cubin_words, read_seeds, refresh_seeds
-from tools.derive.sweep import find_keys, learn_key
+from tools.derive.sweep import Key, by_key, find_leads, learn_key
 from tools.derive.uses import find_descriptors, learn_uses
 
 Answer = TypeVar("Answer")
@@ -29,29 +29,31 @@ STEPS = ("seeds", "forms", "effects", "check")
 def derive_forms(disassemble: Disassembler, forms: list[Form], inherited: list[Form], only: str) -> None:
     """Add the forms of the keys that have none, and of the seeds that none covers."""
     architecture, mask = disassemble.architecture, disassemble.architecture.key_mask
-    compiled: dict[int, list[int]] = defaultdict(list)
-    for word in read_seeds(architecture):
-        compiled[word & mask].append(word)
-    done = {form.usual & mask for form in forms}
-    starts = {key: words[0] for key, words in compiled.items()}
-    starts |= drive(find_keys(architecture), _counting(disassemble))
-    leads = {key: [word] for key, word in sorted(starts.items())}
+
+    def key_of(form: Form) -> Key:
+        return form.usual & mask if mask else form.opcode
+
+    compiled = drive(by_key(architecture, read_seeds(architecture)), disassemble)
+    done = set(map(key_of, forms))
+    leads = {key: words[:1] for key, words in compiled.items()}
+    leads |= drive(find_leads(architecture), _counting(disassemble))
+    leads = dict(sorted(leads.items()))
     for form in inherited:
-        leads.get(form.usual & mask, []).append(form.usual)
+        leads.get(key_of(form), []).append(form.usual)
     readings = map(read, disassemble([architecture.complete(words[0]) for words in leads.values()]))
     for key, reading in list(zip(leads, readings, strict=True)):
         if not reading or reading.opcode in architecture.graphics or not re.fullmatch(only, reading.opcode):
             del leads[key]
-    taken = [form for form in inherited if form.usual & mask in leads.keys() - done]
+    taken = [form for form in inherited if key_of(form) in leads.keys() - done]
     if taken:
         parent = Disassembler(disassemble.program, ARCHITECTURES[architecture.parent])
         forms += (kept := inherit(parent, disassemble, taken))
         print(f"{len(kept)} of {len(taken)} forms are as in {architecture.parent}", flush=True)
 
-    def learn(key: int) -> Asking[str, None]:
-        known = [form for form in forms if form.usual & mask == key]
+    def learn(key: Key) -> Asking[str, None]:
+        known = [form for form in forms if key_of(form) == key]
         words = [] if key in done else leads[key]
-        new, left = yield from learn_key(architecture, known, words, compiled[key])
+        new, left = yield from learn_key(architecture, known, words, compiled[key], "" if mask else str(key))
         forms.extend(new)
         if missed := set(left).intersection(compiled[key]):
             print(f"no form covers the seeds {', '.join(map(hex, sorted(missed)))}", flush=True)
@@ -61,7 +63,7 @@ def derive_forms(disassemble: Disassembler, forms: list[Form], inherited: list[F
 
 def derive_effects(nvdisasm: Path, architecture: Architecture, forms: list[Form]) -> None:
     """Learn what the forms read and write, where that is not known yet."""
-    lifetimes = Lifetimes(nvdisasm, toolkit.find("ptxas"), architecture)
+    lifetimes = Lifetimes(nvdisasm, architecture.tool("ptxas"), architecture)
     find_descriptors(architecture, forms)
     drive(together(learn_uses(architecture, x) for x in forms if x.uses is None), _counting(lifetimes))
     for opcode, count in Counter(form.opcode for form in forms if form.uses is None).items():
@@ -91,9 +93,7 @@ def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m tools.derive", description=__doc__)
     parser.add_argument("steps", nargs="+", choices=STEPS)
     parser.add_argument("--arch", choices=ARCHITECTURES, default="sm_90")
-    parser.add_argument(
-        "--again", metavar="REGEX", help="the opcodes to learn afresh"
-    )
+    parser.add_argument("--again", metavar="REGEX", help="the opcodes to learn afresh")
     parser.add_argument("--count", type=int, default=100_000, help="how many random instructions to check")
     parser.add_argument("--nvdisasm", help="another one than the installed")
     parser.add_argument("--out", type=Path, default=DATA, help="where the architectures' directories are")
@@ -104,11 +104,12 @@ def main() -> None:
     """Run some steps. What the tables have already is kept, so an interrupted run can be taken up again."""
     arguments = _arguments()
     architecture, steps = ARCHITECTURES[arguments.arch], arguments.steps
-    disassemble = Disassembler(toolkit.find("nvdisasm", arguments.nvdisasm), architecture)
+    nvdisasm = toolkit.find("nvdisasm", arguments.nvdisasm or architecture.tool("nvdisasm"))
+    disassemble = Disassembler(nvdisasm, architecture)
     directory = arguments.out / architecture.name
     cubins = corpus.cubins(architecture.target)
     if "seeds" in steps or "check" in steps:
-        cubins.append(compile_samples(toolkit.find("ptxas"), architecture))
+        cubins.append(compile_samples(architecture.tool("ptxas"), architecture))
     if "seeds" in steps:
         print(f"{refresh_seeds(disassemble, cubins)} seeds", flush=True)
     forms = shelf.load(directory)

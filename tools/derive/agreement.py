@@ -52,7 +52,7 @@ class Tally:
 def compare_words(disassemble: Disassembler, words: Counter[int]) -> Tally:
     """Decode, print, parse and encode each word, and compare the text with nvdisasm's."""
     architecture = disassemble.architecture
-    instructions = codec_for(architecture.target).decode(architecture.pack(list(words)))
+    instructions = codec_for(architecture.target).decode_words(words)
     tally = Tally()
     for word, instruction, text in zip(words, instructions, disassemble(list(words)), strict=True):
         outcome, ours = _judge(architecture, word, instruction, text)
@@ -67,7 +67,7 @@ def _judge(architecture: Architecture, word: int, instruction: Instruction, text
     try:
         line = format_instruction(instruction, arch)
         parsed = parse_instruction(line, arch)
-        if parsed[:2] != instruction[:2] or codec_for(arch).encode([parsed]) != architecture.pack([word]):
+        if parsed[:2] != instruction[:2] or codec_for(arch).encode_words([parsed]) != [word]:
             return WRONG, f"{line} does not come back"
     except Error as error:
         return WRONG, str(error)

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
+from subptx import toolkit
 from subptx.ir import Control, File
 from subptx.target import controls
+from subptx.target.layout import Layout
+from subptx.target.tables import ALWAYS
+from tools import corpus
 
 GUARD_BITS = 4
-ALWAYS = 7
-"""The guard PT."""
 
 
 def bits_of(mask: int) -> list[int]:
@@ -29,8 +32,10 @@ class Architecture:
     target: str  # as ptxas names it
     parent: str = ""  # whose forms it takes over where nvdisasm reads them alike
     ptx_version: str = "9.0"
-    word_bytes: int = 16
+    layout: Layout = Layout(16)  # noqa: RUF009 (it is immutable)
+    retired: bool = False  # from before Volta: CUDA 13 has dropped it, and its control codes are freer
     key_mask: int = span(0, 11) | 1 << 91  # the bits that select the opcode and the kinds of its sources
+    prefix_mask: int = 0  # in its place, where opcodes vary in length: the bits to look them up by
     modifier_mask: int = span(72, 90)  # where to look first for modifiers that make a word legal
     guard_at: int = 12
     control_at: int = 105
@@ -79,7 +84,7 @@ class Architecture:
     @property
     def body_mask(self) -> int:
         """The bits that forms describe."""
-        return span(0, 8 * self.word_bytes - 1) & ~self.guard_mask & ~self.control_mask
+        return span(0, 8 * self.layout.word_bytes - 1) & ~self.guard_mask & ~self.control_mask
 
     def complete(self, body: int, control: Control | None = None, guard: int = ALWAYS) -> int:
         """A whole word, by default with a control code that every instruction takes."""
@@ -88,16 +93,36 @@ class Architecture:
         )
 
     def pack(self, words: list[int]) -> bytes:
-        """Whole words as code."""
-        return b"".join([word.to_bytes(self.word_bytes, "little") for word in words])
+        """Whole words as code, with NOPs to fill the last group and to pair with the last word."""
+        group = self.layout.group
+        return self.layout.pack(words + [self.complete(self.nop)] * (group and group - len(words) % group))
 
     def unpack(self, code: bytes) -> list[int]:
         """The inverse of pack."""
-        size = self.word_bytes
-        return [int.from_bytes(code[at : at + size], "little") for at in range(0, len(code), size)]
+        return self.layout.unpack(code)
+
+    def tool(self, name: str) -> Path:
+        """ptxas or nvdisasm: the installed one, or for a retired architecture that of CUDA 12 in Triton."""
+        return corpus.in_triton(name) if self.retired else toolkit.find(name)
 
 
 _WIDE_UNIFORM = {File.R: 255, File.UR: 255, File.P: 7, File.UP: 7}
+_PASCAL = Architecture(
+    "sm_61",
+    ptx_version="8.7",
+    layout=Layout(8, group=3),
+    retired=True,
+    key_mask=0,
+    prefix_mask=span(54, 63),
+    modifier_mask=0,
+    guard_at=16,
+    control_at=64,
+    nop=0x50B0000000000F00,
+    slots={8: 0, 20: 1, 39: 2},
+    absolute_labels=re.compile(r"BRA|CAL|PBK|PCNT|PEXIT|PLONGJMP|PRET|SSY"),
+    graphics=Architecture.graphics | {"KIL"},
+)
+_LINEAGE = {"sm_62": "sm_61", "sm_60": "sm_61", "sm_53": "sm_60", "sm_52": "sm_53", "sm_50": "sm_52"}
 _ALL = (
     Architecture("sm_90a"),
     Architecture("sm_89", "sm_90", descriptor_bit=1 << 101),
@@ -106,6 +131,8 @@ _ALL = (
     Architecture("sm_75", "sm_80"),
     Architecture("sm_100a", "sm_90", zeros=_WIDE_UNIFORM),
     Architecture("sm_120a", "sm_100", zeros=_WIDE_UNIFORM),
+    _PASCAL,
+    *(replace(_PASCAL, target=target, parent=parent) for target, parent in _LINEAGE.items()),
 )
 ARCHITECTURES = {architecture.name: architecture for architecture in _ALL}
 """By name, parents first."""

@@ -202,7 +202,7 @@ def learn_controls(probes: Probes, form: Form) -> Asking[str, None]:
     legal = {
         bit: text for bit, text in zip(codes, texts, strict=True) if read(text) == probes.known[form.usual]
     }
-    form.controls = sum(legal)
+    form.controls = sum(legal) | controls.ANY_PAUSE * probes.architecture.retired
     printed = [index for index, _ in form.printed(form.elision(form.usual).dropped)]
     marked = {bit: legal.get(controls.flags_bit(Control(reuse=1 << bit)), ILLEGAL) for bit in range(4)}
     form.reuse = {

@@ -18,6 +18,7 @@ Marks = dict[File, tuple[int, int]]
 """By file: the registers that are read and those that are written, as bit sets."""
 
 _CAPACITY = 4_000  # ptxas takes quadratic time
+_PADDING = 8
 _FILES = {"GPR": File.R, "PRED": File.P, "UGPR": File.UR, "UPRED": File.UP}
 _READ = str.maketrans("vx^: ", "11000")
 _WRITTEN = str.maketrans("^xv: ", "11000")
@@ -33,7 +34,9 @@ class Lifetimes:
         header = f".version 8.7\n.target {architecture.target}\n.address_size 64\n"
         with tempfile.TemporaryDirectory() as directory:
             source, cubin = Path(directory, "carrier.ptx"), Path(directory, "carrier.cubin")
-            source.write_text(header + ".entry carrier() {\n" + "pmevent 1;\n" * _CAPACITY + "ret;\n}\n")
+            source.write_text(
+                header + ".entry carrier() {\n" + "pmevent 1;\n" * (_CAPACITY + _PADDING) + "ret;\n}\n"
+            )
             subprocess.run([ptxas, f"-arch={architecture.target}", source, "-o", cubin], check=True)
             self._carrier = cubin.read_bytes()
             [(self._start, _)] = code_sections(cubin).values()
@@ -52,7 +55,7 @@ class Lifetimes:
             path = Path(directory, "probes.cubin")
             path.write_bytes(self._carrier[: self._start] + code + self._carrier[self._start + len(code) :])
             marks = {offset: marks for _, offset, marks in life_ranges(self._nvdisasm, path)}
-        return [marks[index * self._architecture.word_bytes] for index in range(len(words))]
+        return [marks[self._architecture.layout.offset_of(index)] for index in range(len(words))]
 
 
 def life_ranges(nvdisasm: Path, cubin: Path) -> Iterator[tuple[str, int, Marks]]:

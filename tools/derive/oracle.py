@@ -26,7 +26,7 @@ Asking = Generator[list[int], list[Answer], Result]
 NO_OPCODE = "???opcode"
 ILLEGAL = "???"
 _BATCH = 200_000
-_LINE = re.compile(r"^\s+/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;", re.MULTILINE)
+_LINE = re.compile(r"^\s+/\*([0-9a-f]{4,})\*/\s+(?:\{ +)?(.*?)\s*(?:;| \}$)", re.MULTILINE)
 _COMPLAINT = re.compile(r"(Unrecognized operation.*)?at address 0x([0-9a-f]+)")
 _LAST_NUMBER = re.compile(r"-?0x[0-9a-f]+$")
 
@@ -91,20 +91,21 @@ class Disassembler:
         return [text for at in range(0, len(words), _BATCH) for text in self._batch(words[at : at + _BATCH])]
 
     def _batch(self, words: list[int]) -> list[str]:
-        size, nop = self.architecture.word_bytes, self.architecture.complete(self.architecture.nop)
+        layout, nop = self.architecture.layout, self.architecture.complete(self.architecture.nop)
         refused: dict[int, str] = {}
         while (result := self._run(words)).returncode:  # one illegal word silences all the others
             complaints = _COMPLAINT.findall(result.stderr)
             if not complaints:
                 raise Error(f"{self.program}: {result.stderr[:200]}")
             for unknown, address in complaints:
-                index = int(address, 16) // size
+                index = layout.index_of(int(address, 16))
                 refused[index] = NO_OPCODE if unknown else ILLEGAL
                 words[index] = nop
         texts = [ILLEGAL] * len(words)
         for address, text in _LINE.findall(result.stdout):
             offset = int(address, 16)
-            texts[offset // size] = self._with_relative(text, offset + size)
+            if (index := layout.index_of(offset)) < len(words):
+                texts[index] = self._with_relative(text, offset + layout.word_bytes)
         return [refused.get(index, text) for index, text in enumerate(texts)]
 
     def _run(self, words: list[int]) -> subprocess.CompletedProcess[str]:

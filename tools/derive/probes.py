@@ -13,8 +13,9 @@ from tools.derive.oracle import Asking, read
 class Probes:
     """What nvdisasm has said of each word so far. The words have no guard or control code."""
 
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, architecture: Architecture, opcode: str = "") -> None:
         self.architecture = architecture
+        self._opcode = opcode  # if one is given, words of any other count as illegal
         self.known: dict[int, Operation | None] = {}
         self._rest = architecture.complete(0)
 
@@ -23,7 +24,9 @@ class Probes:
         new = [word for word in dict.fromkeys(words) if word not in self.known]
         if new:
             texts = yield [word | self._rest for word in new]
-            self.known.update(zip(new, map(read, texts), strict=True))
+            readings = (read(text) if self._opcode in text else None for text in texts)
+            wanted = (x if x and self._opcode in ("", x.opcode) else None for x in readings)
+            self.known.update(zip(new, wanted, strict=True))
 
 
 def kinds(operation: Operation) -> tuple[str, ...]:
@@ -54,7 +57,7 @@ def same(one: Operation | None, other: Operation) -> bool:
 def as_printed(operation: Operation) -> Operation:
     """The operation without what nvdisasm does not print: hidden bits and the payloads of NaNs."""
     operands = tuple(
-        Float(x.bits & ~FRACTION | (QUIET if x.bits & QUIET else QUIET >> 1))
+        x._replace(bits=x.bits & ~FRACTION | (QUIET if x.bits & QUIET else QUIET >> 1))
         if isinstance(x, Float) and is_nan(x)
         else x
         for x in operation.operands

@@ -6,9 +6,11 @@ from subptx.target.forms import Form, Place
 _NONE, _ONE, _PAIR = 0, 0b1, 0b11
 _READ, _WRITE, _UPDATE = (_ONE, _NONE), (_NONE, _ONE), (_ONE, _ONE)
 _ADDRESS = {File.R: (_PAIR, _NONE), File.UR: (_PAIR, _NONE)}
+_FLOW_BEFORE_VOLTA = "BRK CAL CONT JCAL LONGJMP PBK PCNT PEXIT PLONGJMP PRET RTT SSY SYNC".split()  # noqa: SIM905
 _RULES: dict[str, dict[File, tuple[int, int]]] = {
-    **{opcode: _ADDRESS for opcode in ("BRX", "BRXU", "CALL", "JMX", "JMXU", "RET")},
+    **dict.fromkeys(("BRX", "BRXU", "CALL", "JMX", "JMXU", "RET"), _ADDRESS),
     **{opcode: {} for opcode in ("BPT", "BRA", "BSYNC", "EXIT", "JMP", "WARPSYNC")},
+    **{opcode: {} for opcode in _FLOW_BEFORE_VOLTA},
     "BREAK": {File.B: _UPDATE},
     "BSSY": {File.B: _WRITE},
     "LEPC": {File.R: (_NONE, _PAIR)},

@@ -8,7 +8,10 @@ from subptx.target import storage
 from subptx.target.forms import Form
 from subptx.target.tables import INDEX, Tables
 from tools.derive.architectures import Architecture
+from tools.derive.choices import values_of
 from tools.derive.seeds import adopt_defaults, read_seeds
+
+_BEFORE_VOLTA = {"older_spelling": True, "unguarded": 0}
 
 
 def load(directory: Path) -> list[Form]:
@@ -27,10 +30,11 @@ def save(directory: Path, architecture: Architecture, forms: list[Form], version
     for form in sorted(forms, key=lambda form: (form.opcode, form.usual & architecture.key_mask)):
         by_opcode[form.opcode].append(form)
     seeds, keys, borrowed, written = read_seeds(architecture), {}, {}, {INDEX}
+    mask = architecture.key_mask | architecture.prefix_mask
     for opcode, own in by_opcode.items():
-        values = sorted({form.usual & architecture.key_mask for form in own})
+        values = sorted({key for form in own for key in _keys(form, mask)})
         keys[opcode] = " ".join(f"{key:x}" for key in values)
-        text = storage.dumps(adopt_defaults(own, [x for x in seeds if x & architecture.key_mask in values]))
+        text = storage.dumps(adopt_defaults(own, [x for x in seeds if x & mask in values]))
         if parent and opcode in parent.opcodes and parent.path_of(opcode).read_text() == text:
             borrowed[opcode] = parent.path_of(opcode).parent.name
         else:
@@ -38,8 +42,9 @@ def save(directory: Path, architecture: Architecture, forms: list[Form], version
     index = {
         "format": storage.FORMAT,
         "nvdisasm": version,
-        "word_bytes": architecture.word_bytes,
-        "key_mask": f"{architecture.key_mask:x}",
+        "word_bytes": architecture.layout.word_bytes,
+        **({"groups": architecture.layout[1:], **_BEFORE_VOLTA} if architecture.retired else {}),
+        "key_mask": f"{mask:x}",
         "guard_at": architecture.guard_at,
         "control_at": architecture.control_at,
         "opcodes": keys,
@@ -49,6 +54,10 @@ def save(directory: Path, architecture: Architecture, forms: list[Form], version
     for path in directory.glob("*.json"):
         if path.name not in written:
             path.unlink()
+
+
+def _keys(form: Form, mask: int) -> list[int]:
+    return [form.usual & mask & form.fixed | value for value in values_of(mask & ~form.fixed)]
 
 
 def _write(path: Path, text: str) -> str:

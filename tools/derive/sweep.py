@@ -1,13 +1,14 @@
 """Finding every form: sweep the opcode bits, then learn from each legal word that no form covers yet."""
 
+from collections import defaultdict
 from collections.abc import Iterable
-from itertools import combinations
+from itertools import combinations, count
 from random import Random
 
 from subptx.ir import Operation
 from subptx.target.forms import Form
 from subptx.target.shapes import numbers_of
-from tools.derive.architectures import Architecture, bits_of
+from tools.derive.architectures import Architecture, bits_of, span
 from tools.derive.choices import values_of
 from tools.derive.learner import learn_form
 from tools.derive.oracle import NO_OPCODE, Asking, read, together
@@ -18,7 +19,35 @@ _BACKGROUNDS = 40
 _RANDOM_TRIES = 400
 
 
-def find_keys(architecture: Architecture) -> Asking[str, dict[int, int]]:
+Key = int | str
+"""What forms are learnt together: those with the same key bits or, where there are none, the same opcode."""
+_PREFIX = span(51, 63)
+_PREFIX_BACKGROUNDS = 8
+
+
+def by_key(architecture: Architecture, words: list[int]) -> Asking[str, defaultdict[Key, list[int]]]:
+    """The legal words, by key."""
+    groups: defaultdict[Key, list[int]] = defaultdict(list)
+    texts = yield [architecture.complete(word) for word in words]
+    for word, operation in zip(words, map(read, texts), strict=True):
+        if operation:
+            groups[word & architecture.key_mask if architecture.key_mask else operation.opcode].append(word)
+    return groups
+
+
+def find_leads(architecture: Architecture) -> Asking[str, dict[Key, list[int]]]:
+    """For each key, some legal words."""
+    if architecture.key_mask:
+        return {key: [word] for key, word in (yield from _find_keys(architecture)).items()}
+    random, rest = Random(0), architecture.body_mask & ~_PREFIX
+    sparse = (random.getrandbits(64) & random.getrandbits(64) for _ in count())
+    words = [
+        x | next(sparse) & rest * bool(n) for n in range(_PREFIX_BACKGROUNDS) for x in values_of(_PREFIX)
+    ]
+    return dict((yield from by_key(architecture, words)))
+
+
+def _find_keys(architecture: Architecture) -> Asking[str, dict[int, int]]:
     """For each value of the key bits that is an instruction, a legal word."""
     random = Random(0)
     mask = architecture.modifier_mask  # some opcodes, such as F2F, are recognised by their modifiers too
@@ -54,10 +83,10 @@ def _make_legal(architecture: Architecture, word: int) -> Asking[str, int | None
 
 
 def learn_key(
-    architecture: Architecture, known: list[Form], leads: list[int], compiled: list[int]
+    architecture: Architecture, known: list[Form], leads: list[int], compiled: list[int], opcode: str = ""
 ) -> Asking[str, tuple[list[Form], list[int]]]:
-    """The further forms of one key, and the legal words that were met but that no form covers."""
-    probes = Probes(architecture)
+    """The further forms of one key or opcode, and the legal words that were met but that no form covers."""
+    probes = Probes(architecture, opcode)
     yield from probes.ask([*leads, *compiled])
     forms = list(known)
     tried: set[int] = set()

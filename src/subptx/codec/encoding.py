@@ -49,7 +49,8 @@ class Encoder:
             except EncodeError as error:
                 failure = failure or error
             else:
-                return word | _guard_bits(spelling.form, operation) << self._tables.guard_at, spelling
+                guard = _guard_bits(spelling.form, operation, self._tables.unguarded)
+                return word | guard << self._tables.guard_at, spelling
         raise failure or EncodeError(why_unknown(self._tables, operation))
 
     def _plan(self, spelling: Spelling) -> list[Memo[Operand, int]]:
@@ -89,7 +90,7 @@ def _place(fields: tuple[Field, ...], operand: Operand) -> int:
     return word
 
 
-def _guard_bits(form: Form, operation: Operation) -> int:
+def _guard_bits(form: Form, operation: Operation, unguarded: int) -> int:
     guard = operation.guard or Reg(File.P, ZERO)
     if operation.guard and (guard.file != form.guard or guard.negate or guard.absolute or guard.suffix):
         takes = f"a guard such as @{form.guard}0 or @!{form.guard}0" if form.guard else "no guard"
@@ -97,7 +98,7 @@ def _guard_bits(form: Form, operation: Operation) -> int:
     bits = _GUARDS[guard.number]
     if bits is None:
         raise EncodeError(f"the guard {why_no_fit(PREDICATE, guard.file, guard.number)}")
-    return bits | INVERTED * guard.invert
+    return bits | INVERTED * guard.invert if form.guard else unguarded
 
 
 def _check_tied(spelling: Spelling, operation: Operation, word: int) -> None:

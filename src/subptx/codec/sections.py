@@ -1,4 +1,4 @@
-"""Whole sections of code. The size of a word and the place of its control code are known only here."""
+"""Whole sections of code. No layer above knows the size of a word, or where its control code is."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -6,7 +6,6 @@ from functools import cache
 from subptx.codec.decoding import Decoder
 from subptx.codec.encoding import EncodeError, Encoder
 from subptx.codec.memo import Memo
-from subptx.errors import Error
 from subptx.ir import RAW, Control, Instruction, Operation
 from subptx.target import controls
 from subptx.target.tables import Tables, tables_for
@@ -16,7 +15,8 @@ class Codec:
     """The decoder and encoder of one architecture. Whatever it decodes, it encodes to the same bytes."""
 
     def __init__(self, tables: Tables) -> None:
-        self._size = tables.word_bytes
+        self._layout = layout = tables.layout
+        self.offset_of, self.place_of, self.index_of = layout.offset_of, layout.place_of, layout.index_of
         self._control_at = tables.control_at
         self._control_mask = (1 << controls.WIDTH) - 1 << tables.control_at
         self._encoder = Encoder(tables)
@@ -28,12 +28,13 @@ class Codec:
 
     def decode(self, code: bytes) -> list[Instruction]:
         """The instructions, tagged with their indices. A RAW one holds its whole word, control code included."""
-        size, mask, readings, known = self._size, self._control_mask, self._readings, self._controls
-        if len(code) % size:
-            raise Error(f"{len(code):,} bytes of code is not a whole number of {size}-byte instructions")
+        return self.decode_words(self._layout.unpack(code))
+
+    def decode_words(self, words: Iterable[int]) -> list[Instruction]:
+        """The same, for instructions as numbers."""
+        mask, readings, known = self._control_mask, self._readings, self._controls
         instructions = []
-        for index in range(len(code) // size):
-            word = int.from_bytes(code[index * size : (index + 1) * size], "little")
+        for index, word in enumerate(words):
             bits = word & mask
             reading = readings[word ^ bits]
             if reading and (control := known[bits, reading.controls, reading.reusable]):
@@ -44,7 +45,11 @@ class Codec:
 
     def encode(self, instructions: Iterable[Instruction]) -> bytes:
         """The code. Raises EncodeError for the first instruction that does not fit."""
-        words: list[bytes] = []
+        return self._layout.pack(self.encode_words(instructions))
+
+    def encode_words(self, instructions: Iterable[Instruction]) -> list[int]:
+        """The same, as a number for each instruction. Any count will do, not only whole groups."""
+        words: list[int] = []
         for operation, control, _ in instructions:
             try:
                 word, legal, reusable = self._words[operation]
@@ -52,19 +57,15 @@ class Codec:
                     word |= self._control_bits[control, operation.opcode, legal, reusable]
             except EncodeError as error:
                 raise EncodeError(error.reason, error.operand, len(words)) from None
-            words.append(word.to_bytes(self._size, "little"))
-        return b"".join(words)
+            words.append(word)
+        return words
 
-    def offset_of(self, index: int) -> int:
-        """Where the instruction with this index starts, in bytes."""
-        return index * self._size
-
-    def index_of(self, offset: int) -> int:
-        """The index of the instruction that holds this byte."""
-        return offset // self._size
+    def end_of(self, index: int) -> int:
+        """Where an instruction's own word ends. Its Relative operands count from there."""
+        return self.offset_of(index) + self._layout.word_bytes
 
     def _encode_operation(self, operation: Operation) -> tuple[int, int, int]:
-        if operation.hidden >> 8 * self._size:
+        if operation.hidden >> self._layout.bits:
             raise EncodeError(f"{operation.hidden:#x} does not fit in an instruction")
         if operation.opcode == RAW:
             return operation.hidden, 0, 0
@@ -82,7 +83,7 @@ class Codec:
 
     def _decode_control(self, key: tuple[int, int, int]) -> Control | None:
         bits, legal, reusable = key
-        control = controls.unpack(bits >> self._control_at, bool(reusable))
+        control = controls.unpack(bits >> self._control_at, bool(reusable), legal)
         return None if controls.objection(control, legal, reusable) else control
 
     def _encode_control(self, key: tuple[Control, str, int, int]) -> int:

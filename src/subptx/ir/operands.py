@@ -33,6 +33,7 @@ class Imm(NamedTuple):
     """An integer immediate."""
 
     value: int
+    suffix: str = ""  # ".NEG", before Volta
 
 
 class Float(NamedTuple):
@@ -40,6 +41,7 @@ class Float(NamedTuple):
 
     bits: int
     kind: str = "float"  # keeps it unequal to an Imm
+    suffix: str = ""
 
 
 class Name(NamedTuple):

@@ -29,6 +29,8 @@ def dress_of(operand: Operand) -> str:
     """The signs and suffix of an operand, or the text of a name."""
     if isinstance(operand, Reg | Address):
         return "-" * operand.negate + "~" * operand.invert + "|" * operand.absolute + operand.suffix
+    if isinstance(operand, Imm | Float):
+        return operand.suffix
     return operand.text if isinstance(operand, Name) else ""
 
 
@@ -70,9 +72,9 @@ def build(kind: str, dress: str, numbers: Sequence[int]) -> Operand:
         own = numbers[selector is not None : -1]
         terms = tuple(Reg(term.file, n, *term[2:]) for term, n in zip(blank.terms, own, strict=True))
         return Address(blank.prefix, selector, terms, numbers[-1], *blank[4:])
-    if isinstance(blank, Imm | Float | Relative):
-        return type(blank)(numbers[0])
-    return blank
+    if isinstance(blank, Imm | Float):
+        return type(blank)(numbers[0], suffix=dress)
+    return Relative(numbers[0]) if isinstance(blank, Relative) else blank
 
 
 def without_terms(operand: Operand, parts: Sequence[int]) -> Operand:

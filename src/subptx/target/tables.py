@@ -8,9 +8,12 @@ from pathlib import Path
 from subptx.errors import Unsupported
 from subptx.target import storage
 from subptx.target.forms import Form
+from subptx.target.layout import Layout
 
 DATA = Path(__file__).parent / "data"
 INDEX = "index.json"
+ALWAYS = 7
+"""The bits of the guard PT."""
 
 
 class Tables:
@@ -21,7 +24,9 @@ class Tables:
         if index["format"] != storage.FORMAT:
             raise Unsupported(f"{directory}: tables of format {index['format']}, not {storage.FORMAT}")
         self.name = directory.name
-        self.word_bytes: int = index["word_bytes"]
+        self.layout = Layout(index["word_bytes"], *index.get("groups", ()))
+        self.older_spelling: bool = index.get("older_spelling", False)  # nvdisasm's, before Volta
+        self.unguarded: int = index.get("unguarded", ALWAYS)  # in the guard's place, where a form takes none
         self.key_mask = int(index["key_mask"], 16)  # the bits that tell which opcodes a word can have
         self.guard_at: int = index["guard_at"]
         self.control_at: int = index["control_at"]
@@ -49,7 +54,7 @@ class Tables:
     def forms_with_key(self, key: int) -> list[Form]:
         """The forms that a word with these key bits can have."""
         forms = (form for opcode in self._by_key.get(key, ()) for form in self.forms(opcode))
-        return [form for form in forms if form.usual & self.key_mask == key]
+        return [form for form in forms if not (form.usual ^ key) & self.key_mask & form.fixed]
 
 
 @cache

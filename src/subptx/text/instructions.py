@@ -12,6 +12,7 @@ from subptx.errors import Error
 from subptx.ir import RAW, SCOREBOARDS, Control, File, Float, Instruction, Operand, Operation, Reg
 from subptx.target.effects import reuse_operands
 from subptx.target.fields import FRACTION
+from subptx.target.tables import tables_for
 from subptx.text.operands import QUIET, format_operand, is_nan, parse_operand
 
 DEFAULT_ARCH = "sm_90a"
@@ -20,7 +21,7 @@ MAX_LINE = 20_000
 
 _BASE_AND_OFFSET = frozenset({"BRX", "BRXU", "CALL", "JMX", "JMXU", "RET"})
 """Opcodes that print no comma between a register and the offset after it."""
-_FLOATING = re.compile(r"U?F(?!LO|OOT)|D(?!EPBAR|MMA)|V?H(?!G?MMA)|MUFU")
+_FLOATING = re.compile(r"U?F(?!LO|OOT)|D(?!EPBAR|MMA)|V?H(?!G?MMA)|MUFU|RRO")
 """Opcodes whose immediates are floating-point, so that `1` means 1.0."""
 _FLAGS = re.ASCII | re.IGNORECASE
 _CONTROL = re.compile(r"\[B([-0][-1][-2][-3][-4][-5]):R([-0-5]):W([-0-5]):([-Y]):S(0\d|1[0-5])\]", _FLAGS)
@@ -95,17 +96,22 @@ def parse_instruction(text: str, arch: str = DEFAULT_ARCH) -> Instruction:
 @lru_cache(maxsize=1 << 17)
 def _format_body(operation: Operation, reuse: int, other: int, arch: str) -> str:
     operands = reuse_operands(arch, operation).items() if reuse else ()
-    text = _format_text(operation, tuple([index for bit, index in operands if reuse >> bit & 1]))
+    reused, tables = tuple([index for bit, index in operands if reuse >> bit & 1]), tables_for(arch)
+    if operation.opcode == RAW:
+        return f"{RAW} 0x{operation.hidden:0{-(-tables.layout.bits // 4)}x} ;"
+    text = _format_text(operation, reused, tables.older_spelling)
     return f"{text.rstrip()} ;{_format_note(operation, other)}"
 
 
-def _format_text(operation: Operation, reused: tuple[int, ...]) -> str:
+def _format_text(operation: Operation, reused: tuple[int, ...], older: bool = False) -> str:
     opcode, modifiers, operands, guard, hidden = operation
     if opcode == RAW:
         return f"{RAW} {hidden:#034x}"
-    texts = list(map(format_operand, operands))
+    texts = (
+        [format_operand(x, False, True) for x in operands] if older else list(map(format_operand, operands))
+    )
     for index in reused:
-        texts[index] = format_operand(operands[index], True)
+        texts[index] = format_operand(operands[index], True, older)
     if opcode in _BASE_AND_OFFSET and len(operands) > 1:
         base = operands[-2]
         if isinstance(base, Reg) and base.file in (File.R, File.UR):
@@ -231,5 +237,5 @@ def _apply_note(operation: Operation, note: str, column: int) -> tuple[Operation
     for (index, nan), fraction in zip(nans, fractions, strict=False):
         if not 0 < fraction <= FRACTION or (fraction ^ nan.bits) & QUIET:
             raise ParseError(f"{fraction:#x} is not the fraction of {format_operand(nan).strip()}", column)
-        operands[index] = Float(nan.bits & ~FRACTION | fraction)
+        operands[index] = nan._replace(bits=nan.bits & ~FRACTION | fraction)
     return operation._replace(operands=tuple(operands), hidden=hidden[0]), other[0]

@@ -28,18 +28,19 @@ _WHOLE_NUMBER = re.compile(_INTEGER, _FLAGS)
 _DECIMAL = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?", _FLAGS)
 _SPECIAL = re.compile(r"([-+]?)(INF|QNAN|SNAN)", _FLAGS)
 _LABEL = re.compile(rf"`\(([^\s()+-]*)((?=[-+]){_INTEGER})?\)", _FLAGS)
+_SUFFIXED = re.compile(r"([-+\d][^\s]{0,40}?) ?((?:\.(?:NEG|ABS|INV)){1,2})", _FLAGS)
 _NAME = re.compile(r"[a-z_][\w.]*|\d[a-z]\w*|\{[\d,]*\}", _FLAGS)
 
 
 @lru_cache(maxsize=1 << 16)
-def format_operand(operand: Operand, reuse: bool = False) -> str:
-    """The text of an operand. A NaN's payload is not in it."""
+def format_operand(operand: Operand, reuse: bool = False, older: bool = False) -> str:
+    """The text of an operand, without a NaN's payload. Before Volta, `older`, suffixes cling to registers."""
     if isinstance(operand, Reg | Address):
-        return _format_dressed(operand, reuse)
+        return _format_dressed(operand, reuse, older)
     if isinstance(operand, Imm):
-        return hex(operand.value)
+        return hex(operand.value) + operand.suffix
     if isinstance(operand, Float):
-        return _format_float(operand.bits)
+        return _format_float(operand.bits) + operand.suffix
     if isinstance(operand, Target):
         return f"`({operand.label}{operand.addend:+#x})" if operand.addend else f"`({operand.label})"
     return operand.text if isinstance(operand, Name) else f"`({operand.distance:+#x})"
@@ -61,6 +62,9 @@ def parse_operand(text: str, floating: bool = False) -> Operand:
     if label := _LABEL.fullmatch(text):
         addend = _integer(label[2] or "0")
         return Target(label[1], addend) if label[1] else Relative(addend)
+    suffixed = _SUFFIXED.fullmatch(text)
+    if suffixed and isinstance(number := parse_operand(suffixed[1], floating), Imm | Float):
+        return number._replace(suffix=suffixed[2].upper())
     if _NAME.fullmatch(text):
         return Name(text)
     if not text:
@@ -84,7 +88,7 @@ def _format_float(bits: int) -> str:
     return f"{value:.20e}" if abs(value) >= 1e9 else f"{value:.20g}"
 
 
-def _format_dressed(operand: Reg | Address, reuse: bool) -> str:
+def _format_dressed(operand: Reg | Address, reuse: bool, older: bool) -> str:
     if isinstance(operand, Reg):
         core = _ZEROS[operand.file] if operand.number == ZERO else f"{operand.file}{operand.number}"
         file = operand.file
@@ -92,9 +96,9 @@ def _format_dressed(operand: Reg | Address, reuse: bool) -> str:
         core, file = _format_brackets(operand), None
     sign = "-" * operand.negate + ("!" if file in _PREDICATES else "~") * operand.invert
     bar = "|" * operand.absolute
-    if file is File.R and not (bar and operand.suffix in _SUFFIXES_INSIDE_BARS):
+    if file is File.R and not older and not (bar and operand.suffix in _SUFFIXES_INSIDE_BARS):
         return f"{sign}{bar}{core}{bar}{'.reuse' * reuse}{operand.suffix}"
-    return f"{sign}{bar}{core}{operand.suffix}{bar}"
+    return f"{sign}{bar}{core}{operand.suffix}{bar}{'.reuse' * (reuse and older)}"
 
 
 def _format_brackets(address: Address) -> str:
