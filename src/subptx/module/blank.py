@@ -1,6 +1,6 @@
 """A cubin whose kernels are still empty, with the sections that ptxas 12.8 would give them.
 
-It has ELF ABI 7, which the drivers of both CUDA 12 and CUDA 13 load.
+Up to Hopper it has ELF ABI 7, which the drivers of both CUDA 12 and CUDA 13 load.
 """
 
 from collections.abc import Sequence
@@ -32,12 +32,16 @@ MAX_KERNELS = 10_000
 _TOOLKIT = 128
 _USUAL_FLAGS, _ACCELERATED = 0x500, 0x800
 """Header flags: unified texture mode with 64-bit addresses, and an "a" target."""
+_USUAL_FLAGS_8, _ACCELERATED_8 = 0x2, 0x8
+"""The same in ELF ABI 8."""
+_NOTE, _TOOL_NOTE, _VERSION_NOTE = 7, 2000, 1000
+_TOOL_NOTE_FLAG, _VERSION_NOTE_FLAG = 0x2000000, 0x1000000
 _CALL_GRAPH = 0x70000001
 _NO_CALLS = pack("<8i", 0, -1, 0, -2, 0, -3, 0, -4)
 _LOAD, _PROGRAM_TABLE = 1, 6
 _READ, _READ_EXECUTE, _READ_WRITE = 4, 5, 6
-_STRINGS, _SYMBOLS = 2, 3
-"""The indices of two of the sections."""
+_STRINGS, _SYMBOLS, _TOOL, _VERSION = 2, 3, 4, 5
+"""The indices of some of the sections."""
 
 
 def blank_file(arch: str, kernels: Sequence[Kernel]) -> Elf:
@@ -83,6 +87,7 @@ def _sections(arch: str, kernels: Sequence[Kernel]) -> dict[str, Section]:
         ".shstrtab": _section(elf.STRTAB, align=1),
         ".strtab": _section(elf.STRTAB, align=1),
         ".symtab": _section(elf.SYMTAB, link=_STRINGS, align=8, entry_size=SYMBOL.size),
+        **(_notes(arch) if abi.elf_abi == 8 else {}),
         ".nv.info": _section(INFO, link=_SYMBOLS),
         **{f".nv.info.{kernel.name}": _info(kernel) for kernel in kernels},
         ".nv.callgraph": _section(_CALL_GRAPH, link=_SYMBOLS, entry_size=8).holding(_NO_CALLS),
@@ -90,6 +95,24 @@ def _sections(arch: str, kernels: Sequence[Kernel]) -> dict[str, Section]:
         **{f".nv.shared.{kernel.name}": shared for kernel in kernels if kernel.shared_bytes},
         **{f".nv.constant0.{kernel.name}": constants for kernel in kernels},
     }
+
+
+def _notes(arch: str) -> dict[str, Section]:
+    """Which tool wrote the file, and for which architecture."""
+
+    def note(kind: int, text: bytes) -> bytes:
+        return pack("<3I12s", 12, len(text), kind, b"NVIDIA Corp") + text
+
+    tool = pack("<6I8s", _TOOLKIT, 0, 1, 0, 0, 0, b"\0subptx")
+    version = pack("<2H2I", 1, _number(arch), 1, 1)
+    return {
+        ".note.nv.tkinfo": _section(_NOTE, _TOOL_NOTE_FLAG).holding(note(_TOOL_NOTE, tool)),
+        ".note.nv.cuver": _section(_NOTE, _VERSION_NOTE_FLAG, _TOOL).holding(note(_VERSION_NOTE, version)),
+    }
+
+
+def _number(arch: str) -> int:
+    return int(arch.removeprefix("sm_").removesuffix("a"))
 
 
 def _info(kernel: Kernel) -> Section:
@@ -125,14 +148,18 @@ def _strings(names: list[str]) -> tuple[bytes, dict[str, int]]:
 
 
 def _header(arch: str, sections: int) -> Header:
-    number = int(arch.removeprefix("sm_").removesuffix("a"))
-    return Header(
+    number, accelerated = _number(arch), arch.endswith("a")
+    header = Header(
         format_version=1, os_abi=0x33, abi=7, padding=0, type=elf.EXECUTABLE, machine=elf.CUDA,
         version=_TOOLKIT, entry=0, segments_at=0, sections_at=0,
-        flags=number << 16 | _USUAL_FLAGS | _ACCELERATED * arch.endswith("a") | number,
+        flags=number << 16 | _USUAL_FLAGS | _ACCELERATED * accelerated | number,
         header_size=elf.HEADER.size, segment_size=elf.SEGMENT.size, segment_count=1,
         section_size=elf.SECTION.size, section_count=sections, names=1,
     )  # fmt: skip
+    if abi_for(arch).elf_abi == header.abi:
+        return header
+    flags = _VERSION << 24 | number << 8 | _USUAL_FLAGS_8 | _ACCELERATED_8 * accelerated
+    return header._replace(os_abi=0x41, abi=8, version=1, flags=flags)
 
 
 def _with_segments(file: Elf) -> Elf:

@@ -21,6 +21,7 @@ from subptx.module.names import matching, no_match
 from subptx.module.placement import Placement, label_at
 from subptx.module.resources import read_resources, write_resources
 
+TWIN_WARNING = "its .nv.capmerc section still holds the old code, so the driver may not honour the edit"
 _LISTED = 8
 """How many obstacles a message gives."""
 
@@ -99,6 +100,10 @@ class Cubin:
         image, index_of = self._image, codec_for(self.arch).index_of
         with within(f"{self.source}: {name}"):
             return {index_of(at): symbol for at, symbol in image.patches(self.text_index(name)).items()}
+
+    def has_twin(self, name: str) -> bool:
+        """Whether the file has a second, opaque form of a kernel, from which the driver may rebuild it."""
+        return f".nv.capmerc.text.{name}" in self._image.index
 
     def kernel(self, name: str) -> Kernel:
         """A text section, decoded. Each instruction's tag is its index."""

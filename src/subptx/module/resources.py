@@ -136,7 +136,7 @@ def _write_registers(
     if not kernel.entry and kernel.registers > old.registers and draft.image.elf.header.type == EXECUTABLE:
         raise Error(f"a linked device function cannot grow past the {old.registers} registers it was given")
     text = draft.section(function.text)
-    if text.info >> 24:
+    if text.info >> 24 or abi_for(kernel.arch).registers_in_section:
         draft.put(function.text, text._replace(info=kernel.registers << 24 | function.symbol))
     if not _add_to_shared(draft, function, Key.REGCOUNT, kernel.registers - old.registers):
         raise Error("the file does not hold its register count")

@@ -12,13 +12,16 @@ class Abi(NamedTuple):
     """The conventions of one architecture."""
 
     parameter_base: int  # the offset of the first parameter in constant bank 0
-    descriptor: int  # the offset there of the descriptor that global accesses take
+    descriptor: int | None  # the offset there of the descriptor that global accesses take, if any
     reserved_shared: int  # bytes of the driver's that come before a block's own shared memory
     max_static_shared: int
     max_barriers: int
     code_alignment: int
     code_margin: int  # the least padding behind the code, which instruction fetch reads ahead into
     workarounds: int  # the attribute SW_WAR, which ptxas gives every kernel
+    uniform_load: str = "ULDC"  # the opcode that loads a uniform register from a constant bank
+    elf_abi: int = 7  # the oldest that the driver takes
+    registers_in_section: bool = False  # the text section's header repeats the register count
 
 
 _HOPPER = Abi(
@@ -31,7 +34,23 @@ _HOPPER = Abi(
     code_margin=128,
     workarounds=0x8,
 )
-_ABIS = {"sm_90": _HOPPER, "sm_90a": _HOPPER}
+_SM_80 = _HOPPER._replace(
+    parameter_base=0x160,
+    descriptor=0x118,
+    reserved_shared=0,
+    max_static_shared=48 * 1024,
+    workarounds=0,
+    registers_in_section=True,
+)
+_SM_100 = _HOPPER._replace(parameter_base=0x380, descriptor=0x358, uniform_load="LDCU", elf_abi=8)
+_SM_120 = _SM_100._replace(max_static_shared=99 * 1024, workarounds=0)
+_ABIS = {
+    "sm_75": _SM_80._replace(descriptor=None, workarounds=0x1),
+    **dict.fromkeys(("sm_80", "sm_86", "sm_89"), _SM_80),
+    **dict.fromkeys(("sm_90", "sm_90a"), _HOPPER),
+    **dict.fromkeys(("sm_100", "sm_100a"), _SM_100),
+    **dict.fromkeys(("sm_120", "sm_120a"), _SM_120),
+}
 
 
 def abi_for(arch: str) -> Abi:
