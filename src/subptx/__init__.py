@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from subptx.api.check import CheckResult as CheckResult
     from subptx.api.check import KernelCheck as KernelCheck
     from subptx.api.check import check as check
+    from subptx.api.explain import Explanation as Explanation
+    from subptx.api.explain import KernelExplanation as KernelExplanation
+    from subptx.api.explain import LoopExplanation as LoopExplanation
+    from subptx.api.explain import explain as explain
     from subptx.api.module import Module as Module
     from subptx.api.module import load as load
     from subptx.api.optimize import KernelOptimization as KernelOptimization
@@ -31,16 +35,20 @@ _HOMES = {
     "Candidate": "subptx.tuner.results",
     "CheckResult": "subptx.api.check",
     "Error": "subptx.errors",
+    "Explanation": "subptx.api.explain",
     "Finding": "subptx.verify.findings",
     "KernelCheck": "subptx.api.check",
+    "KernelExplanation": "subptx.api.explain",
     "KernelOptimization": "subptx.api.optimize",
     "KernelRun": "subptx.runtime.comparison",
     "Launch": "subptx.runtime.launch",
+    "LoopExplanation": "subptx.api.explain",
     "Module": "subptx.api.module",
     "Optimized": "subptx.api.optimize",
     "Run": "subptx.runtime.comparison",
     "Tuned": "subptx.tuner.results",
     "check": "subptx.api.check",
+    "explain": "subptx.api.explain",
     "load": "subptx.api.module",
     "optimize": "subptx.api.optimize",
     "run": "subptx.api.run",

@@ -16,6 +16,7 @@ from subptx.errors import Error
 COMMANDS = [
     "optimize",
     "check",
+    "explain",
     "dis",
     "asm",
     "run",

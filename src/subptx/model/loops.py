@@ -39,17 +39,24 @@ class Setting(NamedTuple):
 class Simulation:
     """One loop in its steady state. Cycles are a sub-core's, for one trip of one warp."""
 
-    loop: int  # its number in Program.loops
+    loop: int | None  # its number in Program.loops; None for the whole kernel
     head: int  # the index of its first instruction
     tail: int  # of its back branch
     indices: list[int]  # of all its instructions
+    depth: int  # 1 for an outermost loop
     warps: float  # on each sub-core
+    seated: int  # on the sub-core of the timeline
     cycles: float
     blame: dict[int, dict[Cause, float]]  # by instruction, those of routines that it calls included
     loads: dict[str, float]  # the cycles for which the issue port, each pipe and the data path are busy
     doubts: dict[Doubt, set[int]]  # as in Trace
     passes: dict[int, float]  # by instruction, its mean cycles on the data path
     timeline: NDArray[np.int32]  # for each cycle of one sub-core: a warp or -1, an instruction, a cause
+
+    @property
+    def floor(self) -> float:
+        """The cycles for which the busiest resource is busy."""
+        return max(self.loads.values())
 
     @property
     def causes(self) -> dict[Cause, float]:
@@ -87,34 +94,34 @@ class Model:
         self._sub_cores = machine_for(kernel.arch).sub_cores
         self._tracer = Tracer(program, self.shape)
         self._steps = Steps(program, self.profile, setting.global_latency)
-        self._traces: dict[int, tuple[Trace, Records, NDArray[np.int32]]] = {}
+        self._traces: dict[int | None, tuple[Trace, Records, NDArray[np.int32]]] = {}
 
     def loops(self) -> list[Simulation]:
         """Every loop, in the order of the code."""
         return sorted(map(self.simulate, range(len(self.program.loops))), key=lambda s: (s.head, -s.tail))
 
-    def simulate(self, loop: int, blocks: int | None = None) -> Simulation:
-        """One loop, by its number in Program.loops, perhaps with another number of blocks on the SM."""
+    def whole(self) -> Simulation:
+        """One pass through the kernel, in which a loop whose count the code does not tell makes one trip."""
+        return self.simulate(None)
+
+    def simulate(self, loop: int | None, blocks: int | None = None, warps: int | None = None) -> Simulation:
+        """One loop, by its number in Program.loops, perhaps with other numbers of blocks or warps on the SM."""
         if loop not in self._traces:
             trace = self._tracer.trace(loop)
             self._traces[loop] = trace, *self._steps.of(trace)
         trace, steps, passes = self._traces[loop]
-        warps, sub_cores = self._seat(passes, blocks or self.blocks)
-        elapsed, blame, log = self._run(trace, steps, passes, warps, sub_cores)
+        seated, sub_cores = self._seat(passes, warps or (blocks or self.blocks) * passes.shape[1])
+        elapsed, blame, log = self._run(trace, steps, passes, seated, sub_cores)
         lengths = (passes >= 0).sum(axis=0)
-        trips = (warps["issued"] / lengths[warps["place"]]).sum() * trace.trips
+        trips = (seated["issued"] / lengths[seated["place"]]).sum() * trace.trips
         indices = np.array([visit.index for visit in trace.visits])
         cycles = float(elapsed * len(sub_cores) / trips)
-        program, head = self.program, self._tracer.heads[loop]
-        blocks_of = [program.blocks[block] for block in sorted(program.loops[loop])]
-        closing = [program.blocks[n].end - 1 for n in program.predecessors[head] if n in program.loops[loop]]
         log[:, 1] = indices[log[:, 1]]
         return Simulation(
             loop,
-            program.blocks[head].start,
-            max(closing, default=blocks_of[-1].end - 1),
-            [index for block in blocks_of for index in range(*block)],
-            len(warps) / len(sub_cores),
+            *self._extent(loop),
+            len(seated) / len(sub_cores),
+            int(sub_cores["count"][0]),
             cycles,
             _by_instruction(indices, blame * cycles / blame.sum()),
             self._loads(steps, passes[:, lengths > 0] >> 1, trace.trips, len(sub_cores)),
@@ -123,17 +130,33 @@ class Model:
             log,
         )
 
-    def _seat(self, passes: NDArray[np.int32], blocks: int) -> tuple[Records, Records]:
+    def _extent(self, loop: int | None) -> tuple[int, int, list[int], int]:
+        """A loop's head, back branch, instructions and depth."""
+        program = self.program
+        blocks = program.reachable if loop is None else sorted(program.loops[loop])
+        indices = [index for block in blocks for index in range(*program.blocks[block])]
+        if loop is None:
+            return 0, indices[-1], indices, 0
+        head = self._tracer.heads[loop]
+        closing = [program.blocks[block].end - 1 for block in program.predecessors[head] if block in blocks]
+        return (
+            program.blocks[head].start,
+            max(closing, default=indices[-1]),
+            indices,
+            len(program.nests[head]),
+        )
+
+    def _seat(self, passes: NDArray[np.int32], count: int) -> tuple[Records, Records]:
         """Deal out the warps that run the loop. Those of one sub-core lie together, the youngest last."""
-        per_block = passes.shape[1]
-        running = [n for n in range(blocks * per_block) if passes[:, n % per_block].max() >= 0]
+        per_block, runs = passes.shape[1], passes.max(axis=0) >= 0
+        running = [n for n in range(count) if runs[n % per_block]] or [int(runs.argmax())]
         numbers = np.array(sorted(running, key=lambda n: n % self._sub_cores))
         warps = np.zeros(len(numbers), records.WARP_STATE)
         warps["block"], warps["place"] = np.divmod(numbers, per_block)
         warps["step"], warps["parked"] = (passes >= 0).argmax(axis=0)[warps["place"]], -1
-        _, first, count = np.unique(numbers % self._sub_cores, return_index=True, return_counts=True)
+        _, first, counts = np.unique(numbers % self._sub_cores, return_index=True, return_counts=True)
         sub_cores = np.zeros(len(first), records.SUB_CORE)
-        sub_cores["first"], sub_cores["count"], sub_cores["current"] = first, count, -1
+        sub_cores["first"], sub_cores["count"], sub_cores["current"] = first, counts, -1
         return warps, sub_cores
 
     def _run(

@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+from subptx.errors import Error
 from subptx.ir import File, Kernel
 from subptx.target.machine import machine_for
 
 WARP = 32
 USUAL_BLOCK = 256
+_SCHEDULERS = 4  # a block's registers are checked as if its warps were spread over so many
 
 
 class Occupancy(NamedTuple):
@@ -34,13 +36,31 @@ def _limits(kernel: Kernel, registers: int, threads: int, dynamic_shared: int) -
     machine, warps = machine_for(kernel.arch), warps_of(threads)
     granted = _round_up(max(registers, 1), machine.register_step)
     shared = _round_up(kernel.shared_bytes + dynamic_shared + machine.shared_overhead, machine.shared_step)
-    return {
+    launchable = granted * WARP * _round_up(warps, _SCHEDULERS) <= machine.block_registers
+    limits = {
         "warps": machine.max_warps // warps,
-        "registers": machine.lane_registers // granted * machine.sub_cores // warps,
-        "shared memory": machine.shared_bytes // max(shared, 1),
-        "barriers": machine.barriers // max(kernel.barriers, 1),
+        "registers": machine.lane_registers // granted * machine.sub_cores // warps * launchable,
         "blocks": machine.max_blocks,
     }
+    if shared:
+        allowed = kernel.shared_bytes + dynamic_shared <= machine.block_shared_bytes
+        limits["shared memory"] = machine.shared_bytes // shared * allowed
+    if machine.barriers and kernel.barriers:
+        limits["barriers"] = machine.barriers // kernel.barriers
+    return limits
+
+
+def check_launch(kernel: Kernel, threads: int, dynamic_shared: int) -> None:
+    """Refuse a block that the kernel or the GPU cannot take."""
+    machine = machine_for(kernel.arch)
+    most = kernel.required_threads or min(kernel.max_threads or machine.max_threads, machine.max_threads)
+    if not (kernel.required_threads or 1) <= threads <= most:
+        allowed = f"exactly {most}" if kernel.required_threads else f"1 to {most}"
+        raise Error(f"it takes {allowed} threads in a block, not {threads}")
+    if (shared := kernel.shared_bytes + dynamic_shared) > machine.block_shared_bytes:
+        raise Error(f"a block can have {machine.block_shared_bytes:,} bytes of shared memory, not {shared:,}")
+    if not resident_warps(kernel, kernel.registers, threads, dynamic_shared):
+        raise Error(f"with {kernel.registers} registers each, a block of {threads} threads does not fit")
 
 
 def resident_warps(kernel: Kernel, registers: int, threads: int, dynamic_shared: int = 0) -> int:

@@ -15,7 +15,7 @@ Records = NDArray[np.void]
 class Cause(StrEnum):
     """What a cycle of a sub-core went to."""
 
-    ISSUE = "issue"  # an instruction issued
+    ISSUE = "issue"
     READ_PORTS = "register-banks"
     WRITE_PORTS = "write-ports"
     UNIT = "unit-busy"
@@ -29,6 +29,22 @@ class Cause(StrEnum):
     BRANCH = "branch"
     FETCH = "instruction-fetch"
 
+
+MEANINGS = {
+    Cause.ISSUE: "An instruction issued",
+    Cause.READ_PORTS: "Its operands needed more reads than the register banks had free",
+    Cause.WRITE_PORTS: "Its late results found no free write port",
+    Cause.UNIT: "Its unit was still busy",
+    Cause.ARITHMETIC_LATENCY: "Its stall count held its warp, and no other was ready",
+    Cause.UNIT_LATENCY: "Warps waited for its result from the special-function unit or the like",
+    Cause.MEMORY_QUEUE: "The queue for loads and stores was full",
+    Cause.SHARED_LATENCY: "Warps waited for its access to shared memory or a cache",
+    Cause.GLOBAL_LATENCY: "Warps waited for its access to global memory",
+    Cause.WGMMA: "Warps waited for its group of wgmma operations",
+    Cause.BARRIER: "Warps waited for each other",
+    Cause.BRANCH: "It jumped, and no other warp was ready",
+    Cause.FETCH: "The loop is too long for the instruction cache",
+}
 
 (
     ISSUE, READ_PORTS, WRITE_PORTS, UNIT, ARITHMETIC_LATENCY, UNIT_LATENCY, MEMORY_QUEUE,

@@ -10,8 +10,7 @@ from subptx.errors import Error
 from subptx.ir import Effects, File, Imm, Name, Operation
 from subptx.model import records
 from subptx.model.accesses import GLOBAL, LOCAL, SHARED
-from subptx.model.banks import BANKS
-from subptx.model.estimate import _sources as sources_of
+from subptx.model.banks import BANKS, sources_of
 from subptx.model.occupancy import WARP
 from subptx.model.profile import FP32_PIPES, Cost, Profile
 from subptx.model.records import STEP, Records

@@ -156,8 +156,12 @@ class Tracer:
         cases = {case: mask & (selector // 16 % len(successors) == n) for n, case in enumerate(successors)}
         return cases, doubt | more | DATA
 
-    def trace(self, loop: int) -> Trace:
-        """Some trips of a loop, by its number in Program.loops."""
+    def trace(self, loop: int | None) -> Trace:
+        """Some trips of a loop, by its number in Program.loops, or with None one pass through the kernel."""
+        if loop is None:
+            self._lanes.registers, self._trace = {}, Trace(trips=1)
+            self._run(0, self._lanes.present, None, 0)
+            return self._trace
         blocks, head = self.program.loops[loop], self.heads[loop]
         mask, registers = self._entries[head]
         self._lanes.registers, trace = dict(registers), Trace()

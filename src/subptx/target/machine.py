@@ -1,7 +1,7 @@
 """The resources and rates of an SM. Estimates of speed only: nothing here decides whether code is safe."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from subptx.errors import Unsupported
 from subptx.ir import Effects, File
@@ -15,14 +15,16 @@ class Machine:
     reserved_registers: int  # declared on top of those in use
     register_step: int  # a thread's registers are granted in multiples of this
     lane_registers: int  # the registers of one lane of one sub-core, shared by its warps
+    block_registers: int  # the most that one block can hold
     sub_cores: int
     max_warps: int  # on one SM
     max_blocks: int
     max_threads: int  # in one block
     shared_bytes: int
+    block_shared_bytes: int  # the most that one block can ask for
     shared_overhead: int  # taken by each block beside its own
     shared_step: int  # a block's shared memory is granted in multiples of this
-    barriers: int  # named barriers on one SM
+    barriers: int | None  # named barriers on one SM, where they can run out
     issue_interval: Mapping[str, int]  # by unit: cycles between two instructions of a sub-core, if not 1
     result_latency: Mapping[str, int]  # by opcode: the usual cycles until a scoreboard drops
     default_latency: int
@@ -45,17 +47,20 @@ class Machine:
         return self.result_latency.get(opcode, self.default_latency)
 
 
+_K = 1024
 _HOPPER = Machine(
     files={File.R: 255, File.UR: 63, File.P: 7, File.UP: 7, File.B: 16},
     reserved_registers=2,
     register_step=8,
     lane_registers=512,
+    block_registers=64 * _K,
     sub_cores=4,
     max_warps=64,
     max_blocks=32,
     max_threads=1024,
-    shared_bytes=228 * 1024,
-    shared_overhead=1024,
+    shared_bytes=228 * _K,
+    block_shared_bytes=227 * _K,
+    shared_overhead=_K,
     shared_step=128,
     barriers=64,
     issue_interval={"alu": 2, "imad": 2, "uniform": 2, "xu": 8, "lsu": 4, "half": 2, "fp64": 2, "tensor": 6},
@@ -64,11 +69,77 @@ _HOPPER = Machine(
     default_latency=22,
     source_latency=14,
 )
-_MACHINES = {"sm_90": _HOPPER, "sm_90a": _HOPPER}
+_HALF_RATE_FP32 = {**_HOPPER.issue_interval, "fma": 2}
+_SLOW_FP64 = {"fp64": 64, "tensor": 16}
+_BLACKWELL = replace(_HOPPER, files={**_HOPPER.files, File.UR: 80})
+_SM_120 = replace(
+    _BLACKWELL,
+    max_warps=48,
+    max_blocks=24,
+    barriers=24,
+    shared_bytes=100 * _K,
+    block_shared_bytes=99 * _K,
+    issue_interval={**_HOPPER.issue_interval, **_SLOW_FP64},
+)
+_SM_110 = replace(_SM_120, shared_bytes=228 * _K, block_shared_bytes=227 * _K)
+_SM_89 = replace(_SM_120, files=_HOPPER.files, barriers=None)
+_SM_86 = replace(_SM_89, max_blocks=16)
+_SM_80 = replace(
+    _HOPPER,
+    barriers=None,
+    shared_bytes=164 * _K,
+    block_shared_bytes=163 * _K,
+    issue_interval={**_HALF_RATE_FP32, "fp64": 4, "tensor": 8},
+)
+_VOLTA = replace(_SM_80, shared_bytes=96 * _K, block_shared_bytes=96 * _K, shared_overhead=0, shared_step=256)
+_TURING = replace(
+    _VOLTA,
+    max_warps=32,
+    max_blocks=16,
+    shared_bytes=64 * _K,
+    block_shared_bytes=64 * _K,
+    issue_interval={**_HALF_RATE_FP32, **_SLOW_FP64},
+)
+_MAXWELL = replace(
+    _VOLTA,
+    files={File.R: 255, File.P: 7},
+    reserved_registers=0,
+    shared_bytes=64 * _K,
+    block_shared_bytes=48 * _K,
+    issue_interval={"xu": 4, "lsu": 4, "fp64": 32},
+)
+_KEPLER = replace(_MAXWELL, max_blocks=16, shared_bytes=48 * _K)
+_MACHINES = {
+    "sm_30": replace(_KEPLER, files={File.R: 63, File.P: 7}),
+    "sm_32": replace(_KEPLER, block_registers=32 * _K),
+    "sm_35": _KEPLER,
+    "sm_37": replace(_KEPLER, lane_registers=1024, shared_bytes=112 * _K),
+    "sm_50": _MAXWELL,
+    "sm_52": replace(_MAXWELL, shared_bytes=96 * _K),
+    "sm_53": replace(_MAXWELL, block_registers=32 * _K),
+    "sm_60": replace(_MAXWELL, sub_cores=2, lane_registers=1024),
+    "sm_61": replace(_MAXWELL, shared_bytes=96 * _K),
+    "sm_62": replace(_MAXWELL, block_registers=32 * _K),
+    "sm_70": _VOLTA,
+    "sm_72": _VOLTA,
+    "sm_75": _TURING,
+    "sm_80": _SM_80,
+    "sm_86": _SM_86,
+    "sm_87": replace(_SM_86, shared_bytes=164 * _K, block_shared_bytes=163 * _K),
+    "sm_88": _SM_86,
+    "sm_89": _SM_89,
+    "sm_90": _HOPPER,
+    "sm_100": _BLACKWELL,
+    "sm_101": _SM_110,
+    "sm_103": _BLACKWELL,
+    "sm_110": _SM_110,
+    "sm_120": _SM_120,
+    "sm_121": _SM_120,
+}
 
 
 def machine_for(arch: str) -> Machine:
-    """The SM of an architecture."""
-    if arch not in _MACHINES:
+    """The SM of an architecture. Only Hopper's is confirmed on hardware."""
+    if (machine := _MACHINES.get(arch.rstrip("af"))) is None:
         raise Unsupported(f"there is no model of {arch}; supported: {', '.join(_MACHINES)}")
-    return _MACHINES[arch]
+    return machine

@@ -1,0 +1,1 @@
+"""Measuring a GPU's core with microbenchmarks, for the cycle model."""

@@ -1,0 +1,74 @@
+"""`subptx explain`."""
+
+import json
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from subptx.cli.options import File, Json, Kernels, Load, keep_input, with_compiler
+from subptx.errors import Error, Unsupported
+
+
+def _extents(text: str | None) -> int | list[int] | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r"[0-9]{1,9}([x,][0-9]{1,9}){0,2}", text):
+        raise Error(f"--block-size takes a number of threads, or extents such as 16x16, not {text!r}")
+    extents = [int(extent) for extent in re.split("[x,]", text)]
+    return extents if len(extents) > 1 else extents[0]
+
+
+@with_compiler
+def command(
+    load: Load,
+    file: File,
+    kernels: Kernels = None,
+    block_size: Annotated[
+        str | None, typer.Option(metavar="THREADS", help="The block you launch with: 256, or 16x16.")
+    ] = None,
+    dynamic_shared: Annotated[
+        int | None, typer.Option(metavar="BYTES", help="The dynamic shared memory of a block.")
+    ] = None,
+    blocks_per_sm: Annotated[
+        int | None, typer.Option(metavar="N", help="If the grid is too small to fill the GPU.")
+    ] = None,
+    global_latency: Annotated[
+        int | None, typer.Option(metavar="CYCLES", help="How long every global access takes.")
+    ] = None,
+    profile: Annotated[Path | None, typer.Option(metavar="FILE", help="From `subptx calibrate`.")] = None,
+    html: Annotated[Path | None, typer.Option(metavar="OUT", help="Write a self-contained page.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show where each loop's cycles go, and the occupancy. Needs no GPU."""
+    from rich.console import Console
+
+    from subptx.api.explain import explain
+    from subptx.report.explain import explain_fields, explain_report
+
+    if html:
+        keep_input(file, html)
+    with Console(stderr=True).status("Loading") as status:
+        result = explain(
+            load(file, allow_hazards=True),
+            kernels=kernels or (),
+            block_size=_extents(block_size),
+            dynamic_shared=dynamic_shared,
+            blocks_per_sm=blocks_per_sm,
+            global_latency=global_latency,
+            profile=profile,
+            progress=lambda done, total: status.update(f"Simulating kernel {done + 1} of {total}"),
+        )
+        if html:
+            from subptx.report.explain_page import write_explain_page
+
+            write_explain_page(html, result)
+    if as_json:
+        print(json.dumps({"format": 1} | explain_fields(result)))
+    else:
+        Console().print(explain_report(result))
+        if html:
+            print(f"Wrote {html}")
+    if all(kernel.unsupported for kernel in result.kernels):
+        raise Unsupported(f"{file}: the cycle model supports no selected kernel")

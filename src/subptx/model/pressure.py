@@ -1,0 +1,49 @@
+"""How many registers are live at each instruction, and what had to go to local memory."""
+
+from typing import NamedTuple
+
+from subptx.analysis.flow import Program
+from subptx.analysis.webs import Webs
+from subptx.ir import File, Reg
+from subptx.model.accesses import LOCAL, address_of
+
+_STACK_POINTER = Reg(File.R, 1)
+
+
+class Spills(NamedTuple):
+    """Counts of instructions."""
+
+    stores: int
+    loads: int
+    in_loops: int
+    indexed: int  # accesses at an offset that is computed: a local array, not a spill
+
+
+def live_registers(program: Program) -> list[int]:
+    """For each instruction, the registers that hold a needed value once it has written its results."""
+    webs, counts = Webs(program, File.R), [0] * len(program.instructions)
+    for block in program.reachable:
+        live = webs.live_out(block)
+        for index in reversed(range(*program.blocks[block])):
+            live.update(webs.written[index].values())
+            counts[index] = len({webs.numbers[web] for web in live})
+            live.difference_update(webs.written[index].values())
+            live.update(webs.read[index].values())
+    return counts
+
+
+def spills_of(program: Program) -> Spills:
+    """A spill is loaded from a fixed place on the stack. Stores elsewhere fill arrays or pass arguments."""
+    accesses = [
+        (operation.opcode == "LDL", address, bool(program.nests[block]))
+        for block in program.reachable
+        for operation, _, _ in program.instructions[slice(*program.blocks[block])]
+        if operation.opcode in LOCAL and (address := address_of(operation))
+    ]
+    fixed = [access for access in accesses if access[1].terms == (_STACK_POINTER,)]
+    reloaded = {address.offset for loads, address, _ in fixed if loads}
+    spills = [(loads, looped) for loads, address, looped in fixed if address.offset in reloaded]
+    loaded = sum(loads for loads, _ in spills)
+    return Spills(
+        len(spills) - loaded, loaded, sum(looped for _, looped in spills), len(accesses) - len(fixed)
+    )

@@ -1,0 +1,156 @@
+"""The report of `subptx explain`."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from pathlib import PurePath
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from subptx.api.explain import Explanation, KernelExplanation, LoopExplanation
+from subptx.ir import SourceLine
+from subptx.module.names import demangle
+
+_NAME = 160  # characters printed of a name; those of templates run to thousands
+_SHOWN = 0.005  # the least share of a trip that is worth a mention
+_LEAST_COST = 0.5  # cycles
+_RESOURCES = 4
+
+
+def title_of(kernel: KernelExplanation) -> str:
+    """Its name, demangled and of a readable length."""
+    name = demangle(kernel.name)
+    return name if len(name) <= _NAME else f"{name[:_NAME]}..."
+
+
+def place_of(source: SourceLine | None) -> str:
+    """A source line, without its folder."""
+    return f"{PurePath(source.file).name}:{source.line}" if source else ""
+
+
+def evidence_of(kernel: KernelExplanation) -> str:
+    """What the cycles rest on."""
+    basis = f"calibrated on an {kernel.calibrated_on}" if kernel.calibrated_on else "not calibrated"
+    return f"Cycles are a model's estimate ({basis}): a sub-core's time for one trip of one warp."
+
+
+def facts_of(kernel: KernelExplanation) -> Iterator[tuple[str, str]]:
+    """The kernel's resources and occupancy, as headings and sentences."""
+    yield (
+        "Uses",
+        f"{kernel.registers} registers, {kernel.shared_bytes:,} bytes of shared memory{_local(kernel)}",
+    )
+    if occupancy := kernel.occupancy:
+        blocks = f"{occupancy.blocks} block{'s' * (occupancy.blocks != 1)} of {kernel.block_size} threads"
+        limiters = " and ".join(occupancy.limiters)
+        yield (
+            "Occupancy",
+            f"{occupancy.warps} of {occupancy.max_warps} warps ({blocks}), limited by {limiters}",
+        )
+        if drop := occupancy.registers_to_drop:
+            goal = f"{kernel.registers - drop} registers, {drop} fewer"
+            yield "Next step", f"{occupancy.next_warps} warps with {goal}"
+        if not kernel.unsupported:
+            needed = kernel.warps_needed or f"over {occupancy.max_warps}"
+            yield "Latency", f"{needed} warps are needed to hide it"
+
+
+def _local(kernel: KernelExplanation) -> str:
+    stack = f", {kernel.local_bytes:,} of local memory" if kernel.local_bytes else ""
+    if not (spills := kernel.spills):
+        return stack
+    counts = f"spills: {spills.stores} stores and {spills.loads} loads, {spills.in_loops} of them in loops"
+    array = f"; {spills.indexed} accesses to local arrays" if spills.indexed else ""
+    return f"{stack}; {counts if spills.loads else 'no spills'}{array}"
+
+
+def heading_of(loop: LoopExplanation) -> str:
+    """Which code this is."""
+    span = f"Loop {loop.start:#06x}-{loop.end:#06x}" if loop.depth else "The whole kernel, which has no loop"
+    place = f" ({place_of(loop.source)})" if loop.source and loop.depth else ""
+    return f"{span}{place}, {loop.instructions:,} instructions"
+
+
+def verdict_of(loop: LoopExplanation) -> str:
+    """The limit, and the distance to it."""
+    busiest, share = next(iter(loop.resources)), loop.floor / loop.cycles
+    floor = f"{loop.distance:,.1f} above the {'' if busiest == loop.limiter else busiest + ' '}floor"
+    return f"{loop.limiter}: {floor} of {loop.floor:,.1f} ({share:.0%} busy)"
+
+
+def noticeable(cycles: Mapping[str, float], total: float) -> dict[str, float]:
+    """Without the entries that are too small to matter."""
+    return {name: value for name, value in cycles.items() if value >= _SHOWN * total}
+
+
+def listed(cycles: Mapping[str, float], most: int | None = None) -> str:
+    """Names with their cycles."""
+    return ", ".join(f"{name} {value:,.1f}" for name, value in list(cycles.items())[:most])
+
+
+def explain_report(result: Explanation) -> Group:
+    """Each kernel's facts, loops and assumptions."""
+    parts = [part for kernel in result.kernels for part in _kernel_parts(kernel)]
+    evidence = dict.fromkeys(evidence_of(kernel) for kernel in result.kernels if not kernel.unsupported)
+    return Group(*parts, *map(Text, evidence))
+
+
+def _grid(rows: list[tuple[str, str]], indent: int) -> Padding:
+    table = Table.grid(Column(style="dim", width=10), Column(overflow="fold"), padding=(0, 1))
+    for heading, content in rows:
+        table.add_row(heading, Text(content))
+    return Padding(table, (0, 0, 0, indent), expand=False)
+
+
+def _kernel_parts(kernel: KernelExplanation) -> Iterator[RenderableType]:
+    yield Text(f"{title_of(kernel)} ({kernel.arch})", "bold")
+    yield _grid(list(facts_of(kernel)), 2)
+    if kernel.unsupported:
+        yield Text(f"  not supported: {kernel.unsupported}", "yellow")
+    for loop in (kernel.whole,) if kernel.whole else kernel.loops:
+        indent = 2 * max(loop.depth, 1)
+        yield Text.assemble(
+            "\n", " " * indent, heading_of(loop), ": ", (f"{loop.cycles:,.1f} cycles", "bold")
+        )
+        yield _grid(list(_loop_rows(loop)), indent + 2)
+        yield from _costliest(loop, indent + 2)
+    if kernel.assumptions:
+        yield Text("")
+        yield _grid([("" if n else "Assumed", note) for n, note in enumerate(kernel.assumptions)], 2)
+    yield Text("")
+
+
+def _loop_rows(loop: LoopExplanation) -> Iterator[tuple[str, str]]:
+    yield "Limit", verdict_of(loop)
+    yield "Busy", listed(loop.resources, _RESOURCES)
+    yield "Cycles", listed(noticeable(loop.causes, loop.cycles))
+
+
+def _costliest(loop: LoopExplanation, indent: int) -> Iterator[RenderableType]:
+    numbers = Column(justify="right", no_wrap=True), Column(no_wrap=True)
+    table = Table.grid(
+        *numbers, Column(overflow="fold"), Column(style="dim", overflow="fold"), padding=(0, 2)
+    )
+    for cost in loop.costliest:
+        if cost.cycles >= min(_SHOWN * loop.cycles, _LEAST_COST):
+            why = f"{next(iter(cost.causes), '')} {place_of(cost.source)}".rstrip()
+            table.add_row(f"{cost.cycles:,.1f}", f"{cost.offset:#06x}", Text(cost.text), Text(why))
+    if table.row_count:
+        yield Text(f"{' ' * indent}Costliest instructions, by the cycles that they lose", "dim")
+        yield Padding(table, (0, 0, 0, indent + 2), expand=False)
+
+
+def explain_fields(result: Explanation) -> dict[str, object]:
+    """The same, for JSON."""
+    return {"evidence": "model estimate", "kernels": _plain(result.kernels)}
+
+
+def _plain(value: object) -> object:
+    if is_dataclass(value):
+        return {f.name: _plain(getattr(value, f.name)) for f in fields(value) if not f.name.startswith("_")}
+    if isinstance(value, tuple):
+        items = [_plain(item) for item in value]
+        return dict(zip(value._fields, items, strict=True)) if hasattr(value, "_fields") else items
+    return value

@@ -1,0 +1,93 @@
+"""The page of `subptx explain --html`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from subptx.analysis.flow import Program
+from subptx.api.explain import Explanation, KernelExplanation, LoopExplanation
+from subptx.codec import codec_for
+from subptx.ir import Instruction
+from subptx.model.pressure import live_registers
+from subptx.model.records import MEANINGS, Cause
+from subptx.report import explain as words
+from subptx.report.pages import write_page
+from subptx.text.instructions import format_instruction
+
+_LEAST_SCALE = 2.0  # lost cycles that get the deepest shade, if no instruction loses more
+
+
+class Row(NamedTuple):
+    """A line of the listing."""
+
+    offset: int
+    label: str
+    control: str
+    text: str
+    source: str
+    depth: int
+    lost: float  # in one trip of its innermost loop
+    shade: float  # from 0 to 1
+    causes: str
+    live: int
+
+
+def write_explain_page(path: Path, result: Explanation) -> None:
+    """One page for all the kernels."""
+    kernels = [_kernel_data(kernel) for kernel in result.kernels]
+    write_page(path, "explain.html", kernels=kernels, meanings=MEANINGS, words=words)
+
+
+def _kernel_data(kernel: KernelExplanation) -> dict[str, object]:
+    program, loops = kernel._program, (kernel.whole,) if kernel.whole else kernel.loops
+    rows = list(_rows(program, loops)) if program else []
+    return {
+        "result": kernel,
+        "rows": rows,
+        "loops": [(loop, _timeline(program, loop)) for loop in loops] if program else [],
+        "overview": [[row.live, round(row.shade * 100)] for row in rows],
+    }
+
+
+def _rows(program: Program, loops: tuple[LoopExplanation, ...]) -> Iterator[Row]:
+    kernel, live = program.kernel, live_registers(program)
+    blame: dict[int, dict[str, float]] = {}
+    depths: dict[int, int] = {}
+    for loop in sorted(loops, key=lambda loop: loop.depth):
+        depths |= dict.fromkeys(loop._simulation.indices, loop.depth)
+        for index, row in loop._simulation.blame.items():
+            blame[index] = {
+                cause: row[cause] for cause in sorted(row, key=lambda c: -row[c]) if cause != Cause.ISSUE
+            }
+    scale = max([_LEAST_SCALE, *(sum(row.values()) for row in blame.values())])
+    labels = {index: name for name, index in program.labels.items()}
+    for index, instruction in enumerate(program.instructions):
+        causes = blame.get(index, {})
+        lost = sum(causes.values())
+        yield Row(
+            codec_for(kernel.arch).offset_of(index),
+            labels.get(index, ""),
+            *_text(instruction, kernel.arch),
+            words.place_of(kernel.lines.get(instruction.tag)),
+            depths.get(index, 0),
+            lost,
+            (lost / scale) ** 0.5,
+            words.listed({cause: cycles for cause, cycles in causes.items() if cycles >= 0.05}),
+            live[index],
+        )
+
+
+def _text(instruction: Instruction, arch: str) -> tuple[str, str]:
+    control, _, text = format_instruction(instruction, arch).partition(" ")
+    return control, text.removesuffix(" ;")
+
+
+def _timeline(program: Program, loop: LoopExplanation) -> dict[str, object]:
+    """For each cycle a warp or -1, an offset and a cause; and the unit of each instruction."""
+    simulation, offset_of = loop._simulation, codec_for(program.kernel.arch).offset_of
+    cycles = simulation.timeline.tolist()
+    return {
+        "warps": simulation.seated,
+        "cycles": [[warp, offset_of(index), cause] for warp, index, cause in cycles],
+        "units": {offset_of(index): program.effects[index].traits.unit for _, index, _ in cycles},
+    }
