@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 DEFAULT_ARCH = "sm_90a"
 TEXT_SUFFIX = ".sass"
+SOURCE_SUFFIXES = (".cu", ".cl", ".ptx")
 
 
 class Module:
@@ -125,18 +126,23 @@ def load(
     options: Sequence[str] = (),
     nvcc: str | os.PathLike[str] | None = None,
     ptxas: str | os.PathLike[str] | None = None,
+    rename: str | None = None,
     allow_hazards: bool = False,
 ) -> Module:
     """Read a cubin, fatbin, object, library or program, or build a `.sass`, `.ptx`, `.cu` or `.cl` file.
 
     Source is compiled for `arch`, sm_90a by default; in other input, `arch` selects the cubins to work on.
     `options` go to nvcc or NVRTC for CUDA C++, to the driver for OpenCL C, and to ptxas for PTX. `nvcc` and
-    `ptxas` name the programs. A hazard in text that has been edited is an Error unless `allow_hazards`.
+    `ptxas` name the programs, and `rename` the kernels, with {} for the old name. A hazard in text that has
+    been edited is an Error unless `allow_hazards`.
     """
     if arch is not None and not re.fullmatch(r"sm_\d{2,3}[af]?", arch):
         raise Error(f"{arch!r} is not an architecture; they are written as {DEFAULT_ARCH} is")
     if isinstance(options, str):
         raise Error(f"options must be a list of words, such as {options.split()}")
+    compiled = not isinstance(source, str | os.PathLike) or Path(source).suffix.lower() not in SOURCE_SUFFIXES
+    if rename is not None and compiled:
+        raise Error("only source can be built under another name: give a .cu, .cl or .ptx file")
     if isinstance(source, Module):
         module = source
     elif isinstance(source, bytes | bytearray | memoryview):
@@ -145,7 +151,7 @@ def load(
         module = Module(_assemble(Path(source), allow_hazards))
     else:
         tools = (None if tool is None else os.fspath(tool) for tool in (nvcc, ptxas))
-        module = _read(Path(source), arch or DEFAULT_ARCH, tuple(options), *tools)
+        module = _read(Path(source), arch or DEFAULT_ARCH, tuple(options), rename, *tools)
     return module if arch is None else Module(module.bundle.for_arch(arch), module.opencl)
 
 
@@ -158,14 +164,16 @@ def _assemble(path: Path, allow_hazards: bool) -> Cubin:
     return cubin
 
 
-def _read(path: Path, arch: str, options: tuple[str, ...], nvcc: str | None, ptxas: str | None) -> Module:
+def _read(
+    path: Path, arch: str, options: tuple[str, ...], rename: str | None, nvcc: str | None, ptxas: str | None
+) -> Module:
     suffix = path.suffix.lower()
-    if suffix not in (".cu", ".ptx", ".cl"):
+    if suffix not in SOURCE_SUFFIXES:
         return Module(open_bundle(read_or_map(path), str(path)))
     from subptx import frontends
     from subptx.opencl import RENDERING
 
-    compiler = frontends.Compiler(arch, options, nvcc, ptxas)
+    compiler = frontends.Compiler(arch, options, nvcc, ptxas, rename)
     if suffix != ".cu" and (code := frontends.opencl_code(path, compiler)):
         warnings.warn(f"{path}: {RENDERING}", stacklevel=3)
         return Module(open_bundle(frontends.render(code, path, compiler), str(path)), code)

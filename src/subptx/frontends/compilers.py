@@ -11,6 +11,7 @@ from subptx import toolkit
 from subptx.errors import Error
 from subptx.files import read_text
 from subptx.frontends import nvrtc
+from subptx.frontends.renaming import renamed
 
 MAX_SOURCE_BYTES = 256 << 20
 _HOST_OPTIONS = ("-ccbin", "--compiler-bindir")
@@ -36,6 +37,7 @@ class Compiler(NamedTuple):
     options: tuple[str, ...] = ()  # nvcc's for CUDA C++, and ptxas's for PTX
     nvcc: str | Path | None = None
     ptxas: str | Path | None = None
+    rename: str | None = None  # as `renamed` takes it
 
 
 def compile_ptx(path: Path, compiler: Compiler) -> bytes:
@@ -46,7 +48,7 @@ def compile_ptx(path: Path, compiler: Compiler) -> bytes:
 def compile_cuda(path: Path, compiler: Compiler) -> bytes:
     """The cubin of a CUDA C++ file's device code."""
     source = read_text(path, MAX_SOURCE_BYTES)
-    if compiler.ptxas is None:
+    if compiler.ptxas is None and compiler.rename is None:
         if nvcc := _usable_nvcc(compiler):
             return _run(nvcc, ["-cubin", *compiler.options], path, compiler.arch, str(path))
         if not toolkit.locate("ptxas"):
@@ -93,6 +95,7 @@ def _split(options: Sequence[str]) -> tuple[list[str], list[str]]:
 def assemble_ptx(ptx: str, path: Path, compiler: Compiler) -> bytes:
     """Run ptxas. One that is older than the PTX gets it with the version lowered, and checks each feature."""
     ptxas = toolkit.find("ptxas", compiler.ptxas)
+    ptx = ptx if compiler.rename is None else renamed(ptx, compiler.rename)
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, f"{path.stem[:100]}.ptx")
 

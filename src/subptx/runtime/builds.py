@@ -47,7 +47,9 @@ class Build(NamedTuple):
     def for_opencl(self, ptx: str) -> Self:
         """The kernel that this one is a rendering of, for the OpenCL driver to run."""
         entry = re.search(rf"\.entry\s+{re.escape(self.name)}\s*\(([^)]*)\)", ptx)
-        local = [n for n, text in enumerate(entry[1].split(",") if entry else ()) if ".shared" in text]
+        if not entry:
+            raise Error(f"{self.place}: an OpenCL kernel runs only under the name that its source gives it")
+        local = [n for n, text in enumerate(entry[1].split(",")) if ".shared" in text]
         if len(local) > 1:
             raise Error(f"{self.place}: takes {len(local)} `local` pointers, and shared_bytes can fill one")
         parameters = tuple(each for n, each in enumerate(self.parameters) if n not in local)
