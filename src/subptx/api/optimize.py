@@ -82,7 +82,7 @@ def optimize(
     free more registers. Kernels are shared among `jobs` processes, one for each core by default, or among
     the workers of `executor`. `progress` is called with the kernels done and in all. For the rest see `load`.
     """
-    bundle = load(source, arch=arch, options=options, nvcc=nvcc, ptxas=ptxas).bundle
+    bundle = load(source, arch=arch, options=options, nvcc=nvcc, ptxas=ptxas).editable
     parts = bundle.select([kernels] if isinstance(kernels, str) else kernels)
     workers = jobs if executor is None else executor
     keys = [(part.number, name) for part in parts for name in part.names]
