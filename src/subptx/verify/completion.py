@@ -1,24 +1,30 @@
 """Waits also order memory: a load that was waited for comes before the next store or barrier."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 from subptx.ir import Flow, Kind
 from subptx.verify.counters import Counters
 from subptx.verify.findings import Code, Finding
+from subptx.verify.memory import LOOSE, Role
 from subptx.verify.pairing import Pairing
 from subptx.verify.walk import Walk
 
 _FOLLOW = 1
 """Walk carries registers. This rule has none, so it carries one bit for as long as it goes on."""
+_WAITED = -1
+_NEXT_BLOCK = -1
 
 
 class Unfinished(NamedTuple):
     """An anchor that NEW has not waited for yet."""
 
     write: bool  # whether its completion is meant, or only the reading of its sources
+    acquires: bool  # whether later loads may rely on it
     queue: str
     counts: int
-    old_counts: int | None  # None once OLD has waited for it
+    old_counts: int  # _WAITED once OLD has waited for it
+    old_index: int  # where OLD stands: this instruction's waits are still to come. Or _NEXT_BLOCK
 
 
 class LostWaits(Walk[Unfinished]):
@@ -28,66 +34,74 @@ class LostWaits(Walk[Unfinished]):
         super().__init__(pairing.new)
         self._pairing = pairing
         self._new, self._old = Counters(pairing.new), Counters(pairing.old)
-        self._old_waits = self._waits_of_old()
+        blocks = pairing.new.graph.blocks
+        self._old_stops = {blocks[start].stop: twin.stop for start, twin in pairing.blocks.items()}
 
     def run(self) -> list[Finding]:
         """Follow both stages of every variable-latency anchor."""
         for block, index in self.program.reachable():
-            if index in self._pairing.twins and self.program.effects[index].traits.variable:
+            twin = self._pairing.twins.get(index)
+            if twin is not None and self.program.effects[index].traits.variable:
+                acquires = self._pairing.ours.roles[index] not in (*LOOSE, Role.EXCHANGE)
                 for write in (True, False):
                     ours, theirs = self._new.stage(write), self._old.stage(write)
-                    counts = self._new.risen(0, ours.lanes[index])
-                    old_counts = self._old.risen(0, theirs.lanes[self._pairing.twins[index]])
-                    if old_counts or ours.queues[index]:
-                        self.follow(
-                            block, index, Unfinished(write, ours.queues[index], counts, old_counts), _FOLLOW
-                        )
+                    counts, queue = self._new.risen(0, ours.lanes[index]), ours.queues[index]
+                    old_counts = self._old.risen(0, theirs.lanes[twin])
+                    if old_counts or queue:
+                        state = Unfinished(write, acquires, queue, counts, old_counts, twin + 1)
+                        self.follow(block, index, state, _FOLLOW)
         return list(self.findings.values())
 
     def scan(self, start: int, stop: int, state: Unfinished, registers: int) -> tuple[Unfinished, int]:
-        write, queue, counts, old_counts = state
-        ours, theirs = self._new.stage(write), self._old.stage(write)
+        if state.old_index == _NEXT_BLOCK:
+            state = state._replace(old_index=self._pairing.blocks[start].start)
+        queues, lanes = self._new.stage(state.write)
         waits, twins = self._new.waits, self._pairing.twins
         for index in range(start, stop):
-            if waits[index] & counts:
+            if waits[index] & state.counts:
                 return state, 0
-            before, after = self._old_waits.get(index, (0, 0))
-            if old_counts and before & old_counts:
-                old_counts = None
-            if index in twins:
-                in_order = bool(queue) and ours.queues[index] == queue
-                if old_counts is None and self._needs(index, write, in_order):
+            in_order = bool(state.queue) and queues[index] == state.queue
+            if index in twins and self._needs(index, state, in_order):
+                state = self._caught_up(state, twins[index] + 1)
+                if state.old_counts == _WAITED:
                     self._report(index)
                     return state, 0
-                if in_order:
-                    counts = self._new.risen(counts, ours.lanes[index])
-                    if old_counts is not None:
-                        old_counts = self._old.risen(old_counts, theirs.lanes[twins[index]])
-            if old_counts and after & old_counts:
-                old_counts = None
-        return Unfinished(write, queue, counts, old_counts), registers
+            if in_order:
+                state = state._replace(counts=self._new.risen(state.counts, lanes[index]))
+        if stop in self._old_stops:
+            return self._caught_up(state, self._old_stops[stop])._replace(old_index=_NEXT_BLOCK), registers
+        return self._caught_up(state, self._paces.get(stop, 0)), registers
 
-    def _needs(self, index: int, write: bool, in_order: bool) -> bool:
+    @cached_property
+    def _paces(self) -> dict[int, int]:
+        """By place in NEW, how far OLD may run without passing the twin of any later anchor."""
+        paces = {}
+        for start, block in self.program.graph.blocks.items():
+            limit = self._pairing.blocks[start].stop
+            for index in reversed(range(start, block.stop)):
+                limit = paces[index] = min(limit, self._pairing.twins.get(index, limit))
+        return paces
+
+    def _caught_up(self, state: Unfinished, stop: int) -> Unfinished:
+        """The state once OLD has run up to `stop`."""
+        queues, lanes = self._old.stage(state.write)
+        counts = state.old_counts
+        for index in range(state.old_index, stop):
+            if counts == _WAITED or self._old.waits[index] & counts:
+                counts = _WAITED
+                break
+            if state.queue and queues[index] == state.queue:
+                counts = self._old.risen(counts, lanes[index])
+        return state._replace(old_counts=counts, old_index=max(stop, state.old_index))
+
+    def _needs(self, index: int, state: Unfinished, in_order: bool) -> bool:
         """Whether this anchor could tell that the origin has not finished."""
-        traits = self.program.effects[index].traits
+        traits, role = self.program.effects[index].traits, self._pairing.ours.roles[index]
         if traits.kind is Kind.MEMORY:
-            return write and not in_order
-        return traits.flow not in (Flow.BRANCH, Flow.INDIRECT) and not (write and in_order)
+            observes = role is Role.OTHER or (state.acquires and role in (Role.WEAK_LOAD, Role.ORDERED_LOAD))
+            return observes and state.write and not in_order
+        return traits.flow not in (Flow.BRANCH, Flow.INDIRECT) and not (state.write and in_order)
 
     def _report(self, index: int) -> None:
         message = "the original has waited for the first instruction by here, and this kernel has not"
         self.report(index, Code.LOST_WAIT, message, "wait for it no later than the second instruction")
-
-    def _waits_of_old(self) -> dict[int, tuple[int, int]]:
-        """OLD's waits at NEW's indices: those since the last anchor, and those that end the block."""
-        waits: dict[int, tuple[int, int]] = {}
-        indices = {theirs: ours for ours, theirs in self._pairing.twins.items()}
-        for start, twin in self._pairing.blocks.items():
-            gathered = 0
-            for index in range(twin.start, twin.stop):
-                gathered |= self._old.waits[index]
-                if index in indices:
-                    waits[indices[index]], gathered = (gathered, 0), 0
-            last = self.program.graph.blocks[start].stop - 1
-            waits[last] = waits.get(last, (0, 0))[0], gathered
-        return waits

@@ -5,15 +5,18 @@ between two labels or fences a *stretch*. NEW is equivalent to OLD when:
 
 1. Flow. Their reachable blocks correspond one to one, in order, with the same edges.
 2. Order. Corresponding blocks hold the same anchors in the same order, but for the numbers of R registers.
+   Only loose loads (memory.py) may move, between the same stores and fences; a weak one overtakes no
+   ordered load.
 3. Values. On every path, each anchor of NEW receives the values that its twin in OLD does, and each pure
-   instruction of NEW, copies and NOPs aside, computes a value that OLD computes in the same stretch.
+   instruction of NEW, integer sums and NOPs aside, computes a value that OLD computes in the same stretch.
    Every register holds the same at entry. Code outside the section finds every register as OLD leaves it.
 4. Completion. An anchor that OLD has waited for by some later anchor has been waited for by then in NEW,
-   unless the hardware keeps the two in order by itself.
+   unless the hardware keeps the two in order by itself, or no program can tell their order.
 5. Hazards. NEW has none, so running it is the same as running its instructions one after another.
 
 By induction over a run, each thread of NEW then takes OLD's branches and makes OLD's memory accesses, with
-the same addresses and data, in the same order. It is assumed that OLD means what its instructions say, that
+the same addresses and data, in an order that none can tell from OLD's.
+It is assumed that OLD means what its instructions say, that no store races with a weak load, that
 subroutines return to their callers, and that no thread reads the registers of an inactive one.
 """
 

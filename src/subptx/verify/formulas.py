@@ -3,16 +3,18 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from subptx.ir import GUARD, ZERO, Address, File, Imm, Kind, Operand, Operation, Reg, Target
+from subptx.ir import GUARD, Address, File, Kind, Operand, Operation, Reg, Target
 from subptx.verify.pairing import block_numbers
 from subptx.verify.program import Program
 from subptx.verify.registers import BASE
+from subptx.verify.sums import negates_both, terms_of
 
-_RZ = Reg(File.R, ZERO)
 _ANY = -2
 """Stands for the number of an R register, which the value that it holds replaces."""
 _PRODUCTS = {"FFMA", "FMUL", "IMAD"}
 """Their first two sources commute. FP32 results never carry a NaN's payload; FP64 results do."""
+_SCALES = {"M2", "M4", "M8", "D2", "D4", "D8"}
+"""FMUL applies these to one source."""
 _SUMS = {"FADD": 2, "IADD3": 3}
 """With this many sources and no carries, all of them commute."""
 
@@ -32,7 +34,8 @@ class Formula(NamedTuple):
     ordered: tuple[int, ...]  # the places that are read, other than by commuting sources
     commuting: tuple[Source, ...]
     results: tuple[int, ...]
-    copy: bool
+    terms: tuple[tuple[int, tuple[Source, ...]], ...] | None = None
+    """For a sum, which needs no head: each coefficient with its factors. A register among them has no shape."""
 
 
 class Formulas:
@@ -63,23 +66,24 @@ class Formulas:
             layout.append((access.operand, access.part))
         shapes = [self._shape(operand, i, layout) for i, operand in enumerate(operation.operands)]
         guard = Source(operation.guard, reads.pop(GUARD, ())) if operation.guard else None
+        _, control, tag = self._program.instructions[index]
+        patch = self._program.patches.get(tag)
+        if len(results) == 1 and not patch and not control.other and (terms := terms_of(operation)):
+            sums = tuple(
+                (coefficient, tuple(_factor(shapes[i], reads.get(i, ())) for i in factors))
+                for coefficient, factors in terms
+                if coefficient
+            )
+            return Formula(None, guard, (), (), tuple(results), sums)
         positions = _commuting(operation)
         commuting = tuple(Source(shapes[i], reads.pop(i, ())) for i in positions)
         fixed = tuple(None if i in positions else shape for i, shape in enumerate(shapes))
-        _, control, tag = self._program.instructions[index]
-        patch = self._program.patches.get(tag)
         # Metadata names the registers of a pinned anchor, so their numbers matter.
-        named = (
-            effects.accesses
-            if tag in self._program.kernel.pinned and effects.traits.kind is not Kind.PURE
-            else None
-        )
+        pinned = tag in self._program.kernel.pinned and effects.traits.kind is not Kind.PURE
+        named = effects.accesses if pinned else None
         head = operation.opcode, operation.modifiers, operation.hidden, control.other, fixed, patch, named
         ordered = tuple(place for places in reads.values() for place in places)
-        copied = _copied(operation) if effects.traits.kind is Kind.PURE and results and not patch else None
-        if copied is not None:
-            return Formula(head, guard, (BASE[File.R] + copied,), (), tuple(results), copy=True)
-        return Formula(head, guard, ordered, commuting, tuple(results), copy=False)
+        return Formula(head, guard, ordered, commuting, tuple(results))
 
     def _shape(self, operand: Operand, position: int, layout: list[tuple[int, int]]) -> Hashable:
         """The operand without the numbers of those R registers whose values are accounted for."""
@@ -100,27 +104,17 @@ def _blank(register: Reg, accounted: bool) -> Reg:
     return Reg(File.R, _ANY, *register[2:]) if accounted and register.file is File.R else register
 
 
+def _factor(shape: Hashable, places: tuple[int, ...]) -> Source:
+    """A register or a constant, without its sign."""
+    return Source(shape._replace(negate=False) if isinstance(shape, Address) else None, places)
+
+
 def _commuting(operation: Operation) -> range:
     """The positions of the sources that may trade places, each with its own sign and bars."""
     operands = operation.operands
-    if operation.opcode in _PRODUCTS:
+    if operation.opcode in _PRODUCTS and not _SCALES.intersection(operation.modifiers):
         carry = isinstance(operands[1], Reg) and operands[1].file is File.P
         return range(1 + carry, 3 + carry)
     if len(operands) - 1 == _SUMS.get(operation.opcode) and "X" not in operation.modifiers:
-        # IADD3 has one carry-in for the negation of A and B, so it cannot negate both.
-        negated = sum(isinstance(operand, Reg) and operand.negate for operand in operands[1:3])
-        return range(0) if operation.opcode == "IADD3" and negated == 2 else range(1, len(operands))
+        return range(0) if operation.opcode == "IADD3" and negates_both(operands) else range(1, len(operands))
     return range(0)
-
-
-def _copied(operation: Operation) -> int | None:
-    """The number of the R register that the operation does nothing but copy."""
-    match operation.opcode, operation.operands[1:]:
-        case "MOV", (Reg() as source,) | (Reg() as source, Imm(0xF)) if not operation.modifiers:
-            pass
-        case "IMAD", (a, b, Reg() as source) if a == b == _RZ and set(operation.modifiers) <= {"MOV", "U32"}:
-            pass
-        case _:
-            return None
-    plain = source == Reg(File.R, source.number) and source.number != ZERO and not operation.hidden
-    return source.number if plain else None

@@ -1,10 +1,11 @@
 """Which block and which anchor of OLD each one of NEW stands for."""
 
 from itertools import zip_longest
+from typing import NamedTuple
 
-from subptx.ir import Kind
 from subptx.verify.findings import Code, Finding
 from subptx.verify.flow import Block
+from subptx.verify.memory import LOOSE, Role, role_of
 from subptx.verify.program import Program
 
 
@@ -16,23 +17,51 @@ class Difference(Exception):
         self.finding = Finding(code, message, "rebuild it from the original", program.site(index))
 
 
+class Epoch(NamedTuple):
+    """Where a loose load stands in its block."""
+
+    others: int  # the stores, atomics and fences before it, which it may not cross
+    flags: int  # the ordered loads before it, which a weak load may not overtake
+
+
+class Side:
+    """One program's anchors."""
+
+    def __init__(self, program: Program) -> None:
+        self.roles = [role_of(effects) for effects in program.effects]
+        self.epochs: dict[int, Epoch] = {}
+        """By the index of each loose load."""
+        self.anchors: dict[int, list[int]] = {}
+        """By block, the other anchors, which keep their order."""
+        for start, block in program.graph.blocks.items():
+            self.anchors[start] = []
+            others = flags = 0
+            for index, role in enumerate(self.roles[start : block.stop], start):
+                if role in LOOSE:
+                    self.epochs[index] = Epoch(others, flags if role is Role.WEAK_LOAD else 0)
+                elif role is not Role.PURE:
+                    self.anchors[start].append(index)
+                    others += role is Role.OTHER
+                    flags += role is Role.ORDERED_LOAD
+
+
 class Pairing:
     """Two programs with the same graph and the same opcodes as anchors. Raises Difference otherwise."""
 
     def __init__(self, new: Program, old: Program) -> None:
         self.new, self.old = new, old
+        self.ours, self.theirs = Side(new), Side(old)
         self.blocks: dict[int, Block] = {}
         """By the start of a block of NEW, the block of OLD."""
         self.twins: dict[int, int] = {}
-        """By the index of an anchor of NEW, its index in OLD."""
+        """By the index of an anchor of NEW, its index in OLD. Loose loads are added once values are known."""
         ours, theirs = _outline(new), _outline(old)
         for block, twin in zip(new.graph.blocks.values(), old.graph.blocks.values(), strict=False):
             self._pair_anchors(block, twin)
             if ours[block.start] != theirs[twin.start]:
-                message = (
-                    f"execution does not go on from here as it does from {old.offset_of(twin.stop - 1):#x}"
-                )
-                raise Difference(Code.DIFFERENT_FLOW, f"{message} in the original", new, block.stop - 1)
+                place = old.offset_of(twin.stop - 1)
+                message = f"execution does not go on from here as it does from {place:#x} in the original"
+                raise Difference(Code.DIFFERENT_FLOW, message, new, block.stop - 1)
             self.blocks[block.start] = twin
 
     def describe(self, index: int) -> str:
@@ -41,22 +70,14 @@ class Pairing:
         return f"{site.text} at {site.offset:#x} in the original"
 
     def _pair_anchors(self, block: Block, twin: Block) -> None:
-        for ours, theirs in zip_longest(anchors(self.new, block), anchors(self.old, twin)):
+        for ours, theirs in zip_longest(self.ours.anchors[block.start], self.theirs.anchors[twin.start]):
             if theirs is None:
-                raise Difference(
-                    Code.DIFFERENT_ORDER, "the original has nothing here to match it", self.new, ours
-                )
+                message = "the original has nothing here to match it"
+                raise Difference(Code.DIFFERENT_ORDER, message, self.new, ours)
             if ours is None or self.new.operations[ours].opcode != self.old.operations[theirs].opcode:
-                message = f"{self.describe(theirs)} should come here"
-                raise Difference(
-                    Code.DIFFERENT_ORDER, message, self.new, block.stop - 1 if ours is None else ours
-                )
+                message, place = f"{self.describe(theirs)} should come here", block.stop - 1
+                raise Difference(Code.DIFFERENT_ORDER, message, self.new, place if ours is None else ours)
             self.twins[ours] = theirs
-
-
-def anchors(program: Program, block: Block) -> list[int]:
-    """The instructions of a block that must keep their order."""
-    return [i for i in range(block.start, block.stop) if program.effects[i].traits.kind is not Kind.PURE]
 
 
 def block_numbers(program: Program) -> dict[int, int]:

@@ -37,6 +37,12 @@ class Program:
         self.reads = [reads for reads, _ in masks]
         self.writes = [writes for _, writes in masks]
         self.graph = Graph(kernel, self.instructions, self.effects)
+        self.departures = {
+            block.stop - 1
+            for start, block in self.graph.blocks.items()
+            if block.leaves or start in self.graph.outer_returns
+        }
+        """The calls and returns that lead out of the section, to code that may touch any register."""
 
     def reachable(self) -> Iterator[tuple[Block, int]]:
         """Each instruction that can run, with its block."""

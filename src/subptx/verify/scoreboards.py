@@ -13,6 +13,7 @@ from subptx.verify.walk import Walk
 WGMMA = "wgmma"
 """The queue of the operations that groups, not scoreboards, keep track of."""
 _A_OPERAND = 1
+_EVERY = -1
 
 
 class Pending(NamedTuple):
@@ -30,7 +31,8 @@ class LateAccesses(Walk[Pending]):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self._counters = Counters(program)
-        self._touches = [reads | writes for reads, writes in zip(program.reads, program.writes, strict=True)]
+        self._writes = [_EVERY if i in program.departures else mask for i, mask in enumerate(program.writes)]
+        self._touches = [reads | writes for reads, writes in zip(program.reads, self._writes, strict=True)]
 
     def run(self) -> list[Finding]:
         """Walk on from every variable-latency instruction."""
@@ -46,7 +48,7 @@ class LateAccesses(Walk[Pending]):
         write, queue, counts, guard = state
         waits, writes, guards = self._counters.waits, self.program.writes, self.program.guards
         queues, lanes = self._counters.stage(write)
-        dangers = self._touches if write else writes
+        dangers = self._touches if write else self._writes
         for index in range(start, stop):
             if waits[index] & counts:
                 return state, 0
@@ -83,7 +85,7 @@ class LateAccesses(Walk[Pending]):
         stage = self._counters.stage(pending.write)
         in_order = bool(pending.queue) and stage.queues[index] == pending.queue
         read = self.program.reads[index] & registers if pending.write else 0
-        written = 0 if in_order else self.program.writes[index] & registers
+        written = 0 if in_order else self._writes[index] & registers
         if pending.queue == WGMMA:
             if in_order:  # accumulators are handed from one wgmma to the next
                 read &= self._fragment(index)

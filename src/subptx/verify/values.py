@@ -6,19 +6,23 @@ mismatch is final when it is met, and a fixed point without one holds on every p
 """
 
 import heapq
+from collections import deque
 from collections.abc import Hashable, Iterable
 
 from subptx.ir import File, Kind
 from subptx.verify.findings import Code
 from subptx.verify.flow import Block
-from subptx.verify.formulas import Formula, Formulas
+from subptx.verify.formulas import Formulas
 from subptx.verify.limits import RESERVED, limit_set_by
+from subptx.verify.memory import Role
+from subptx.verify.numbering import Numbering
 from subptx.verify.pairing import Difference, Pairing
 from subptx.verify.program import Program
 from subptx.verify.registers import BASE, names_of
 
 State = list[int]
 """NEW's registers, then OLD's, each in the order of a register set's bits."""
+_LONGEST_SUM = 128
 
 
 def prove_values(pairing: Pairing) -> None:
@@ -118,80 +122,79 @@ def _clobbered(program: Program, callees: tuple[int, ...]) -> int:
 
 
 class _Run:
-    """One symbolic run through a block and its twin. Equal computations get equal numbers."""
+    """One symbolic run through a block and its twin, a stretch at a time."""
 
     def __init__(self, pairing: Pairing, formulas: tuple[Formulas, Formulas], state: State) -> None:
         self._pairing = pairing
         self._new_formulas, self._old_formulas = formulas
         self._new, self._old = state[: len(state) // 2], state[len(state) // 2 :]
-        self._first_free = len(state)
-        self._numbers: dict[Hashable, int] = {}
+        self._numbering = Numbering(len(state))
+        self._computed: set[int] = set()  # by OLD's pure instructions in this stretch
+        self._anchors: dict[int, int] = {}  # what each of OLD's did
+        self._loads: dict[tuple[int, int], deque[int]] = {}  # OLD's loose loads that have no twin yet
 
     def through(self, block: Block) -> State:
         """The state after the block."""
         new, twin = self._pairing.new, self._pairing.blocks[block.start]
-        theirs = twin.start
-        computed: set[int] = set()
-        anchors: dict[int, int] = {}
-        fresh = True
+        theirs = self._old_stretch(twin.start, twin.stop)
         for index in range(block.start, block.stop):
-            if fresh:
-                theirs, computed, anchors = self._old_stretch(theirs, twin.stop)
-            kind, formula = new.effects[index].traits.kind, self._new_formulas[index]
-            number = self._execute(formula, self._new, self._pairing.twins.get(index))
-            if kind is not Kind.PURE and number != anchors[self._pairing.twins[index]]:
-                message = (
-                    f"its operands differ from those of {self._pairing.describe(self._pairing.twins[index])}"
-                )
-                raise Difference(Code.DIFFERENT_VALUE, message, new, index)
-            if kind is Kind.PURE and not (number in computed or formula.copy or _is_nop(new, index)):
-                message = "the original computes no such value in this stretch"
-                raise Difference(Code.DIFFERENT_VALUE, message, new, index)
-            fresh = kind is Kind.FENCE
-            if fresh:
+            self._step(index)
+            if new.effects[index].traits.kind is Kind.FENCE:
                 self._resize(index)
-        self._old_stretch(theirs, twin.stop)
-        if block.leaves or block.start in new.graph.outer_returns:
+                theirs = self._old_stretch(theirs, twin.stop)
+        if missing := [indices[0] for indices in self._loads.values() if indices]:
+            message = f"{self._pairing.describe(min(missing))} has no match in this block"
+            raise Difference(Code.DIFFERENT_ORDER, message, new, block.stop - 1)
+        if block.stop - 1 in new.departures:
             self._leave(block.stop - 1)
         return self._new + self._old
 
-    def _old_stretch(self, start: int, stop: int) -> tuple[int, set[int], dict[int, int]]:
-        """Run OLD through its next fence. Returns where it stands, its pure values, and its anchors'."""
-        computed, anchors = set(), {}
+    def _old_stretch(self, start: int, stop: int) -> int:
+        """Run OLD through its next fence. Returns where it then stands."""
+        side, execute = self._pairing.theirs, self._numbering.execute
+        self._computed = set()
+        self._numbering.longest_sum = _LONGEST_SUM
+        index = start - 1
         for index in range(start, stop):
-            kind = self._pairing.old.effects[index].traits.kind
-            if kind is Kind.PURE:
-                computed.add(self._execute(self._old_formulas[index], self._old, None))
+            formula = self._old_formulas[index]
+            if side.roles[index] is Role.PURE:
+                self._computed.add(execute(formula, self._old))
+            elif epoch := side.epochs.get(index):
+                key = epoch.others, execute(formula, self._old, index)
+                self._loads.setdefault(key, deque()).append(index)
             else:
-                anchors[index] = self._execute(self._old_formulas[index], self._old, index)
-                if kind is Kind.FENCE:
-                    return index + 1, computed, anchors
-        return stop, computed, anchors
+                self._anchors[index] = execute(formula, self._old, index)
+                if self._pairing.old.effects[index].traits.kind is Kind.FENCE:
+                    break
+        self._numbering.longest_sum = 4 * _LONGEST_SUM  # room for NEW's partial sums of OLD's longest
+        return index + 1
 
-    def _number(self, key: Hashable) -> int:
-        return self._numbers.setdefault(key, self._first_free + len(self._numbers))
-
-    def _execute(self, formula: Formula, registers: State, anchor: int | None) -> int:
-        """Apply an instruction. An anchor's results are its own: two loads of one address may differ."""
-        number_of = self._number
-        guard = formula.guard and (formula.guard.shape, *[registers[p] for p in formula.guard.places])
-        commuting = sorted(
-            [number_of((s.shape, *[registers[p] for p in s.places])) for s in formula.commuting]
-        )
-        inputs = [registers[place] for place in formula.ordered]
-        number = number_of((formula.head, anchor, guard, *commuting, *inputs))
-        for position, place in enumerate(formula.results):
-            value = inputs[0] if formula.copy else number_of(("result", number, position))
-            if guard and value != registers[place]:
-                value = number_of(("either", guard, value, registers[place]))
-            registers[place] = value
-        return number
+    def _step(self, index: int) -> None:
+        pairing, formula, execute = self._pairing, self._new_formulas[index], self._numbering.execute
+        if pairing.ours.roles[index] is Role.PURE:
+            needless = formula.terms is not None or pairing.new.operations[index].opcode == "NOP"
+            if execute(formula, self._new) not in self._computed and not needless:
+                message = "the original computes no such value in this stretch"
+                raise Difference(Code.DIFFERENT_VALUE, message, pairing.new, index)
+        elif epoch := pairing.ours.epochs.get(index):
+            candidates = self._loads.get((epoch.others, self._numbering.signature(formula, self._new)))
+            if not candidates:
+                message = "the original makes no such load between the same stores and fences"
+                raise Difference(Code.DIFFERENT_VALUE, message, pairing.new, index)
+            twin = pairing.twins[index] = candidates.popleft()
+            execute(formula, self._new, twin)
+            if epoch.flags < pairing.theirs.epochs[twin].flags:
+                message = f"it overtakes a load that may read a flag, which {pairing.describe(twin)} follows"
+                raise Difference(Code.DIFFERENT_ORDER, message, pairing.new, index)
+        elif execute(formula, self._new, twin := pairing.twins[index]) != self._anchors[twin]:
+            message = f"its operands differ from those of {pairing.describe(twin)}"
+            raise Difference(Code.DIFFERENT_VALUE, message, pairing.new, index)
 
     def _resize(self, index: int) -> None:
         """Registers that a setmaxnreg gives up come back with other contents."""
         if limit := limit_set_by(self._pairing.new.operations[index]):
             for place in range(BASE[File.R] + limit - RESERVED, len(self._new)):
-                self._new[place] = self._old[place] = self._number(("lost", index, place))
+                self._new[place] = self._old[place] = self._numbering.number(("lost", index, place))
 
     def _leave(self, index: int) -> None:
         """Code outside the section may read and write any register."""
@@ -199,7 +202,3 @@ class _Run:
             message = f"code outside the section finds {names_of(differing)} not as the original leaves it"
             raise Difference(Code.DIFFERENT_VALUE, message, self._pairing.new, index)
         self._new, self._old = list(range(len(self._new))), list(range(len(self._new)))
-
-
-def _is_nop(program: Program, index: int) -> bool:
-    return program.operations[index].opcode == "NOP"

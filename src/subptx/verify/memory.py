@@ -1,0 +1,38 @@
+"""How far each anchor must keep its place among the others."""
+
+from enum import Enum, auto
+
+from subptx.ir import Effects, Kind
+
+_WEAK_LOADS = {"LD", "LDG", "LDSM"}
+_STRONG = {"STRONG", "MMIO"}
+_EXCHANGES = {"FSWZADD", "MATCH", "MOVM", "R2UR", "REDUX", "SHFL", "VOTE", "VOTEU"}
+
+
+class Role(Enum):
+    """What an instruction means for the order of memory accesses."""
+
+    PURE = auto()  # no anchor at all
+    EXCHANGE = auto()  # between a warp's threads; it touches no memory
+    PRIVATE_LOAD = auto()  # of what no other thread writes: local or read-only memory
+    WEAK_LOAD = auto()  # the program promises that nothing races with it
+    ORDERED_LOAD = auto()  # it may read another thread's flag. Any LDS may: volatile leaves no mark on it
+    OTHER = auto()  # stores, atomics and fences
+
+
+LOOSE = (Role.PRIVATE_LOAD, Role.WEAK_LOAD)
+"""The loads that may trade places with other loads and with exchanges."""
+
+
+def role_of(effects: Effects) -> Role:
+    """An instruction's role."""
+    opcode, modifiers = effects.opcode, effects.modifiers
+    if effects.traits.kind is Kind.PURE:
+        return Role.PURE
+    if opcode in _EXCHANGES:
+        return Role.EXCHANGE
+    if opcode == "LDL" or (opcode == "LDG" and "CONSTANT" in modifiers):
+        return Role.PRIVATE_LOAD
+    if opcode in _WEAK_LOADS and not _STRONG.intersection(modifiers):
+        return Role.WEAK_LOAD
+    return Role.ORDERED_LOAD if opcode in _WEAK_LOADS or opcode == "LDS" else Role.OTHER
