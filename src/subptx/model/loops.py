@@ -51,6 +51,7 @@ class Simulation:
     loads: dict[str, float]  # the cycles for which the issue port, each pipe and the data path are busy
     doubts: dict[Doubt, set[int]]  # as in Trace
     passes: dict[int, float]  # by instruction, its mean cycles on the data path
+    runs: dict[int, float]  # by instruction, how often a warp issues it in a trip
     timeline: NDArray[np.int32]  # for each cycle of one sub-core: a warp or -1, an instruction, a cause
 
     @property
@@ -127,6 +128,7 @@ class Model:
             self._loads(steps, passes[:, lengths > 0] >> 1, trace.trips, len(sub_cores)),
             trace.doubts,
             _mean_passes(indices, steps, passes >> 1),
+            _runs(indices, (passes[:, lengths > 0] >= 0).mean(axis=1) / trace.trips),
             log,
         )
 
@@ -196,6 +198,10 @@ def _by_instruction(indices: NDArray[np.int64], blame: NDArray[np.float64]) -> d
         row = table.setdefault(int(indices[step]), {})
         row[causes[cause]] = row.get(causes[cause], 0.0) + float(blame[step, cause])
     return table
+
+
+def _runs(indices: NDArray[np.int64], shares: NDArray[np.float64]) -> dict[int, float]:
+    return {index: runs for index, runs in enumerate(np.bincount(indices, shares).tolist()) if runs}
 
 
 def _mean_passes(indices: NDArray[np.int64], steps: Records, passes: NDArray[np.int32]) -> dict[int, float]:
