@@ -104,7 +104,8 @@ def _with_ordinary_numbers(word: int, slots: tuple[Slot, ...]) -> int:
             elif file:
                 wanted = [8 * (index % 6 + 1), 2]
             else:
-                wanted = [0x180, 0x30, 3, 1]  # with two bits set, no flip gives zero
+                now = field.get(word)
+                wanted = [0x180, 0x30, 3, now | 0x180, now | 3, 1]  # with two bits set, no flip gives zero
             bits = next((bits for bits in map(field.put, wanted) if bits is not None), word & field.mask)
             word = word & ~field.mask | bits
     return word

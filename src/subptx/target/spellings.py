@@ -118,7 +118,7 @@ def _spellings(
         for elision, kinds in _layouts(form)
         if fits(wanted, kinds)
     )
-    return tuple(sorted(filter(None, found), key=lambda spelling: modifiers not in spelling.form.seen))
+    return tuple(sorted(filter(None, found), key=lambda x: (modifiers not in x.form.seen, bool(x.dropped))))
 
 
 @lru_cache(maxsize=1 << 12)
