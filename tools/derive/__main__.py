@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from subptx import toolkit
+from subptx.module import Cubin
 from subptx.target.forms import Form
 from subptx.target.tables import DATA
 from tools import corpus
@@ -75,10 +76,18 @@ def check(disassemble: Disassembler, cubins: list[Path], count: int) -> None:
     architecture = disassemble.architecture
     compiled = Counter(cubin_words(architecture, cubins))
     print("Compiled instructions", agreement.compare_words(disassemble, compiled), sep="\n", flush=True)
-    effects = agreement.compare_effects(disassemble.program, architecture, cubins)
+    newest = [path for path in cubins if _elf_abi(path) == _elf_abi(cubins[-1]) and "debug" not in path.name]
+    effects = agreement.compare_effects(disassemble.program, architecture, newest)
     print("Their distinct operations' effects", effects, sep="\n", flush=True)
     random = agreement.random_words(architecture, count, seed=0)
-    print("Random instructions", agreement.compare_words(disassemble, random), sep="\n")
+    print("Random instructions", agreement.compare_words(disassemble, random), sep="\n", flush=True)
+    lifetimes = Lifetimes(disassemble.program, architecture.tool("ptxas"), architecture)
+    print("Their effects", agreement.compare_effects_of_words(lifetimes, disassemble, list(random)), sep="\n")
+
+
+def _elf_abi(cubin: Path) -> int:
+    """nvdisasm marks life ranges only in files of its own generation."""
+    return Cubin.from_bytes(cubin.read_bytes()).elf.header.abi
 
 
 def _counting(oracle: Callable[[list[int]], list[Answer]]) -> Callable[[list[int]], list[Answer]]:

@@ -15,9 +15,9 @@ from subptx.target.forms import Form
 from subptx.target.tables import tables_for
 from subptx.text.instructions import format_instruction, parse_instruction
 from tools.derive.architectures import Architecture, bits_of
-from tools.derive.lifetimes import Marks, life_ranges
+from tools.derive.lifetimes import Lifetimes, Marks, life_ranges
 from tools.derive.oracle import Disassembler, read
-from tools.derive.rules import UNMARKED
+from tools.derive.rules import UNMARKED, can_be_carried
 from tools.derive.sampling import random_word
 from tools.derive.seeds import code_sections
 
@@ -84,16 +84,20 @@ def _without_defaults(text: str) -> str:
 
 
 def random_words(architecture: Architecture, count: int, seed: int) -> Counter[int]:
-    """Words of every form, with random modifiers, operands, guards and control codes. Some have a stray bit."""
-    tables, random = tables_for(architecture.target), Random(seed)
+    """Words of every form with random modifiers, operands, guards and control codes, until so many decode.
+
+    Some have a stray bit.
+    """
+    tables, codec, random = tables_for(architecture.target), codec_for(architecture.target), Random(seed)
     forms = [form for opcode in tables.opcodes for form in tables.forms(opcode)]
     strays = bits_of(architecture.body_mask)
     words: Counter[int] = Counter()
-    for form in random.choices(forms, k=count):
-        word = _aligned(form, random_word(form, random)) ^ (
-            random.choice(strays) if random.random() < 0.1 else 0
-        )
-        words[architecture.complete(word, _random_control(form, random), random.getrandbits(4))] += 1
+    while count:
+        form, stray = random.choice(forms), random.choice(strays) * (random.random() < 0.1)
+        body = _aligned(form, random_word(form, random)) ^ stray
+        word = architecture.complete(body, _random_control(form, random), random.getrandbits(4))
+        words[word] += 1
+        count -= codec.decode_words([word])[0].operation.opcode != RAW
     return words
 
 
@@ -125,6 +129,22 @@ def compare_effects(nvdisasm: Path, architecture: Architecture, cubins: list[Pat
             done.add(operation)
             example = f"{format_instruction(Instruction(operation), architecture.target)} {marks}"
             tally.add(judge_effects(architecture, operation, marks), operation.opcode, example)
+    return tally
+
+
+def compare_effects_of_words(lifetimes: Lifetimes, disassemble: Disassembler, words: list[int]) -> Tally:
+    """The same for loose words, apart from those that would break the kernel that carries them."""
+    architecture = disassemble.architecture
+    decoded = zip(words, codec_for(architecture.target).decode_words(words), disassemble(words), strict=True)
+    operations = {
+        word: operation
+        for word, (operation, _, _), text in decoded
+        if read(text) and operation.opcode != RAW and can_be_carried(operation.opcode)
+    }
+    tally = Tally()
+    for operation, marks in zip(operations.values(), lifetimes(list(operations)), strict=True):
+        example = f"{format_instruction(Instruction(operation), architecture.target)} {marks}"
+        tally.add(judge_effects(architecture, operation, marks), operation.opcode, example)
     return tally
 
 

@@ -30,6 +30,11 @@ UNMARKED: dict[str, set[File]] = {
 """By opcode: the files in which nvdisasm's marks are not the instruction's own reads and writes."""
 
 
+def can_be_carried(opcode: str) -> bool:
+    """Whether nvdisasm can be asked for the life ranges of any word of this opcode."""
+    return opcode not in _RULES and opcode != "BMOV"
+
+
 def corrected(opcode: str, file: File, entries: dict[int, tuple[int, int]]) -> dict[int, tuple[int, int]]:
     """An operand's uses, where the marks are known to be off."""
     if opcode in _ZERO_FILLING and file is File.P:
