@@ -1,25 +1,30 @@
 """Checking files for hazards, proving one against its original, and repairing."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
+from typing import TypeGuard, cast
 
 from subptx.api.module import Module, Source, load
 from subptx.errors import Error, Unsupported
 from subptx.module import Cubin
-from subptx.module.names import matches
+from subptx.module.bundle import Bundle, Part
+from subptx.module.search import compiled_files
 from subptx.passes.repair import repair
+from subptx.target.timing import require_measured
 from subptx.verify.cubins import Comparison
 from subptx.verify.findings import Finding
 from subptx.verify.hazards import find_hazards
+from subptx.verify.resources import differing
+from subptx.workers import Workers, batches, spread
 
 Progress = Callable[[int, int], None]
 """Called with the work done and the work in all: kernels for one file, and files for several."""
 _FOUND = 1
+_WORTH_SHARING = 200_000
+"""Bytes of code. Less is checked before other processes could start."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class KernelCheck:
 
     file: str
     name: str
+    arch: str
     findings: tuple[Finding, ...] = ()
     unsupported: str | None = None  # why it could not be checked
     repaired: tuple[Finding, ...] = ()  # what it had before `fix`
@@ -64,23 +70,28 @@ def check(
     *,
     against: Source | None = None,
     fix: bool = False,
+    unverified: bool = False,
     kernels: Sequence[str] = (),
     arch: str | None = None,
     options: Sequence[str] = (),
     nvcc: str | os.PathLike[str] | None = None,
     ptxas: str | os.PathLike[str] | None = None,
-    jobs: int = 1,
+    jobs: int | None = None,
+    executor: Executor | None = None,
     progress: Progress | None = None,
 ) -> CheckResult:
-    """Find the hazards in a file or Module, in the cubins under a directory, or in a list of these.
+    """Find the hazards in a file or Module, in the compiled files under a directory, or in a list of these.
 
-    With `against`, also prove that it computes what that original does. With `fix`, repair it first.
-    `kernels` selects by name or glob, and `jobs` processes share the files. The rest is as for `load`.
+    With `against`, also prove that it computes what that original does. With `fix`, repair it first, which
+    needs `unverified` for a GPU whose timing was never measured. `kernels` selects by name or glob. The work
+    is shared among `jobs` processes, one for each core by default, or among the workers of `executor`. For
+    the rest see `load`.
     """
     loader = partial(load, arch=arch, options=options, nvcc=nvcc, ptxas=ptxas)
-    sources = [source] if isinstance(source, str | os.PathLike | bytes | bytearray | Module) else list(source)
-    checker = Checker(loader, [kernels] if isinstance(kernels, str) else kernels, progress)
-    return checker.run(sources, against, fix, jobs)
+    sources = list(source) if isinstance(source, list | tuple) else [cast("Source", source)]
+    patterns = [kernels] if isinstance(kernels, str) else kernels
+    checker = Checker(loader, patterns, jobs if executor is None else executor, progress)
+    return checker.run(sources, against, fix, unverified)
 
 
 @dataclass(frozen=True)
@@ -89,100 +100,136 @@ class Checker:
 
     load: Callable[..., Module]
     patterns: Sequence[str]
-    progress: Progress | None
+    workers: Workers
+    progress: Progress | None = None
 
-    def run(self, sources: Sequence[Source], against: Source | None, fix: bool, jobs: int) -> CheckResult:
+    def run(
+        self, sources: Sequence[Source], against: Source | None, fix: bool, unverified: bool
+    ) -> CheckResult:
         """The trouble with a single file is raised; among several it is recorded, and the rest go on."""
         if fix and against is not None:
-            raise Error("--fix cannot go with --against: repair first, then compare")
-        if len(sources) == 1 and not _is_directory(sources[0]):
-            cubin = self._read(sources[0])
-            if against is not None:
-                result = self._prove(cubin, self._read(against))
-            else:
-                result = (self._fix if fix else self._inspect)(cubin, cubin.select(self.patterns))
-        elif fix or against is not None:
-            raise Error(f"{'--fix' if fix else '--against'} takes one file, not several or a directory")
+            raise Error("--fix cannot go with --against: a repair adds waits that the original lacks")
+        if len(sources) != 1 or _is_directory(sources[0]):
+            if fix or against is not None:
+                raise Error(f"{'--fix' if fix else '--against'} takes one file, not several or a directory")
+            result = self._survey(sources)
+        elif fix:
+            result = self._fix(self._read(sources[0]).editable, unverified)
+        elif against is not None:
+            result = self._prove(self._read(sources[0]).bundle, self._read(against).bundle)
         else:
-            result = self._survey([file for source in sources for file in _files(source)], jobs)
+            result = CheckResult(self._inspect(self._read(sources[0]).bundle.select(self.patterns)))
         if not result.kernels and not result.errors:
             places = ", ".join(os.fspath(each) for each in sources if isinstance(each, str | os.PathLike))
             wanted = f"matches {', '.join(self.patterns)}" if self.patterns else "was found"
             raise Error(f"{places or 'the input'}: no kernel {wanted}")
         return result
 
-    def _read(self, source: Source) -> Cubin:
-        return self.load(source, allow_hazards=True).cubin
+    def _read(self, source: Source) -> Module:
+        return self.load(source, allow_hazards=True)
 
-    def _judge(self, file: str, names: Sequence[str], rule: Callable[[str], list[Finding]]) -> CheckResult:
-        verdicts = []
-        for name in names:
-            try:
-                verdicts.append(KernelCheck(file, name, tuple(rule(name))))
-            except Unsupported as error:
-                verdicts.append(
-                    KernelCheck(file, name, unsupported=str(error).removeprefix(f"{file}: {name}: "))
-                )
+    def _inspect(self, parts: Sequence[Part], originals: Sequence[Cubin] = ()) -> tuple[KernelCheck, ...]:
+        total = sum(len(part.names) for part in parts)
+        tasks = [
+            (part.cubin, names, *originals[position : position + 1])
+            for position, part in enumerate(parts)
+            for names in batches(part.names, total)
+        ]
+        size = sum(len(part.cubin.code(name)) for part in parts for name in part.names)
+        alone = size < _WORTH_SHARING and not isinstance(self.workers, Executor)
+        verdicts: dict[int, list[KernelCheck]] = {}
+        for index, some in spread(_judge, tasks, 1 if alone else self.workers):
+            verdicts[index] = some
             if self.progress:
-                self.progress(len(verdicts), len(names))
-        return CheckResult(tuple(verdicts))
+                self.progress(sum(map(len, verdicts.values())), total)
+        return tuple(verdict for index in range(len(tasks)) for verdict in verdicts[index])
 
-    def _inspect(self, cubin: Cubin, names: Sequence[str]) -> CheckResult:
-        return self._judge(cubin.source, names, lambda name: find_hazards(cubin.kernel(name)))
+    def _prove(self, new: Bundle, old: Bundle) -> CheckResult:
+        parts, others = new.select(self.patterns), old.select(self.patterns, strict=False)
+        paired, originals, strays = [], [], []
+        for part in parts:
+            if twin := _twin(part, others):
+                others.remove(twin)
+                paired.append(part)
+                originals.append(twin.cubin)
+                strays.append(
+                    twin._replace(names=[name for name in twin.names if name not in part.cubin.names])
+                )
+            else:
+                strays.append(part)
+        finding = differing("the set of kernels")
+        lacking = [
+            KernelCheck(part.cubin.source, name, part.cubin.arch, (finding,))
+            for part in (*strays, *others)
+            for name in part.names
+        ]
+        return CheckResult((*self._inspect(paired, originals), *lacking))
 
-    def _prove(self, new: Cubin, old: Cubin) -> CheckResult:
-        names = new.select(self.patterns) if self.patterns else list(dict.fromkeys(new.names + old.names))
-        return self._judge(new.source, names, Comparison(new, old).kernel)
-
-    def _fix(self, cubin: Cubin, names: Sequence[str]) -> CheckResult:
-        before = self._inspect(cubin, names).kernels
-        repaired = cubin.replace(*(repair(cubin.kernel(each.name)) for each in before if each.findings))
-        written = Cubin.from_bytes(repaired.to_bytes(), cubin.source)
-        after = self._inspect(written, names).kernels
-        if any(each.findings for each in after):
+    def _fix(self, bundle: Bundle, unverified: bool) -> CheckResult:
+        parts = bundle.select(self.patterns)
+        before = self._inspect(parts)
+        faulty = {(each.file, each.name) for each in before if each.findings}
+        for number, cubin, names in parts:
+            if kernels := [cubin.kernel(name) for name in names if (cubin.source, name) in faulty]:
+                require_measured(cubin.arch, unverified)
+                edited = bundle.replace(number, cubin.replace(*map(repair, kernels)))
+                if edited is None:
+                    raise Unsupported(f"{cubin.source}: the repaired code does not fit its place in the file")
+                bundle = edited
+        after = self._inspect([_reread(part) for part in bundle.select(self.patterns)]) if faulty else before
+        if any(each.findings for each in after) or not any(each.passed for each in after):
             return CheckResult(before)
         verdicts = tuple(replace(new, repaired=old.findings) for old, new in zip(before, after, strict=True))
-        return CheckResult(verdicts, module=Module(written))
+        return CheckResult(verdicts, module=Module(bundle))
 
-    def _survey(self, files: Sequence[Source | Error], jobs: int) -> CheckResult:
-        job, workers = replace(self, progress=None)._survey_one, min(jobs, len(files))
-        kernels: list[KernelCheck] = []
-        errors: list[Error] = []
-        with ExitStack() as stack:
-            results = (
-                stack.enter_context(ProcessPoolExecutor(workers)).map(job, files)
-                if workers > 1
-                else map(job, files)
-            )
-            for done, result in enumerate(results, 1):
-                kernels += result.kernels
-                errors += result.errors
-                if self.progress:
-                    self.progress(done, len(files))
-        return CheckResult(tuple(kernels), tuple(errors))
+    def _survey(self, sources: Sequence[Source]) -> CheckResult:
+        files: list[Source | Error] = []
+        for source in sources:
+            files += compiled_files(source) if _is_directory(source) else [source]
+        job = Checker(self.load, self.patterns, workers=1)._survey_one
+        results: dict[int, CheckResult] = {}
+        for index, outcome in spread(job, [(file,) for file in files], self.workers):
+            results[index] = outcome
+            if self.progress:
+                self.progress(len(results), len(files))
+        ordered = [results[index] for index in range(len(files))]
+        kernels = tuple(kernel for result in ordered for kernel in result.kernels)
+        return CheckResult(kernels, tuple(error for result in ordered for error in result.errors))
 
     def _survey_one(self, file: Source | Error) -> CheckResult:
+        """One of several files, whose trouble must not stop the others."""
         if isinstance(file, Error):
             return CheckResult((), (file,))
         try:
-            cubin = self._read(file)
-            wanted = [name for name in cubin.names if any(matches(name, each) for each in self.patterns)]
-            return self._inspect(cubin, wanted if self.patterns else cubin.names)
+            return CheckResult(self._inspect(self._read(file).bundle.select(self.patterns, strict=False)))
         except Error as error:
             return CheckResult((), (error,))
 
 
-def _is_directory(source: Source) -> bool:
+def _judge(cubin: Cubin, names: Sequence[str], original: Cubin | None = None) -> list[KernelCheck]:
+    comparison = Comparison(cubin, original) if original else None
+    verdicts = []
+    for name in names:
+        verdict = KernelCheck(cubin.source, name, cubin.arch)
+        try:
+            findings = comparison.kernel(name) if comparison else find_hazards(cubin.kernel(name))
+            verdicts.append(replace(verdict, findings=tuple(findings)))
+        except Unsupported as error:
+            reason = str(error).removeprefix(f"{cubin.source}: ").removeprefix(f"{name}: ")
+            verdicts.append(replace(verdict, unsupported=reason))
+    return verdicts
+
+
+def _twin(part: Part, others: Sequence[Part]) -> Part | None:
+    """The first cubin that has one of the same kernels, and by preference the same architecture."""
+    sharing = [other for other in others if not set(other.names).isdisjoint(part.names)]
+    return min(sharing, key=lambda other: other.cubin.arch != part.cubin.arch, default=None)
+
+
+def _reread(part: Part) -> Part:
+    """The second check starts from the bytes that will be written."""
+    return part._replace(cubin=Cubin.from_bytes(part.cubin.to_bytes(), part.cubin.source))
+
+
+def _is_directory(source: Source) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(source, str | os.PathLike) and os.path.isdir(source)  # noqa: PTH112 (Path's can raise)
-
-
-def _files(source: Source) -> Iterator[Source | Error]:
-    """The source itself, or the cubins under a directory and an Error for each part that is closed."""
-    if isinstance(source, bytes | Module) or not _is_directory(source):
-        yield source
-        return
-    failures: list[OSError] = []
-    for folder, folders, names in os.walk(source, onerror=failures.append):
-        folders.sort()
-        yield from (Path(folder, name) for name in sorted(names) if name.lower().endswith(".cubin"))
-    yield from (Error(f"{failure.filename}: {failure.strerror}") for failure in failures)

@@ -1,16 +1,15 @@
 """`subptx check`."""
 
 import json
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from subptx.cli.options import Json, Kernels, Load, Output, with_compiler
+from subptx.cli.options import Jobs, Json, Kernels, Load, Output, Unverified, keep_input, with_compiler
 from subptx.errors import Error
 
-_FILES = "Files as for the other commands, or directories to search for cubins."
+_FILES = "Files as for the other commands, or directories to search for compiled code."
 _AGAINST = "Also prove that FILE computes what this does."
 
 
@@ -23,26 +22,28 @@ def command(
         bool, typer.Option("--fix", help="Add the missing stalls and waits, and write OUT.")
     ] = False,
     output: Output = None,
+    unverified: Unverified = False,
     kernels: Kernels = None,
-    jobs: Annotated[
-        int | None,
-        typer.Option("-j", "--jobs", min=1, metavar="N", help="Processes; one per core by default."),
-    ] = None,
+    jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
     """Find hazards: registers that are used too early or overwritten too soon. Needs no GPU."""
     from rich.console import Console
+    from rich.text import Text
 
     from subptx.api.check import Checker
+    from subptx.api.module import SOURCE_SUFFIXES
     from subptx.report.check import check_fields, check_lines
 
     if fix != (output is not None):
         raise Error("--fix and -o OUT go together")
+    if output and files[0].suffix.lower() in SOURCE_SUFFIXES:
+        keep_input(files[0], output)
     with Console(stderr=True).status("Checking") as status:
         checker = Checker(
-            load, kernels or (), lambda done, total: status.update(f"Checked {done} of {total}")
+            load, kernels or (), jobs, lambda done, total: status.update(f"Checked {done} of {total}")
         )
-        result = checker.run(files, against, fix, jobs or os.cpu_count() or 1)
+        result = checker.run(files, against, fix, unverified)
     written = None
     if output and result.module:
         result.module.save(output)
@@ -56,7 +57,7 @@ def command(
         for line in check_lines(result, proof=against is not None):
             console.print(line)
         if fix:
-            print(
-                f"Wrote {written}" if written else "Stalls and waits cannot cure it all; nothing was written."
+            console.print(
+                Text(f"Wrote {written}" if written else "It could not be repaired; nothing was written.")
             )
     raise typer.Exit(result.exit_status)

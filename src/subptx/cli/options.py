@@ -24,6 +24,9 @@ Kernels = Annotated[
     typer.Option("-k", "--kernel", metavar="NAME", help="Only this kernel: a name or glob, mangled or not."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
+Unverified = Annotated[
+    bool, typer.Option("--unverified", help="Write code for a GPU whose timing is not confirmed on hardware.")
+]
 Jobs = Annotated[
     int | None, typer.Option("-j", "--jobs", min=1, metavar="N", help="Processes; one per core by default.")
 ]

@@ -1,12 +1,13 @@
 """The report of `subptx check`."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 
 from rich.text import Text
 
 from subptx.api.check import CheckResult, KernelCheck
+from subptx.errors import Unsupported
 from subptx.module.names import demangle
+from subptx.target.timing import timing_for
 from subptx.verify.findings import Finding, Site
 
 _SHOWN = 20
@@ -30,6 +31,10 @@ def check_lines(result: CheckResult, *, proof: bool) -> Iterator[Text]:
             else "no register hazard on any path"
         )
         yield Text(f"Static proof: {claim}.")
+    if arches := sorted({kernel.arch for kernel in result.kernels if _uncalibrated(kernel)}):
+        yield Text(
+            f"The timing of {', '.join(arches)} is not calibrated: it rests on what ptxas emits.", "yellow"
+        )
 
 
 def check_fields(result: CheckResult) -> dict[str, object]:
@@ -38,6 +43,8 @@ def check_fields(result: CheckResult) -> dict[str, object]:
         {
             "file": kernel.file,
             "name": kernel.name,
+            "arch": kernel.arch,
+            "calibrated": not kernel.unsupported and not _uncalibrated(kernel),
             "passed": kernel.passed,
             "unsupported": kernel.unsupported,
             "findings": [_finding_fields(finding) for finding in kernel.findings],
@@ -48,8 +55,29 @@ def check_fields(result: CheckResult) -> dict[str, object]:
     return {"passed": result.passed, "kernels": kernels, "errors": [str(error) for error in result.errors]}
 
 
+def _uncalibrated(kernel: KernelCheck) -> bool:
+    try:
+        return not timing_for(kernel.arch).measured_on
+    except Unsupported:
+        return False
+
+
 def _finding_fields(finding: Finding) -> dict[str, object]:
-    return {"offset": finding.offset} | asdict(finding)
+    return {
+        "code": finding.code,
+        "offset": finding.offset,
+        "message": finding.message,
+        "fix": finding.fix,
+        "site": _site_fields(finding.site),
+        "origin": _site_fields(finding.origin),
+        "path": finding.path,
+    }
+
+
+def _site_fields(site: Site | None) -> dict[str, object] | None:
+    if site is None:
+        return None
+    return {"offset": site.offset, "text": site.text, "source": site.source and site.source._asdict()}
 
 
 def _kernel_lines(kernel: KernelCheck) -> Iterator[Text]:

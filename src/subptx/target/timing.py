@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
+from subptx.errors import Unsupported
 from subptx.ir import GUARD, Access, Effects, File
 from subptx.target.facts import facts_for, most_specific
 
@@ -31,6 +32,8 @@ class Timing:
         }
         self._known_classes: dict[tuple[str, tuple[str, ...]], str] = {}
         self._known_reaches: dict[tuple[bool, File, str], int] = {}
+        self.measured_on: str | None = facts.get("measured_on")
+        """The GPU on which the distances were confirmed, if any."""
         self.scoreboard_delay: int = facts["scoreboard_delay"]
         """The least distance from setting a scoreboard to waiting on it."""
         self.horizon: int = max(max(row.values()) for rows in self._rows.values() for row in rows.values())
@@ -67,7 +70,7 @@ class Timing:
         return access.write or _is_among(effects, self._late_reads[access.file])
 
     def early(self, effects: Effects, access: Access) -> bool:
-        """Whether this late result is ready once the sources are read, so that a read scoreboard covers it."""
+        """Whether this late result is ready once the sources are read: a read scoreboard covers it."""
         return access.write and _is_among(effects, self._early_results[access.file])
 
     def min_stall(self, effects: Effects) -> int:
@@ -128,3 +131,9 @@ def _is_among(effects: Effects, members: Mapping[str, bool]) -> bool:
 def timing_for(arch: str) -> Timing:
     """The timing rules of an architecture. Raises Unsupported where there are none."""
     return Timing(facts_for(arch, "timing"))
+
+
+def require_measured(arch: str, unverified: bool) -> None:
+    """Refuse to write code by distances that no GPU has confirmed, unless the user accepts that."""
+    if not timing_for(arch).measured_on and not unverified:
+        raise Unsupported(f"the timing of {arch} is not confirmed on hardware; --unverified accepts that")
