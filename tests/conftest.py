@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import shutil
 import subprocess
 import sys
 from functools import cache
@@ -77,3 +78,19 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def mock_folder(tmp_path_factory):
+    pytest.importorskip("cuda.bindings")
+    if sys.platform != "linux" or not shutil.which("gcc"):
+        pytest.skip("the mock driver needs Linux and gcc")
+    folder, source = tmp_path_factory.mktemp("driver"), Path(__file__).with_name("mock_driver.c")
+    subprocess.run(["gcc", "-shared", "-fPIC", "-o", folder / "libcuda.so.1", source], check=True)
+    return folder
+
+
+@pytest.fixture
+def mock_driver(mock_folder, monkeypatch):
+    """Child processes find a driver that runs on the host."""
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(mock_folder))

@@ -2,10 +2,6 @@
 
 import json
 import os
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,21 +17,6 @@ from subptx.runtime.sandbox import Sandbox
 from subptx.runtime.screening import Case, screen
 
 LAUNCH = Launch(grid=1, block=32, arguments=[{"name": "x", "value": np.array([[10, 20, 30]], np.int32)}])
-
-
-@pytest.fixture(scope="module")
-def mock_folder(tmp_path_factory):
-    pytest.importorskip("cuda.bindings")
-    if sys.platform != "linux" or not shutil.which("gcc"):
-        pytest.skip("the mock driver needs Linux and gcc")
-    folder, source = tmp_path_factory.mktemp("driver"), Path(__file__).with_name("mock_driver.c")
-    subprocess.run(["gcc", "-shared", "-fPIC", "-o", folder / "libcuda.so.1", source], check=True)
-    return folder
-
-
-@pytest.fixture
-def mock_driver(mock_folder, monkeypatch):
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(mock_folder))
 
 
 def build(text):
