@@ -9,6 +9,11 @@ from subptx.errors import Error
 _LARGEST_READ = 64 << 20
 
 
+def cache_folder(name: str) -> Path:
+    """Where files that can be made again are kept. It may not exist yet."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "subptx" / name
+
+
 def read_bytes(path: Path, limit: int) -> bytes:
     """The contents of a regular file of at most `limit` bytes."""
     try:

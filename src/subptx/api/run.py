@@ -10,11 +10,12 @@ from dataclasses import replace
 
 from subptx import opencl
 from subptx.api.module import Module, Source, load
-from subptx.errors import Error, within
+from subptx.errors import Error, Unsupported, within
 from subptx.runtime.apis import compare_apis
 from subptx.runtime.bench import TIMEOUT
 from subptx.runtime.builds import Build
 from subptx.runtime.comparison import SECONDS, Caveat, Run, compare
+from subptx.runtime.energy import measure_energy
 from subptx.runtime.launch import Launch
 from subptx.runtime.sandbox import Sandbox
 
@@ -27,11 +28,13 @@ def run(
     seconds: float = SECONDS,
     timeout: float = TIMEOUT,
     outputs: bool = False,
+    energy: bool = False,
 ) -> Run:
     """Time builds of one kernel for about `seconds`, and compare their outputs with the first build's.
 
     They run in a child process, on copies of the arrays. A kernel that faults, or takes over `timeout`
-    seconds, raises Error. With `outputs`, the result holds the arrays that each build left.
+    seconds, raises Error. With `outputs`, the result holds the arrays that each build left. With `energy`,
+    each build also runs without a pause for two seconds, while NVML measures power and clock.
     """
     if not sources:
         raise Error("give at least one build to run")
@@ -42,8 +45,21 @@ def run(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", f".*{opencl.RENDERING}")  # what runs is the driver's own code
         modules = [load(source) for source in sources]
+    if energy and any(module.opencl for module in modules):
+        raise Unsupported("energy is measured for CUDA builds only")
     with Sandbox() as sandbox:
-        return run_in(sandbox, launch, modules, timeout, seconds, outputs)
+        result = run_in(sandbox, launch, modules, timeout, seconds, outputs)
+        if energy:
+            found = sandbox.stream(
+                measure_energy, launch, [_build(each, launch) for each in modules], timeout
+            )
+            kernels = (replace(kernel, energy=own) for kernel, own in zip(result.kernels, found, strict=True))
+            result = replace(result, kernels=tuple(kernels))
+    return result
+
+
+def _build(module: Module, launch: Launch) -> Build:
+    return Build.of(module.bundle.one([launch.kernel] if launch.kernel else None).cubin, launch.kernel)
 
 
 def run_in(
@@ -52,7 +68,7 @@ def run_in(
     """`run`, in a child process that can serve many."""
     builds, rounded, caveats = [], [], []
     for module in modules:
-        build = Build.of(module.bundle.one([launch.kernel] if launch.kernel else None).cubin, launch.kernel)
+        build = _build(module, launch)
         builds.append(build.for_opencl(module.opencl.ptx) if module.opencl else build)
         builds[-1].check(launch)
     mixed = len({build.api for build in builds}) > 1

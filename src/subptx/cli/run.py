@@ -21,6 +21,7 @@ def command(
     ] = None,
     seconds: Annotated[float, typer.Option(metavar="S", help="How long to keep timing.")] = 0.5,
     timeout: Annotated[float, typer.Option(metavar="S", help="How long one launch may take.")] = 10,
+    energy: Annotated[bool, typer.Option("--energy", help="Also measure power, clock and energy.")] = False,
     as_json: Json = False,
 ) -> None:
     """Run builds of a kernel side by side on the GPU: time them, and compare their outputs."""
@@ -37,7 +38,7 @@ def command(
     with Console(stderr=True).status("Building") as status:
         modules = [load(file) for file in files]
         status.update("Running")
-        result = run(settings, *modules, seconds=seconds, timeout=timeout)
+        result = run(settings, *modules, seconds=seconds, timeout=timeout, energy=energy)
     if as_json:
         print(json.dumps({"format": 1, **run_fields(result)}))
     else:

@@ -22,7 +22,18 @@ def run_report(run: Run) -> Group:
             cells.append(_micro(kernel.launch_seconds))
         table.add_row(Text(kernel.source), *cells, verdict)
     heading = Text(f"{run.kernels[0].name}, measured on {run.gpu}", "bold")
-    return Group(heading, table, *map(Text, _notes(run)))
+    return Group(heading, table, *_energy(run), *map(Text, _notes(run)))
+
+
+def _energy(run: Run) -> list[Table]:
+    numbers = (Column(title, justify="right", no_wrap=True) for title in ("Time", "Power", "Clock", "Energy"))
+    table = Table(Column("Sustained", overflow="fold"), *numbers, box=None, pad_edge=False)
+    for kernel in run.kernels:
+        if kernel.energy:
+            watts, megahertz, seconds, joules = kernel.energy
+            cells = f"{watts:.0f} W", f"{megahertz:.0f} MHz", f"{joules * 1e3:,.2f} mJ"
+            table.add_row(Text(kernel.source), _micro(seconds), *cells)
+    return [table] if table.rows else []
 
 
 def _micro(seconds: float) -> str:
@@ -60,6 +71,7 @@ def run_fields(run: Run) -> dict[str, object]:
             "seconds": kernel.seconds,
             "launch_seconds": kernel.launch_seconds,
             "speedup": kernel.speedup,
+            "energy": kernel.energy and kernel.energy._asdict(),
             "identical": kernel.identical,
             "ulps": kernel.ulps,
             "differences": [difference._asdict() for difference in kernel.differences],

@@ -56,10 +56,10 @@ class Bench:
         self._timeout = timeout
         self._cleanup = cleanup
         self._arrays = arrays_of(launch)
-        self._stream = driver.call("cuStreamCreate", driver.api().CUstream_flags.CU_STREAM_NON_BLOCKING.value)
-        cleanup.callback(driver.call, "cuStreamDestroy", self._stream)
+        self.stream = driver.call("cuStreamCreate", driver.api().CUstream_flags.CU_STREAM_NON_BLOCKING.value)
+        cleanup.callback(driver.call, "cuStreamDestroy", self.stream)
         self._initial, self._working, self._reference = (
-            Memory(self._arrays, self._stream, cleanup) for _ in range(3)
+            Memory(self._arrays, self.stream, cleanup) for _ in range(3)
         )
         self._initial.upload()
         self._loaded: set[Function] = set()
@@ -69,7 +69,7 @@ class Bench:
         build.check(self._launch)
         function = Function(build)
         self._loaded.add(function)
-        function.prepare(self._launch, self._working.addresses, self._stream)
+        function.prepare(self._launch, self._working.addresses, self.stream)
         return function
 
     def unload(self, function: Function) -> None:
@@ -83,12 +83,16 @@ class Bench:
     def run(self, function: Function) -> None:
         """Launch once and wait. Raises Fault or Hang, after which this process cannot use the GPU."""
         self._working.copy_from(self._initial, self._arrays)
-        function.enqueue(self._launch, self._working.addresses, self._stream)
+        self.enqueue(function)
         self._wait(function)
+
+    def enqueue(self, function: Function) -> None:
+        """Queue a launch on the arrays as they are."""
+        function.enqueue(self._launch, self._working.addresses, self.stream)
 
     def _wait(self, function: Function) -> None:
         with within(function.build.place):
-            driver.wait(self._stream, self._timeout)
+            driver.wait(self.stream, self._timeout)
 
     def written(self) -> list[Array]:
         """The arrays that the last run changed."""
@@ -128,7 +132,7 @@ class Bench:
         graph = self._record(function, restored, cleanup or self._cleanup)
 
         def launch() -> float:
-            driver.call("cuGraphLaunch", graph.executable, self._stream)
+            driver.call("cuGraphLaunch", graph.executable, self.stream)
             self._wait(function)
             return float(driver.call("cuEventElapsedTime", graph.start, graph.end) / 1e3)
 
@@ -138,7 +142,7 @@ class Bench:
         """The host's time to hand one launch to an idle device."""
         self._working.copy_from(self._initial, self._arrays)
         self._wait(function)
-        seconds = function.enqueue(self._launch, self._working.addresses, self._stream)
+        seconds = function.enqueue(self._launch, self._working.addresses, self.stream)
         self._wait(function)
         return seconds
 
@@ -150,13 +154,13 @@ class Bench:
         cleanup.callback(driver.call, "cuEventDestroy", end)
         timed = cuda.CUevent_record_flags.CU_EVENT_RECORD_EXTERNAL.value
         driver.call(
-            "cuStreamBeginCapture", self._stream, cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+            "cuStreamBeginCapture", self.stream, cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         )
         self._working.copy_from(self._initial, restored)
-        driver.call("cuEventRecordWithFlags", start, self._stream, timed)
-        function.enqueue(self._launch, self._working.addresses, self._stream)
-        driver.call("cuEventRecordWithFlags", end, self._stream, timed)
-        graph = driver.call("cuStreamEndCapture", self._stream)
+        driver.call("cuEventRecordWithFlags", start, self.stream, timed)
+        self.enqueue(function)
+        driver.call("cuEventRecordWithFlags", end, self.stream, timed)
+        graph = driver.call("cuStreamEndCapture", self.stream)
         cleanup.callback(driver.call, "cuGraphDestroy", graph)
         executable = driver.call("cuGraphInstantiate", graph, 0)
         cleanup.callback(driver.call, "cuGraphExecDestroy", executable)

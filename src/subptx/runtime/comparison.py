@@ -12,6 +12,7 @@ from subptx.runtime import driver
 from subptx.runtime.bench import open_bench
 from subptx.runtime.builds import CUDA, Build
 from subptx.runtime.differences import Difference
+from subptx.runtime.energy import Energy
 from subptx.runtime.launch import Launch
 
 SECONDS = 0.5
@@ -30,6 +31,7 @@ class KernelRun:
     outputs: Mapping[str, NDArray[Any]] = field(repr=False, compare=False)  # where they were asked for
     api: str = CUDA  # or "opencl"
     launch_seconds: float | None = None  # the host's time to queue a launch, where OpenCL takes part
+    energy: Energy | None = None  # where it was asked for
 
     @property
     def identical(self) -> bool:

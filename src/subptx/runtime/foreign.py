@@ -1,6 +1,7 @@
 """Other libraries' arrays and streams. Arrays are read through DLPack, so none of them is imported."""
 
 import ctypes
+import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -47,12 +48,13 @@ _open_capsule = ctypes.PYFUNCTYPE(ctypes.POINTER(_Tensor), ctypes.py_object, cty
 
 @dataclass(frozen=True)
 class View:
-    """A contiguous array that another library owns."""
+    """An array that another library owns."""
 
     address: int
     device: int | None  # None on the host
     type: str  # "float32"; a type that NumPy lacks, bfloat16 apart, is raw bytes: "V1"
     shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements
     library: str | None  # where it is one whose current stream we can find
     capsule: object  # keeps the memory alive
 
@@ -74,8 +76,8 @@ class View:
         return _CURRENT_STREAM[self.library](sys.modules[self.library], self.device)
 
 
-def view_of(array: Any) -> View:  # noqa: ANN401
-    """Look at any array that has `__dlpack__`."""
+def view_of(array: Any, *, strided: bool = False) -> View:  # noqa: ANN401
+    """Look at any array that has `__dlpack__`. Unless `strided`, it must be contiguous."""
     packages = (kind.__module__.partition(".")[0] for kind in type(array).__mro__)
     library = next((package for package in packages if package in _CURRENT_STREAM), None)
     if library == "torch":
@@ -90,21 +92,15 @@ def view_of(array: Any) -> View:  # noqa: ANN401
         raise Error(f"the array cannot be shared: {error}") from error
     tensor = _open_capsule(capsule, b"dltensor").contents
     shape = tuple(tensor.shape[: tensor.rank])
-    if tensor.strides and not _contiguous(shape, tensor.strides[: tensor.rank]):
+    packed = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    strides = tuple(tensor.strides[: tensor.rank]) if tensor.strides else packed
+    gaps = any(length > 1 and own != usual for length, own, usual in zip(shape, strides, packed, strict=True))
+    if gaps and not strided and 0 not in shape:
         raise Error("the array is not contiguous in row-major order")
     known = tensor.kind in _KINDS and tensor.lanes == 1
     element = f"{_KINDS[tensor.kind]}{tensor.bits}" if known else f"V{tensor.bits * tensor.lanes // 8}"
     device = tensor.device if on_gpu else None
-    return View(tensor.data + tensor.byte_offset, device, element, shape, library, capsule)
-
-
-def _contiguous(shape: tuple[int, ...], strides: list[int]) -> bool:
-    expected = 1
-    for length, stride in zip(reversed(shape), reversed(strides), strict=True):
-        if length > 1 and stride != expected:
-            return 0 in shape
-        expected *= length
-    return True
+    return View(tensor.data + tensor.byte_offset, device, element, shape, strides, library, capsule)
 
 
 def stream_handle(stream: object) -> int:

@@ -5,19 +5,17 @@ A file holds a line with the format's version and a checksum, and then the cubin
 
 import hashlib
 import json
-import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from subptx.errors import Error
-from subptx.files import read_bytes, write_atomically
+from subptx.files import cache_folder, read_bytes, write_atomically
 from subptx.triton import mode
+from subptx.tuner.ptx import meaning_of
 
 MAX_BYTES = 256 << 20
 _FORMAT = 1
 _OPTIONS = ("enable_fp_fusion", "ptx_options")
-_ABOUT_SOURCE = re.compile(r"//.*|^\s*\.(?:loc|file)\s.*|^\s*\.section\s+\.debug(?s:.*)", re.MULTILINE)
 
 saved = 0
 """How many this process has saved. Kernels are opened afresh after each."""
@@ -25,13 +23,13 @@ saved = 0
 
 def key_of(ptx: str, metadata: Mapping[str, object]) -> str:
     """Names what a kernel computes. Moving its source to another line or folder changes nothing."""
-    facts = [_ABOUT_SOURCE.sub("", ptx).split(), [metadata.get(option) or None for option in _OPTIONS]]
+    facts = [meaning_of(ptx), [metadata.get(option) or None for option in _OPTIONS]]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
 def _folder() -> Path:
     """Not Triton's cache, which Inductor moves and which users empty freely."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "subptx" / "triton"
+    return cache_folder("triton")
 
 
 def place(key: str, suffix: str) -> Path:
