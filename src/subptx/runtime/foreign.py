@@ -71,9 +71,12 @@ class View:
 
     def current_stream(self) -> int:
         """The stream on which the array's library would run its next operation."""
-        if self.library is None or self.device is None:
-            return 0
-        return _CURRENT_STREAM[self.library](sys.modules[self.library], self.device)
+        return 0 if self.device is None else current_stream(self.library, self.device)
+
+
+def current_stream(library: str | None, device: int) -> int:
+    """The stream on which a library would run its next operation; for an unknown one, the default stream."""
+    return _CURRENT_STREAM[library](sys.modules[library], device) if library else 0
 
 
 def view_of(array: Any, *, strided: bool = False) -> View:  # noqa: ANN401
