@@ -17,6 +17,7 @@ from statistics import median
 
 import subptx
 from subptx import toolkit
+from tests.editing import with_nops
 from tools.corpus import ROOT
 
 APP = ROOT / "examples" / "app"
@@ -47,6 +48,15 @@ def optimize(original: Path) -> Path:
     return fast
 
 
+def grow(plain: Path) -> None:
+    """Lengthen a kernel with NOPs, so that its cubin must be compressed to fit. It gets slower."""
+    bundle = subptx.load(plain).bundle
+    number, cubin, names = bundle.one()
+    grown = bundle.replace(number, cubin.replace(with_nops(cubin.kernel(names[0]), seed=0)))
+    for side in SIDES:
+        subptx.Module(grown if side == "fast" else bundle).save(plain.with_name(f"grown.{side}.so"))
+
+
 def build(folder: Path) -> None:
     """A program, a library of each kind, and a library that is linked from an optimised object."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -55,6 +65,7 @@ def build(folder: Path) -> None:
     for name, options in LIBRARIES.items():
         nvcc("-shared", "-cudart=shared", *options, APP / "product.cu", "-o", folder / f"{name}.original.so")
         optimize(folder / f"{name}.original.so")
+    grow(folder / "plain.original.so")
     nvcc("-c", APP / "product.cu", "-o", folder / "object.original.o")
     optimize(folder / "object.original.o")
     for side in SIDES:

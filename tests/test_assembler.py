@@ -245,7 +245,7 @@ def test_all_errors_come_in_one_run():
         (OPENING + ".param a, 8\n.param b, 8, 4\nEXIT", "overlaps"),
         (OPENING + "EXIT\n.kernel k\nEXIT", "there is a kernel k already"),
         (OPENING + ".original 00\nEXIT", "the .container at the end of the file is missing"),
-        (OPENING + "[B------:R-:W-:-:S01] MOV R0, 0x1\nMOV R1, R0\nEXIT", "stall-raw"),
+        (OPENING + "[B------:R-:W-:-:S01] MOV R0, 0x1\n--:-:-:-:1 MOV R1, R0\nEXIT", "stall-raw"),
     ],
 )
 def test_what_is_refused(text, cause):

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from subptx.errors import Error
-from subptx.ir import Operation, Relative
+from subptx.ir import MAX_STALL, Operation, Relative
 from subptx.target.aliases import without_alias
 from subptx.text.instructions import parse_operation
 from subptx.text.operands import format_operand
@@ -88,6 +88,14 @@ class Disassembler:
 
     def __call__(self, words: list[int]) -> list[str]:
         """The text of each word, with code addresses written as Relative, or NO_OPCODE or ILLEGAL."""
+        architecture = self.architecture
+        if architecture.retired and any(not word >> architecture.control_at & MAX_STALL for word in words):
+            # A word that issues together with the next is judged together with it, so give each a NOP.
+            nop = architecture.complete(architecture.nop)
+            return self._texts([x for word in words for x in (word, nop)])[::2]
+        return self._texts(words)
+
+    def _texts(self, words: list[int]) -> list[str]:
         return [text for at in range(0, len(words), _BATCH) for text in self._batch(words[at : at + _BATCH])]
 
     def _batch(self, words: list[int]) -> list[str]:
@@ -95,7 +103,7 @@ class Disassembler:
         refused: dict[int, str] = {}
         while (result := self._run(words)).returncode:  # one illegal word silences all the others
             complaints = _COMPLAINT.findall(result.stderr)
-            if not complaints:
+            if all(layout.index_of(int(address, 16)) in refused for _, address in complaints):
                 raise Error(f"{self.program}: {result.stderr[:200]}")
             for unknown, address in complaints:
                 index = layout.index_of(int(address, 16))

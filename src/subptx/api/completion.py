@@ -72,7 +72,7 @@ def check_encoding(arch: str, operation: Operation, control: Control) -> None:
             address if isinstance(operand, Target) else operand for operand in operation.operands
         )
         operation = operation._replace(operands=operands)
-    codec_for(arch).encode([Instruction(operation, control)])
+    codec_for(arch).encode_words([Instruction(operation, control)])
 
 
 def _other_bank(operation: Operation) -> int:

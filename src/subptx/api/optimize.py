@@ -12,9 +12,12 @@ from subptx.ir import Kernel
 from subptx.model.estimate import Estimate
 from subptx.module import Cubin
 from subptx.module.bundle import Bundle, Part
+from subptx.module.cubin import TWIN_WARNING
 from subptx.module.fitting import fit
 from subptx.passes.improve import improve
+from subptx.target.abi import abi_for
 from subptx.target.machine import machine_for
+from subptx.target.timing import require_measured, timing_for
 from subptx.verify.cubins import Comparison
 from subptx.verify.findings import Finding
 from subptx.verify.hazards import find_hazards
@@ -23,8 +26,13 @@ from subptx.workers import Workers, batches, spread
 T = TypeVar("T")
 _Key = tuple[int, str]
 """A kernel in a file: the number of its cubin, and its name."""
-_NO_ROOM = "the new code does not fit its place in the file; build with `nvcc --compress-mode=none`"
+_NO_ROOM = "the new code does not fit its place in the file; build with `nvcc --no-compress`"
 REFUSED = "the proof refused the new code, which is a fault in subptx"
+
+
+class _Request(NamedTuple):
+    block_size: int | None
+    unverified: bool
 
 
 class Prediction(NamedTuple):
@@ -48,6 +56,7 @@ class KernelOptimization:
     predicted_speedup: float = 1.0
     findings: tuple[Finding, ...] = ()  # hazards that it already had
     cubin: str = ""  # the file, and for a file of several cubins which one
+    warnings: tuple[str, ...] = ()  # why new code may not be as the proof and the prediction say
 
     @property
     def changed(self) -> bool:
@@ -68,6 +77,7 @@ def optimize(
     *,
     kernels: Sequence[str] = (),
     block_size: int | None = None,
+    unverified: bool = False,
     arch: str | None = None,
     options: Sequence[str] = (),
     nvcc: str | os.PathLike[str] | None = None,
@@ -79,8 +89,9 @@ def optimize(
     """Faster code that computes the same bits. A kernel that cannot be improved stays byte for byte.
 
     `kernels` selects by name or glob. `block_size` promises how many threads a block will have, which may
-    free more registers. Kernels are shared among `jobs` processes, one for each core by default, or among
-    the workers of `executor`. `progress` is called with the kernels done and in all. For the rest see `load`.
+    free more registers. `unverified` accepts GPUs whose timing was never measured. Kernels are shared among
+    `jobs` processes, one for each core by default, or among the workers of `executor`. `progress` is called
+    with the kernels done and in all. For the rest see `load`.
     """
     bundle = load(source, arch=arch, options=options, nvcc=nvcc, ptxas=ptxas).editable
     parts = bundle.select([kernels] if isinstance(kernels, str) else kernels)
@@ -90,7 +101,8 @@ def optimize(
     improved: dict[_Key, Kernel] = {}
     if progress:
         progress(0, len(keys))
-    for key, (report, kernel) in _each(_attempts, [(part, block_size) for part in parts], workers):
+    request = _Request(block_size, unverified)
+    for key, (report, kernel) in _each(_attempts, [(part, request) for part in parts], workers):
         reports[key] = report
         if kernel:
             improved[key] = kernel
@@ -99,7 +111,8 @@ def optimize(
 
     def withdraw(key: _Key, reason: str) -> None:
         del improved[key]
-        reports[key] = replace(reports[key], reason=reason, after=reports[key].before, predicted_speedup=1.0)
+        old = reports[key]
+        reports[key] = replace(old, reason=reason, after=old.before, predicted_speedup=1.0, warnings=())
 
     while True:
         written, changed = bundle, []
@@ -136,14 +149,19 @@ def _each(
 
 
 def _attempts(
-    cubin: Cubin, names: Sequence[str], block_size: int | None
+    cubin: Cubin, names: Sequence[str], request: _Request
 ) -> list[tuple[KernelOptimization, Kernel | None]]:
-    attempts = (_attempt(cubin, name, block_size) for name in names)
+    attempts = (_attempt(cubin, name, *request) for name in names)
     return [(replace(report, cubin=cubin.source), kernel) for report, kernel in attempts]
 
 
-def _attempt(cubin: Cubin, name: str, block_size: int | None) -> tuple[KernelOptimization, Kernel | None]:
+def _attempt(
+    cubin: Cubin, name: str, block_size: int | None, unverified: bool
+) -> tuple[KernelOptimization, Kernel | None]:
     try:
+        if abi_for(cubin.arch).call_stack:
+            raise Unsupported(f"the optimiser works on sm_75 and later, not on {cubin.arch}")
+        require_measured(cubin.arch, unverified)
         kernel = cubin.kernel(name)
         _check_block_size(cubin, kernel, block_size)
         if findings := tuple(find_hazards(kernel)):
@@ -161,7 +179,15 @@ def _attempt(cubin: Cubin, name: str, block_size: int | None) -> tuple[KernelOpt
 
     before = predicted(result.before, kernel.registers)
     after = predicted(result.after, (result.kernel or kernel).registers)
-    return KernelOptimization(name, result.reason, True, before, after, result.speedup), result.kernel
+    report = KernelOptimization(name, result.reason, True, before, after, result.speedup)
+    return replace(report, warnings=tuple(_warnings(cubin, name)) if result.kernel else ()), result.kernel
+
+
+def _warnings(cubin: Cubin, name: str) -> Iterator[str]:
+    if not timing_for(cubin.arch).measured_on:
+        yield f"the timing of {cubin.arch} is not calibrated; compare the outputs with `subptx run`"
+    if cubin.has_twin(name):
+        yield TWIN_WARNING
 
 
 def _check_block_size(cubin: Cubin, kernel: Kernel, block_size: int | None) -> None:

@@ -5,10 +5,8 @@ from typing import Annotated
 
 import typer
 
-from subptx.cli.options import File, Jobs, Json, Kernels, Load, Output, keep_input, with_compiler
+from subptx.cli.options import File, Jobs, Json, Kernels, Load, Output, Unverified, keep_input, with_compiler
 from subptx.errors import Unsupported
-
-_BUILT = (".cu", ".ptx", ".sass")
 
 
 @with_compiler
@@ -21,16 +19,18 @@ def command(
         int | None,
         typer.Option(metavar="THREADS", help="The block size you launch with; it may free more registers."),
     ] = None,
+    unverified: Unverified = False,
     jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
     """Write faster code that computes the same bits. OUT defaults to NAME.opt.SUFFIX beside FILE."""
     from rich.console import Console
 
+    from subptx.api.module import SOURCE_SUFFIXES
     from subptx.api.optimize import optimize
     from subptx.report.optimize import optimize_fields, optimize_report
 
-    built = file.suffix.lower() in _BUILT
+    built = file.suffix.lower() in SOURCE_SUFFIXES
     if built and output is not None:
         keep_input(file, output)
     output = output or file.parent / f"{file.stem}.opt{'.cubin' if built else file.suffix}"
@@ -39,12 +39,15 @@ def command(
             load(file),
             kernels=kernels or (),
             block_size=block_size,
+            unverified=unverified,
             jobs=jobs,
             progress=lambda done, total: status.update(f"Optimising: {done} of {total} kernels done"),
         )
     supported = any(kernel.supported for kernel in result.kernels)
     if supported:
         result.module.save(output)
+    for warning in dict.fromkeys(warning for kernel in result.kernels for warning in kernel.warnings):
+        typer.echo(f"subptx: warning: {warning}", err=True)
     if as_json:
         written = str(output) if supported else None
         print(json.dumps({"format": 1, "output": written, "kernels": optimize_fields(result.kernels)}))

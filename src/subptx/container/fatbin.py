@@ -19,6 +19,7 @@ _ENTRY = Struct("<HHIQI8sI8sQ8sQ")
 _CUBIN = 2
 _LZ4, _ZSTD, _ACCELERATED = 0x2000, 0x8000, 0x100000
 _ALIGNMENT = 8
+_ABI_AT, _ABI_WITH_ZSTD = 8, 8
 _ZSTD_LEVELS = (19, 22, 17)  # none is the smallest on all code
 
 
@@ -88,7 +89,7 @@ def repack(data: Data, offset: int, cubin: bytes) -> bytes | None:
     old = Entry.at(data, offset)
     for flag, payload in _packings(cubin.ljust(aligned(len(cubin), _ALIGNMENT), b"\0"), old.flags):
         if len(payload) <= old.room:
-            new = old._replace(flags=old.flags | flag)
+            new = old._replace(flags=old.flags & ~_LZ4 | flag)
             if flag:
                 new = new._replace(packed_size=len(payload), plain_size=aligned(len(cubin), _ALIGNMENT))
             options = data[offset + _ENTRY.size : offset + old.header_size]
@@ -97,15 +98,15 @@ def repack(data: Data, offset: int, cubin: bytes) -> bytes | None:
 
 
 def _packings(cubin: bytes, flags: int) -> Iterator[tuple[int, bytes]]:
-    """Ways to store it that need no newer driver than before. Every driver reads LZ4."""
-    if flags & _ZSTD:
-        yield from ((_ZSTD, _to_zstd(cubin, level)) for level in _ZSTD_LEVELS)
-        return
-    if not flags & _LZ4:
+    """Ways to store it that need no newer driver than before. All read LZ4, and those for ABI 8 zstd too."""
+    if not flags & (_LZ4 | _ZSTD):
         yield 0, cubin
-    from lz4 import block
+    if not flags & _ZSTD:
+        from lz4 import block
 
-    yield _LZ4, block.compress(cubin, mode="high_compression", compression=12, store_size=False)
+        yield _LZ4, block.compress(cubin, mode="high_compression", compression=12, store_size=False)
+    if flags & _ZSTD or cubin[_ABI_AT] >= _ABI_WITH_ZSTD:
+        yield from ((_ZSTD, _to_zstd(cubin, level)) for level in _ZSTD_LEVELS)
 
 
 def _from_lz4(packed: memoryview, size: int) -> bytes:

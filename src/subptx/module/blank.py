@@ -116,11 +116,13 @@ def _number(arch: str) -> int:
 
 
 def _info(kernel: Kernel) -> Section:
+    abi = abi_for(kernel.arch)
     attributes = [
         Attribute.of_words(Key.CUDA_API_VERSION, (_TOOLKIT,)),
-        Attribute.of_number(Key.SPARSE_MMA_MASK, 0),
+        *(Attribute.of_number(key, 0, FLAG) for key in abi.flags),
+        *([] if abi.flags else [Attribute.of_number(Key.SPARSE_MMA_MASK, 0)]),
         Attribute.of_number(Key.MAXREG_COUNT, NO_CAP),
-        Attribute.of_words(Key.SW_WAR, (abi_for(kernel.arch).workarounds,)),
+        *([] if abi.flags else [Attribute.of_words(Key.SW_WAR, (abi.workarounds,))]),
     ]
     if any(instruction.operation.opcode == "USETMAXREG" for instruction in kernel.instructions):
         attributes.append(Attribute.of_number(Key.REG_RECONFIG, 0, FLAG))

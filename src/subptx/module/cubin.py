@@ -126,7 +126,7 @@ class Cubin:
     def _read(self, name: str) -> tuple[Function, Metadata]:
         function, codec = self._image.function(name), codec_for(self.arch)
         size = len(self.code(name))
-        if codec.offset_of(codec.index_of(size)) != size:
+        if codec.place_of(codec.index_of(size)) != size:
             raise Malformed("its code ends in the middle of an instruction")
         return function, read_metadata(self._image, function)
 
@@ -160,7 +160,7 @@ class Cubin:
             if placement.moved or any(new != old for new, old in labels):
                 raise Unsupported(f"its code cannot be moved: {'; '.join(obstacles)}")
         else:
-            move_marks(attributes, placement)
+            move_marks(attributes, placement, metadata.marks.calls)
             move_metadata(draft, function, metadata, placement)
         write_resources(draft, function, attributes, kernel)
         if attributes != function.attributes:

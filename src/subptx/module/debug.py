@@ -95,7 +95,7 @@ def _row_changes(
             continue
         row = bisect_right(addresses, origin) - 1
         if row >= 0 and row != current:
-            yield placement.offset_of(index) - start if current >= 0 else 0, row
+            yield placement.place_of(index) - start if current >= 0 else 0, row
             current = row
 
 

@@ -20,13 +20,14 @@ from subptx.ir import (
 )
 from subptx.module.metadata import Metadata
 from subptx.module.placement import label_at
-from subptx.target.abi import START
+from subptx.module.tables import POPS
+from subptx.target.abi import START, abi_for
 
 _WITH_BASE = frozenset({"BRX", "BRXU", "CALL", "RET"})
 """Opcodes that add a register to their address, which is then the section's start."""
-INDIRECT = frozenset({"BRX", "BRXU"})
+INDIRECT = POPS | {"BRX", "BRXU"}
 _ABSOLUTE = frozenset({"JMP", "JMX", "JMXU"})
-_WATCHED = _WITH_BASE | _ABSOLUTE | {"EXIT", "LEPC", RAW}
+_WATCHED = _WITH_BASE | POPS | _ABSOLUTE | {"EXIT", "LEPC", RAW}
 
 
 class Lifting:
@@ -36,6 +37,7 @@ class Lifting:
         self._codec = codec_for(arch)
         self._code = self._codec.decode(data)
         self._metadata = metadata
+        self._has_stack = abi_for(arch).call_stack
         self._subroutines = subroutines
         self._labels = {label_at(offset): offset for offset in metadata.places}
         self._watched: list[int] = []
@@ -72,12 +74,12 @@ class Lifting:
         if not isinstance(operand, Relative):
             return operand
         codec, operation = self._codec, self._code[index].operation
-        offset = codec.offset_of(index + 1) + operand.distance
+        offset = codec.end_of(index) + operand.distance
         based = operation.opcode in _WITH_BASE and _register(operation) is not None
         inside = (
-            0 <= codec.index_of(offset) <= self.count and codec.offset_of(codec.index_of(offset)) == offset
+            0 <= codec.index_of(offset) <= self.count and codec.place_of(codec.index_of(offset)) == offset
         )
-        recursive = operation.opcode == "CALL" and not offset
+        recursive = operation.opcode in ("CALL", "CAL") and not offset
         if inside and not based and not recursive:
             return self._target(offset)
         if offset:
@@ -88,11 +90,16 @@ class Lifting:
     def _follow(self, index: int, operation: Operation) -> None:
         """Find where control can go, and the addresses that the instruction needs from elsewhere."""
         offset, opcode = self._codec.offset_of(index), operation.opcode
+        marks = self._metadata.marks
         relative = any(isinstance(operand, Target) for operand in operation.operands)
         if opcode == RAW:
             self._refuse(index, "could not be decoded")
-        elif opcode in INDIRECT and offset in self._metadata.marks.jumps:
-            self._lead_to(index, self._metadata.marks.jumps[offset])
+        elif offset in marks.calls and opcode in ("BRX", "JMX"):
+            self._follow_stacked_call(index, relative)
+        elif opcode in INDIRECT and (targets := marks.jumps.get(offset)):
+            self._lead_to(index, targets)
+            if self._has_stack and (opcode in POPS) != (len(targets) == 1):
+                self._refuse(index, "has a list of targets that is not understood")
         elif opcode in INDIRECT | _ABSOLUTE or (opcode == "LEPC" and not relative):
             self._refuse(index, "works with addresses that the file does not list")
         elif opcode == "CALL" and not relative:
@@ -103,6 +110,13 @@ class Lifting:
     def _lead_to(self, index: int, offsets: tuple[int, ...]) -> None:
         if self._metadata.places.issuperset(offsets):  # else the metadata has its obstacle already
             self.destinations[index] = tuple(map(label_at, offsets))
+
+    def _follow_stacked_call(self, index: int, relative: bool) -> None:
+        """The PRET before it holds the return address. A BRX stays in the section, and a JMX leaves it."""
+        callees = self._metadata.tables.callees if relative else ()
+        if relative and not callees:
+            self._refuse(index, "calls through a table that was not found")
+        self._lead_to(index, callees)
 
     def _follow_call(self, index: int, call: Operation) -> None:
         callees = self._metadata.tables.callees

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from subptx.container.info import SIZED, Attribute, Key, find, put
 from subptx.container.reader import Malformed
-from subptx.ir import ZERO
+from subptx.ir import ZERO, Name, Operation
 from subptx.module.placement import Placement
+from subptx.target.abi import abi_for
 
 _WITHOUT_CODE = frozenset({
     0x02, 0x04, 0x05, 0x06, 0x07, 0x08, 0x09, 0x0A, 0x0B, 0x0C, 0x0E, 0x0F, 0x10, 0x11, 0x12, 0x13, 0x15,
@@ -44,6 +45,9 @@ _SPILL = 1
 _GENERAL_REGISTER = 0x05
 """The top byte of a mask's register, where that is an R."""
 _CONSTANT_MASK = 0xFFFFFFFF
+_BLOCK_INDICES = tuple(Name(f"SR_CTAID.{axis}") for axis in "XYZ")
+_CALL = [1, 0]
+"""The kind and the number of targets of an indirect branch that is a call."""
 
 
 class Marks(NamedTuple):
@@ -52,6 +56,7 @@ class Marks(NamedTuple):
     offsets: set[int]  # every instruction that is marked
     exits: list[int]
     jumps: dict[int, tuple[int, ...]]  # an indirect branch's targets
+    calls: set[int]  # the indirect branches that are calls, where there is a call stack
     registers: list[tuple[int, int]]  # an instruction, and the R that is named for it: ZERO for its own
 
 
@@ -73,8 +78,10 @@ def read_marks(attributes: list[Attribute]) -> Marks:
     for offset, mask in records.get(Key.COOP_GROUP_INSTR_OFFSETS, ()):
         if mask != _CONSTANT_MASK:
             registers.append((offset, mask & 0xFF if mask >> 24 == _GENERAL_REGISTER else ZERO))
-    jumps = dict(_jumps(_words(attributes, Key.INDIRECT_BRANCH_TARGETS)))
-    return Marks(offsets | set(jumps), _words(attributes, Key.EXIT_INSTR_OFFSETS), jumps, registers)
+    listed = dict(_jumps(_words(attributes, Key.INDIRECT_BRANCH_TARGETS)))
+    jumps = {offset: targets for offset, targets in listed.items() if targets}
+    exits = _words(attributes, Key.EXIT_INSTR_OFFSETS)
+    return Marks(offsets | set(listed), exits, jumps, listed.keys() - jumps.keys(), registers)
 
 
 def _words(attributes: list[Attribute], key: int) -> list[int]:
@@ -102,13 +109,13 @@ def _jumps(words: list[int]) -> Iterator[tuple[int, tuple[int, ...]]]:
     start = 0
     while start < len(words):
         head = words[start : start + 3]
-        if len(head) < 3 or head[1] or not 0 < head[2] <= len(words) - start - 3:
+        if head[1:] != _CALL and (len(head) < 3 or head[1] or not 0 < head[2] <= len(words) - start - 3):
             raise Malformed("the list of indirect branches has an unknown form")
         yield head[0], tuple(words[start + 3 : start + 3 + head[2]])
         start += 3 + head[2]
 
 
-def move_marks(attributes: list[Attribute], placement: Placement) -> None:
+def move_marks(attributes: list[Attribute], placement: Placement, calls: set[int]) -> None:
     """Make the attributes describe the new code. Exits and indirect branches are listed afresh."""
     for key, layout in _LAYOUTS.items():
         if not placement.moved or key == Key.EXIT_INSTR_OFFSETS or not find(attributes, key):
@@ -126,11 +133,21 @@ def move_marks(attributes: list[Attribute], placement: Placement) -> None:
     for index, (operation, _, tag) in enumerate(placement.instructions):
         if operation.opcode == "EXIT":
             exits.append(placement.offset_of(index))
+        elif calls and placement.origins[index] in calls:
+            jumps += [placement.offset_of(index), *_CALL]
         elif operation.opcode != "CALL" and (labels := placement.kernel.destinations.get(tag)):
             targets = [placement.label(label, "a jump table") for label in labels]
             jumps += [placement.offset_of(index), 0, len(targets), *targets]
     _put_words(attributes, Key.EXIT_INSTR_OFFSETS, exits)
     _put_words(attributes, Key.INDIRECT_BRANCH_TARGETS, jumps)
+    if abi_for(placement.kernel.arch).call_stack:
+        operations = enumerate(instruction.operation for instruction in placement.instructions)
+        reads = [placement.offset_of(index) for index, each in operations if _reads_block_index(each)]
+        _put_words(attributes, Key.S2RCTAID_INSTR_OFFSETS, reads)
+
+
+def _reads_block_index(operation: Operation) -> bool:
+    return operation.opcode == "S2R" and operation.operands[-1] in _BLOCK_INDICES
 
 
 def _put_words(attributes: list[Attribute], key: int, words: list[int]) -> None:

@@ -30,7 +30,7 @@ class Metadata(NamedTuple):
 def read_metadata(image: Image, function: Function) -> Metadata:
     """Read all that refers to a function's code."""
     obstacles = list(_unknown_parts(image, function))
-    marks, tables, debug = Marks(set(), [], {}, []), Tables({}, ()), Debug([], [])
+    marks, tables, debug = Marks(set(), [], {}, set(), []), Tables({}, ()), Debug([], [])
     references = image.references[function.text]
     try:
         marks = read_marks(function.attributes)
@@ -45,8 +45,9 @@ def read_metadata(image: Image, function: Function) -> Metadata:
     size, codec = image.sections[function.text].size, codec_for(image.arch)
     strays = {
         offset
-        for offset in marks.offsets | relocated | places
-        if not 0 <= offset < size or codec.offset_of(codec.index_of(offset)) != offset
+        for offsets, address_of in ((marks.offsets | relocated, codec.offset_of), (places, codec.place_of))
+        for offset in offsets
+        if not 0 <= offset < size or address_of(codec.index_of(offset)) != offset
     }
     if strays:
         obstacles.append(f"metadata points at {min(strays):#x}, where no instruction starts")

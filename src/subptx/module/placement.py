@@ -28,6 +28,7 @@ class Placement:
         self.kernel = kernel
         self.old_size = old_size
         self._codec = codec_for(kernel.arch)
+        self.offset_of, self.place_of = self._codec.offset_of, self._codec.place_of
         self._old_count = 0 if fresh else self._codec.index_of(old_size)
         self.instructions: list[Instruction] = []
         self.labels: dict[str, int] = {}
@@ -37,24 +38,21 @@ class Placement:
             elif item.name in self.labels:
                 raise Error(f"the label {item.name} is defined twice")
             else:
-                self.labels[item.name] = self.offset_of(len(self.instructions))
+                self.labels[item.name] = self.place_of(len(self.instructions))
         self.labels[START] = 0
         if fresh:
             self._close()
         if fresh or len(self.instructions) != self._old_count:
             self._pad()
-        self.size = self.offset_of(len(self.instructions))
+        self.size = self.place_of(len(self.instructions))
         self.moved = [instruction.tag for instruction in self.instructions] != list(range(self._old_count))
-
-    def offset_of(self, index: int) -> int:
-        """The offset of an instruction."""
-        return self._codec.offset_of(index)
 
     def _close(self) -> None:
         """End as ptxas does, in a branch to itself."""
         opcodes = [instruction.operation.opcode for instruction in self.instructions]
         if [opcode for opcode in opcodes if opcode != "NOP"][-1:] != ["BRA"]:
-            loop = Operation("BRA", operands=(Relative(-self.offset_of(1)),))
+            distance = self.place_of(len(opcodes)) - self._codec.end_of(len(opcodes))
+            loop = Operation("BRA", operands=(Relative(distance),))
             self.instructions.append(_PADDING._replace(operation=loop))
 
     def _pad(self) -> None:
@@ -62,7 +60,7 @@ class Placement:
         labelled = self._codec.index_of(max(self.labels.values()))
         while len(code) > labelled + 1 and code[-1].operation == _PADDING.operation:
             code.pop()
-        size = aligned(self.offset_of(len(code)) + abi.code_margin, abi.code_alignment)
+        size = aligned(self.place_of(len(code)) + abi.code_margin, abi.code_alignment)
         code += [_PADDING] * (self._codec.index_of(size) - len(code))
 
     def resolved(self) -> list[Instruction]:
@@ -80,7 +78,7 @@ class Placement:
             return operand
         offset = self.label(operand.label, f"a {operation.opcode}") + operand.addend
         return (
-            Imm(offset) if operation.opcode in LOADS_ADDRESS else Relative(offset - self.offset_of(index + 1))
+            Imm(offset) if operation.opcode in LOADS_ADDRESS else Relative(offset - self._codec.end_of(index))
         )
 
     def label(self, name: str, user: str) -> int:
@@ -120,4 +118,4 @@ class Placement:
         before = bisect_left(self._survivors, old)
         if not before:
             return 0
-        return self.offset_of(self._codec.index_of(self._copies[self._survivors[before - 1]][0]) + 1)
+        return self.place_of(self._codec.index_of(self._copies[self._survivors[before - 1]][0]) + 1)

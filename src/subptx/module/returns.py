@@ -7,7 +7,7 @@ from subptx.codec import codec_for
 from subptx.ir import Instruction, Item, Kernel, Label, Target
 from subptx.module.placement import LOADS_ADDRESS, label_at
 
-_TAKES_RETURN_ADDRESS = LOADS_ADDRESS | {"LEPC"}
+_TAKES_RETURN_ADDRESS = LOADS_ADDRESS | {"LEPC", "PRET"}
 
 
 def keep_returns(kernel: Kernel, origins: Sequence[int | None]) -> Kernel:
@@ -19,15 +19,18 @@ def keep_returns(kernel: Kernel, origins: Sequence[int | None]) -> Kernel:
     body: list[Item] = []
     joins: dict[str, str] = {}
     awaited, behind_call = None, 0
+    pushed = {x.operation.operands[:1] for x in kernel.instructions if x.operation.opcode == "PRET"}
     for item in kernel.body:
         if isinstance(item, Label) and item.name == awaited and len(body) > behind_call:
             joins[item.name] = f"{item.name} join"  # no text can spell this name
             body.insert(behind_call, item)
             item = Label(joins[item.name])
         body.append(item)
-        if isinstance(item, Instruction) and item.operation.opcode == "CALL":
+        if isinstance(item, Instruction) and item.operation.opcode in ("CALL", "BRX", "JMX"):
             origin, behind_call = origins[item.tag], len(body)
-            awaited = None if origin is None else label_at(codec.offset_of(codec.index_of(origin) + 1))
+            behind = None if origin is None else label_at(codec.place_of(codec.index_of(origin) + 1))
+            is_call = item.operation.opcode == "CALL" or (Target(behind or ""),) in pushed
+            awaited = behind if is_call else None
     if not joins:
         return kernel
     destinations = {

@@ -8,7 +8,10 @@ from subptx.errors import Error
 from subptx.module.draft import Draft
 from subptx.module.image import Function, Image
 from subptx.module.placement import Placement, label_at
+from subptx.target.abi import abi_for
 
+POPS = frozenset({"SYNC", "BRK", "CONT"})
+"""Opcodes that go where an earlier SSY, PBK or PCNT said."""
 _CONSTANTS = ".nv.constant2"
 _NO_FUNCTION = 1
 """What a function table holds for a null pointer."""
@@ -28,6 +31,8 @@ def read_tables(image: Image, function: Function, jumps: dict[int, tuple[int, ..
     relocated = {entry.place for entry in image.references[function.text] if image.is_loaded(entry.holder)}
     slots: dict[int, int] = {}
     for branch, targets in jumps.items():
+        if len(targets) == 1 and abi_for(image.arch).call_stack:
+            continue  # a SYNC or BRK, whose target is on the stack
         starts = _occurrences(data, pack(f"<{len(targets)}I", *targets), 4)
         if not starts and not relocated.issuperset(targets):
             raise Malformed(f"the jump table of the branch at {branch:#x} was not found")
@@ -65,9 +70,9 @@ def move_tables(
     names: dict[int, str] = {}
     for (operation, _, tag), origin in zip(placement.instructions, placement.origins, strict=True):
         labels = placement.kernel.destinations.get(tag)
-        if not labels or origin is None:
+        if not labels or origin is None or operation.opcode in POPS:
             continue
-        targets = jumps.get(origin, tables.callees if operation.opcode == "CALL" else ())
+        targets = jumps.get(origin, tables.callees)
         if len(labels) != len(targets):
             raise Error(
                 f"the table of the {operation.opcode} from {origin:#x} must keep {len(targets)} entries"

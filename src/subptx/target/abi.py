@@ -22,6 +22,8 @@ class Abi(NamedTuple):
     uniform_load: str = "ULDC"  # the opcode that loads a uniform register from a constant bank
     elf_abi: int = 7  # the oldest that the driver takes
     registers_in_section: bool = False  # the text section's header repeats the register count
+    call_stack: bool = False  # SSY, PBK and PRET push addresses, and .nv.info lists where each pop leads
+    flags: tuple[int, ...] = ()  # attributes with no value that ptxas gives every kernel
 
 
 _HOPPER = Abi(
@@ -44,7 +46,16 @@ _SM_80 = _HOPPER._replace(
 )
 _SM_100 = _HOPPER._replace(parameter_base=0x380, descriptor=0x358, uniform_load="LDCU", elf_abi=8)
 _SM_120 = _SM_100._replace(max_static_shared=99 * 1024, workarounds=0)
+_MAXWELL = _SM_80._replace(
+    parameter_base=0x140,
+    descriptor=None,
+    code_alignment=64,
+    code_margin=0,
+    call_stack=True,
+    flags=(0x30, 0x2A),
+)
 _ABIS = {
+    **dict.fromkeys(("sm_35", "sm_37", "sm_50", "sm_52", "sm_53", "sm_60", "sm_61", "sm_62"), _MAXWELL),
     "sm_75": _SM_80._replace(descriptor=None, workarounds=0x1),
     **dict.fromkeys(("sm_80", "sm_86", "sm_89"), _SM_80),
     **dict.fromkeys(("sm_90", "sm_90a"), _HOPPER),

@@ -200,7 +200,7 @@ class _KernelReader:
         if Target in kinds or destinations:
             labels = [x.label for x in operation.operands if isinstance(x, Target)] + list(destinations)
             self._uses += [(label, Place(number, line.rfind(label) + 1)) for label in labels]
-        if destinations or (operation.opcode == "CALL" and Target not in kinds):
+        if destinations or (operation.opcode in ("CALL", "JMX") and Target not in kinds):
             self._destinations[tag] = destinations
         if not scheduled:
             text.unscheduled.add(tag)

@@ -19,7 +19,8 @@ REGISTER = r"(?i:U?R(?:\d+|Z)|U?P(?:\d+|T)|B\d+)"
 _TAIL = re.compile(r"(\{[^}]*\})?\s*+(?:@([0-9a-fA-F]{1,8}))?\s*+(?:->(.*))?", re.ASCII)
 _MAXAS = re.compile(r"\s*(--|[0-3][0-9a-f]):([-1-6]):([-1-6]):([-Y]):([0-9a-f])(?=\s)", re.IGNORECASE)
 _LIKE_MAXAS = re.compile(r"\s*[-\w]+:[-\w]:")
-_BRANCHES = frozenset({"BRA", "BRX", "BRXU", "BSSY", "CALL", "LEPC", "RET"})
+_BEFORE_VOLTA = frozenset({"CAL", "PBK", "PCNT", "PRET", "SSY"})
+_BRANCHES = frozenset({"BRA", "BRX", "BRXU", "BSSY", "CALL", "LEPC", "RET"}) | _BEFORE_VOLTA
 _BRANCH = re.compile(rf"\b(?:{'|'.join(sorted(_BRANCHES))})\b(?!\.ABS)", re.IGNORECASE)
 _BARE_LABEL = re.compile(rf"(?<=[\s,])(?!{REGISTER}\s*$)({LABEL})\s*$", re.ASCII)
 _NAMED_CONSTANT = re.compile(r"\bc\[(?:0x)?0\] ?\[(?!0x[0-9a-f]*\])([^\]]*)\]", re.IGNORECASE)
