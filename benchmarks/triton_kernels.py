@@ -56,6 +56,7 @@ def matmul(
     BM: Constant, BN: Constant, BK: Constant,
 ) -> None:  # fmt: skip
     """C = ABᵀ."""
+    tl.assume(K > 0)  # or ptxas serialises the wgmmas, and the baseline would be a poor one
     m, n = _tile(M, N, BM, BN)
     a, b = _block(A, m, K, tl.arange(0, BK)), _transposed(B, n, K, tl.arange(0, BK))
     total = tl.zeros((BM, BN), tl.float32)

@@ -7,7 +7,9 @@ from subptx.api.check import check
 from subptx.api.module import Module, load
 from subptx.api.optimize import REFUSED, optimize
 from subptx.errors import Error
+from subptx.triton.traffic import waits_for_memory
 from subptx.verify.findings import Finding
+from subptx.verify.hazards import find_hazards
 
 _HOPPER = ("sm_90", "sm_90a")
 
@@ -23,7 +25,8 @@ def treat(cubin: bytes, name: str, repair: bool) -> Treated:
     try:
         return _treat(cubin, name, repair)
     except Exception as error:
-        cause = str(error) if isinstance(error, Error) else f"a fault in subptx: {error!r}"
+        known = str(error).removeprefix("cubin: ").removeprefix(f"{name}: ")
+        cause = known if isinstance(error, Error) else f"a fault in subptx: {error!r}"
         return _failed(cubin, name, cause)
 
 
@@ -35,10 +38,13 @@ def _treat(cubin: bytes, name: str, repair: bool) -> Treated:
     module = load(cubin)
     if module.arch not in _HOPPER:
         return _failed(cubin, f"every kernel for {module.arch}", "only Hopper (sm_90) is optimised")
+    code = module.cubin.kernel(name)
+    if findings := find_hazards(code):
+        return _with_hazard(module, name, findings, repair)
+    if waits_for_memory(code):
+        return Treated(cubin, "unchanged")
     result = optimize(module, kernels=[name], jobs=1)
     (kernel,) = result.kernels
-    if kernel.findings:
-        return _with_hazard(module, name, kernel.findings, repair)
     if kernel.changed:
         return Treated(result.module.to_bytes(), "optimized")
     if not kernel.supported or kernel.reason.startswith(REFUSED):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from subptx.frontends import Compiler
 from subptx.module import Cubin
+from subptx.tuner.ptx import meaning_of
 
 
 class Ptx(NamedTuple):
@@ -33,6 +34,10 @@ class Subject:
 
     def digest(self) -> str:
         """Candidates that were built for one digest are of no use for another."""
-        source = [self.ptx.text, self.ptx.compiler.options] if self.ptx else self.cubin.to_bytes().hex()
+        source = (
+            [meaning_of(self.ptx.text), self.ptx.compiler.options]
+            if self.ptx
+            else self.cubin.to_bytes().hex()
+        )
         facts = [source, self.cubin.code(self.name).hex(), self.name, self.threads, self.shared_bytes]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()

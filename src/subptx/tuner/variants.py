@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,9 +17,10 @@ from subptx.ir import File
 from subptx.model.occupancy import resident_warps
 from subptx.module import Cubin
 from subptx.target.machine import machine_for
+from subptx.tuner.ptx import redeclared
 from subptx.tuner.subject import Subject
 
-USAGE_LEVELS = (0, 10, 3, 7)
+USAGE_LEVELS = (0, 10)  # the levels between give the code of one of these, or of the default
 FEWEST_REGISTERS = 24
 _MARK = "_cutlass_subptx"
 """ptxas schedules a kernel in another way if its name holds "cutlass"."""
@@ -106,16 +106,7 @@ def compile_variant(subject: Subject, variant: Variant) -> Cubin:
     """The variant's cubin, in which the kernel has its own name."""
     assert subject.ptx
     text, compiler = subject.ptx
-    name = subject.name + _MARK * variant.cutlass
-
-    def declare(found: re.Match[str]) -> str:
-        directives = found[2]
-        if variant.limit:
-            directives = re.sub(r"\.(maxnreg|minnctapersm)\s+\d+", "", directives)
-            directives += f"\n.maxnreg {variant.limit}\n"
-        return f"{found[1]}{name}{directives}{{"
-
-    text = re.sub(rf"(\.entry\s+){re.escape(subject.name)}(?![\w$])([^{{;]*)\{{", declare, text)
+    text = redeclared(text, subject.name, subject.name + _MARK * variant.cutlass, variant.limit)
     usage = () if variant.usage is None else (f"{_USAGE_OPTIONS[0]}={variant.usage}",)
     compiler = compiler._replace(ptxas=variant.ptxas, options=compiler.options + usage)
     cubin = Cubin.from_bytes(assemble_ptx(text, subject.path, compiler), subject.cubin.source)

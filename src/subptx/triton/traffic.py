@@ -1,0 +1,29 @@
+"""Telling the kernels that wait for memory, which are most of Inductor's, from those worth a search."""
+
+from subptx.analysis.flow import Program
+from subptx.ir import Kernel
+from subptx.model.accesses import GLOBAL, words_of
+
+# An SM issues 128 threads' instructions in a cycle, and gets about 13 bytes from device memory.
+INSTRUCTIONS_PER_BYTE = 10
+_MATRIX_UNITS = ("tensor", "wgmma")
+_WORD = 4
+
+
+def waits_for_memory(kernel: Kernel) -> bool:
+    """Whether its loads and stores take longer than issuing its instructions, however well those are ordered.
+
+    Matrix products do not count as such, since most of what they load comes from the L2 cache.
+    """
+    program = Program(kernel)
+    instructions = products = moved = 0
+    for number in program.reachable:
+        weight, (start, end) = program.weight(number), program.blocks[number]
+        for effects in program.effects[start:end]:
+            if effects.traits.unit in _MATRIX_UNITS:
+                return False
+            instructions += weight
+            products += weight * (effects.opcode == "FFMA")
+            if effects.opcode in (*GLOBAL, "LDGSTS"):
+                moved += weight * _WORD * words_of(effects)
+    return instructions < INSTRUCTIONS_PER_BYTE * moved and products < instructions / 2

@@ -1,0 +1,231 @@
+"""The Triton hook. Most of it needs no GPU, and CI runs it with the newest Triton too."""
+
+import os
+import shutil
+import subprocess
+import sys
+import warnings
+from collections import defaultdict
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import subptx
+from subptx.triton import mode, treatment, winners
+
+triton = pytest.importorskip("triton")
+
+from subptx.triton.subjects import subject_of  # noqa: E402
+from subptx.tuner.variants import compile_variant, variants_of  # noqa: E402
+from tests import triton_kernels as kernels  # noqa: E402
+
+DATA = Path(__file__).parent / "data"
+RACY = (DATA / "hazards" / "triton_doubled_matmul_racy.cubin").read_bytes()
+
+
+@pytest.fixture(autouse=True)
+def fresh(tmp_path, monkeypatch):
+    """Empty caches, and no warning given yet. An unexpected one fails the test."""
+    for name in ("TRITON_CACHE_DIR", "XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / name))
+    monkeypatch.setattr(mode, "_given", set())
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "subptx")
+        yield
+    subptx.triton.disable()
+
+
+def outcome(kernel):
+    return getattr(kernel.metadata, "subptx", {}).get("outcome")
+
+
+def test_a_kernel_is_optimised_cached_and_never_leaks(monkeypatch):
+    plain = kernels.compile_product()
+    subptx.triton.enable()
+    faster = kernels.compile_product()
+    assert outcome(faster) == "optimized" and faster.kernel == faster.asm["cubin"] != plain.kernel
+    assert subptx.check(faster.kernel, against=plain.kernel).passed
+    monkeypatch.setattr(treatment, "treat", None)
+    assert kernels.compile_product().kernel == faster.kernel
+    subptx.triton.disable()
+    assert kernels.compile_product().kernel == plain.kernel
+
+
+def test_a_process_without_subptx_has_the_same_cache_keys_as_a_disabled_one():
+    subptx.triton.enable()
+    enabled = kernels.compile_scale()
+    subptx.triton.disable()
+    script = "from tests.triton_kernels import compile_scale; print(compile_scale().hash)"
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    key = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).strip()
+    assert kernels.compile_scale().hash == key != enabled.hash
+
+
+def test_a_kernel_that_waits_for_memory_is_checked_but_not_searched(monkeypatch):
+    monkeypatch.setattr(treatment, "optimize", None)
+    subptx.triton.enable()
+    assert outcome(kernels.compile_scale()) == "unchanged"
+
+
+def test_launches_follow_the_mode_and_leave_anothers_hook_alone(monkeypatch):
+    launched, stages = [], []
+    utilities = SimpleNamespace(
+        get_device_properties=lambda device: {"max_shared_mem": 1 << 16},
+        load_binary=lambda *_: (None, object(), 32, 0, 1024),
+    )
+    driver = SimpleNamespace(
+        get_current_device=lambda: 0,
+        get_current_stream=lambda device: 0,
+        get_current_target=lambda: kernels.HOPPER,
+        launcher_cls=lambda source, metadata: lambda *_: launched.append(hasattr(metadata, "subptx")),
+        utils=utilities,
+    )
+    monkeypatch.setattr(triton.runtime.driver, "_active", driver)
+    monkeypatch.setattr(kernels.scale, "device_caches", defaultdict(kernels.scale.create_binder))
+    hook = lambda *arguments: stages.extend(arguments[1:2]) or ("", "")  # noqa: E731
+    monkeypatch.setattr(triton.knobs.runtime, "add_stages_inspection_hook", hook)
+    pointer = triton.runtime.jit.MockTensor(triton.language.float32)
+    for switch in (subptx.triton.disable, subptx.triton.enable, subptx.triton.enable, subptx.triton.disable):
+        switch()
+        kernels.scale[(1,)](pointer, 128)
+    assert launched == [False, True, True, False] and len(stages) == 2
+
+
+def test_a_failure_leaves_the_original_and_one_warning(monkeypatch):
+    plain = kernels.compile_scale()
+    monkeypatch.setattr(treatment, "find_hazards", lambda kernel: 1 / 0)
+    subptx.triton.enable()
+    with pytest.warns(RuntimeWarning, match="scale runs as Triton built it.*ZeroDivisionError") as caught:
+        built = [kernels.compile_scale(), kernels.compile_scale(), kernels.compile_scale(num_warps=2)]
+    assert len(caught) == 1 and built[0].kernel == plain.kernel and outcome(built[0]) == "failed"
+
+
+def test_a_hazard_is_warned_of_from_the_cache_too(monkeypatch):
+    plain = kernels.compile_doubled()
+    if subptx.check(plain.kernel).passed:
+        pytest.skip("this Triton builds the kernel safely")
+    subptx.triton.enable()
+    for _ in range(2):
+        monkeypatch.setattr(mode, "_given", set())
+        with pytest.warns(RuntimeWarning, match=r"hazard \(wgmma-operand, at .*triton_kernels.py:\d+"):
+            assert kernels.compile_doubled().kernel == plain.kernel
+    subptx.triton.enable(repair=True)
+    with pytest.warns(RuntimeWarning, match="It was repaired"):
+        assert subptx.check(kernels.compile_doubled().kernel).passed
+
+
+def test_a_hazard_that_cannot_be_repaired_is_left_and_said(monkeypatch):
+    monkeypatch.setattr(treatment, "check", lambda *_, **__: SimpleNamespace(module=None))
+    result = treatment.treat(RACY, "triton_doubled_matmul", repair=True)
+    assert (result.cubin, result.outcome) == (RACY, "hazard") and "could not be repaired" in result.warning
+
+
+def test_a_winner_is_used_only_when_enabled_and_only_while_it_is_kept():
+    plain = kernels.compile_scale()
+    key = winners.key_of(plain.asm["ptx"], plain.metadata._asdict())
+    subptx.triton.enable()
+    kernels.compile_scale()
+    winners.save(key, b"winner")
+    assert (kernels.compile_scale().kernel, outcome(kernels.compile_scale())) == (b"winner", "tuned")
+    assert outcome(kernels.compile_scale(num_warps=2)) == "unchanged"
+    with mode.switched(None):
+        assert kernels.compile_scale().kernel == plain.kernel
+    path = winners.place(key, ".winner")
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.warns(RuntimeWarning, match="damaged"):
+        assert kernels.compile_scale().kernel == plain.kernel
+    path.unlink()
+    assert kernels.compile_scale().kernel == plain.kernel
+
+
+def test_a_winner_of_format_1_opens():
+    shutil.copy(DATA / "tuning" / "format1.winner", winners.place("key", ".winner"))
+    assert subptx.load(winners.find("key")).kernels == ("add",)
+
+
+def test_a_winners_key_ignores_where_the_source_is():
+    ptx = kernels.compile_scale().asm["ptx"]
+    moved = ptx.replace("triton_kernels.py", "other.py").replace(".loc\t1 ", ".loc\t1 1")
+    assert moved != ptx and winners.key_of(moved, {}) == winners.key_of(ptx, {})
+    assert winners.key_of(ptx.replace("setp.lt", "setp.le"), {}) != winners.key_of(ptx, {})
+    assert winners.key_of(ptx, {"enable_fp_fusion": True}) != winners.key_of(ptx, {})
+
+
+@pytest.mark.parametrize("fusion", [True, False])
+def test_the_plainest_variant_is_tritons_own_build(fusion):
+    subject = subject_of(kernels.compile_scale(enable_fp_fusion=fusion))
+    assert ("--fmad=false" in subject.ptx.compiler.options) != fusion
+    assert compile_variant(subject, variants_of(subject)[0]).code("scale") == subject.cubin.code("scale")
+
+
+def test_inductors_graph_cache_has_other_keys_when_enabled():
+    pytest.importorskip("torch")
+    subptx.triton.enable()
+    import torch.fx
+    from torch._inductor.codecache import compiled_fx_graph_hash
+
+    graph = torch.fx.symbolic_trace(lambda x: x + 1)
+    keys = []
+    for switch in (subptx.triton.disable, subptx.triton.enable, subptx.triton.disable):
+        switch()
+        keys.append(compiled_fx_graph_hash(graph, [torch.ones(1)], {}, [])[0])
+    assert keys[0] == keys[2] != keys[1]
+
+
+def test_inductors_workers_follow_the_mode_and_hand_their_warnings_back():
+    pytest.importorskip("torch")
+    from torch._inductor import async_compile
+    from torch._inductor.compile_worker.subproc_pool import SubprocPool
+
+    def compiled():
+        return pool.submit(async_compile._worker_compile_triton, kernels.Autotuner, {}, {}).result()[0].note
+
+    pool = SubprocPool(1)
+    try:
+        assert compiled() is None
+        subptx.triton.enable()
+        with pytest.warns(RuntimeWarning, match="every kernel for sm_80 runs as Triton built it"):
+            assert compiled()["outcome"] == "failed"
+        subptx.triton.disable()
+        assert compiled() is None
+    finally:
+        pool.shutdown()
+
+
+def test_tuning_needs_a_kernel():
+    pytest.importorskip("torch")
+    with pytest.raises(subptx.Error, match=r"@triton\.jit"):
+        subptx.triton.tune(print, (1,))
+
+
+@pytest.mark.gpu
+def test_tuning_restores_the_arguments_and_later_launches_get_the_winner():
+    torch = pytest.importorskip("torch")
+    a, b, whole = (torch.randn(rows, 1024, device="cuda") for rows in (1024, 1024, 2048))
+    c, before = whole[1024:], whole.clone()
+    configurations = [triton.Config({"TILE": 64}, num_stages=stages) for stages in (2, 3)]
+    kernel = triton.autotune(configurations, ["K"], restore_value=["C"])(kernels.product)
+
+    def grid(meta):
+        return (1024 // meta["TILE"],) * 2
+
+    result = subptx.triton.tune(kernel, grid, a, b, c, N=1024, K=1024, budget=6)
+    assert torch.equal(whole, before) and any(each.speedup for each in result.candidates)
+    assert outcome(kernel[grid](a, b, c, N=1024, K=1024)) is None
+    expected = c.clone()
+    whole.copy_(before)
+    subptx.triton.enable()
+    used = kernel[grid](a, b, c, N=1024, K=1024)
+    assert (outcome(used), used.kernel) == ("tuned", result.module.to_bytes()) and torch.equal(c, expected)
+
+
+@pytest.mark.gpu
+def test_a_repaired_kernel_gives_the_right_answer():
+    torch = pytest.importorskip("torch")
+    a, b = (torch.randint(-4, 5, (1024, 1024), device="cuda").half() for _ in range(2))
+    c = torch.zeros(1024, 1024, device="cuda")
+    subptx.triton.enable(repair=True)
+    with warnings.catch_warnings(action="ignore"):
+        kernels.product[(8, 8)](a, b, c, 1024, 1024, 128, True, num_warps=8, num_stages=3)
+    assert torch.equal(c.cpu(), 2 * a.float().cpu() @ b.float().cpu())
