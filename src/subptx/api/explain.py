@@ -109,13 +109,7 @@ def explain(
     `global_latency` in cycles. `blocks_per_sm` is for a grid too small to fill the GPU, and `profile` is a
     file from `subptx calibrate`. The rest is as for `optimize`.
     """
-    setting = Setting(
-        _block(block_size),
-        _within_range("the dynamic shared memory", dynamic_shared, 0),
-        _within_range("the blocks on an SM", blocks_per_sm, 1),
-        _within_range("the global latency", global_latency, 1, MAX_CYCLES),
-        None if profile is None else read_profile(Path(profile)),
-    )
+    setting = setting_of(block_size, dynamic_shared, blocks_per_sm, global_latency, profile)
     module = load(source, arch=arch, options=options, nvcc=nvcc, ptxas=ptxas, allow_hazards=True)
     parts = module.bundle.distinct([kernels] if isinstance(kernels, str) else kernels)
     chosen = [(part.cubin, name) for part in parts for name in part.names]
@@ -127,6 +121,23 @@ def explain(
             progress(len(results), len(chosen))
         results.append(_explain_kernel(cubin, name, setting))
     return Explanation(tuple(results))
+
+
+def setting_of(
+    block_size: int | Sequence[int] | None,
+    dynamic_shared: int | None,
+    blocks_per_sm: int | None,
+    global_latency: int | None,
+    profile: str | os.PathLike[str] | None,
+) -> Setting:
+    """What a user says about the launch, checked."""
+    return Setting(
+        _block(block_size),
+        _within_range("the dynamic shared memory", dynamic_shared, 0),
+        _within_range("the blocks on an SM", blocks_per_sm, 1),
+        _within_range("the global latency", global_latency, 1, MAX_CYCLES),
+        None if profile is None else read_profile(Path(profile)),
+    )
 
 
 def _within_range(what: str, value: int | None, least: int, most: int = 1 << 30) -> int | None:

@@ -11,7 +11,24 @@ from subptx.cli.options import File, Json, Kernels, Load, keep_input, with_compi
 from subptx.errors import Error, Unsupported
 
 
-def _extents(text: str | None) -> int | list[int] | None:
+BlockSize = Annotated[
+    str | None, typer.Option(metavar="THREADS", help="The block you launch with: 256, or 16x16.")
+]
+DynamicShared = Annotated[
+    int | None, typer.Option(metavar="BYTES", help="The dynamic shared memory of a block.")
+]
+BlocksPerSm = Annotated[
+    int | None, typer.Option(metavar="N", help="If the grid is too small to fill the GPU.")
+]
+GlobalLatency = Annotated[
+    int | None, typer.Option(metavar="CYCLES", help="How long every global access takes.")
+]
+Profile = Annotated[Path | None, typer.Option(metavar="FILE", help="From `subptx calibrate`.")]
+Html = Annotated[Path | None, typer.Option(metavar="OUT", help="Write a self-contained page.")]
+
+
+def extents_of(text: str | None) -> int | list[int] | None:
+    """The value of --block-size."""
     if text is None:
         return None
     if not re.fullmatch(r"[0-9]{1,9}([x,][0-9]{1,9}){0,2}", text):
@@ -25,20 +42,12 @@ def command(
     load: Load,
     file: File,
     kernels: Kernels = None,
-    block_size: Annotated[
-        str | None, typer.Option(metavar="THREADS", help="The block you launch with: 256, or 16x16.")
-    ] = None,
-    dynamic_shared: Annotated[
-        int | None, typer.Option(metavar="BYTES", help="The dynamic shared memory of a block.")
-    ] = None,
-    blocks_per_sm: Annotated[
-        int | None, typer.Option(metavar="N", help="If the grid is too small to fill the GPU.")
-    ] = None,
-    global_latency: Annotated[
-        int | None, typer.Option(metavar="CYCLES", help="How long every global access takes.")
-    ] = None,
-    profile: Annotated[Path | None, typer.Option(metavar="FILE", help="From `subptx calibrate`.")] = None,
-    html: Annotated[Path | None, typer.Option(metavar="OUT", help="Write a self-contained page.")] = None,
+    block_size: BlockSize = None,
+    dynamic_shared: DynamicShared = None,
+    blocks_per_sm: BlocksPerSm = None,
+    global_latency: GlobalLatency = None,
+    profile: Profile = None,
+    html: Html = None,
     as_json: Json = False,
 ) -> None:
     """Show where each loop's cycles go, and the occupancy. Needs no GPU."""
@@ -53,7 +62,7 @@ def command(
         result = explain(
             load(file, allow_hazards=True),
             kernels=kernels or (),
-            block_size=_extents(block_size),
+            block_size=extents_of(block_size),
             dynamic_shared=dynamic_shared,
             blocks_per_sm=blocks_per_sm,
             global_latency=global_latency,
