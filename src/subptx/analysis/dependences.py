@@ -7,14 +7,34 @@ so whatever touches those registers depends on it, and it can move like any othe
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
 from subptx.analysis.flow import Program
 from subptx.analysis.pending import Pending, State, after_waits, bits
 from subptx.analysis.webs import span
-from subptx.ir import Access, Effects, Kind
+from subptx.ir import Access, Effects, File, Kind
 from subptx.target.timing import timing_for
+
+
+class Role(Enum):
+    """What an instruction is to the order of memory accesses."""
+
+    PURE = auto()
+    READ_ONLY = auto()  # a load of what nothing writes while the kernel runs
+    LOAD = auto()
+    STORE = auto()  # and all that is neither of those
+
+
+def role_of(effects: Effects) -> Role:
+    """An instruction's role."""
+    if effects.traits.kind is Kind.PURE:
+        return Role.PURE
+    if effects.opcode == "LDG" and "CONSTANT" in effects.modifiers:
+        return Role.READ_ONLY
+    return Role.LOAD if effects.opcode in ("LDG", "LDS", "LDSM") else Role.STORE
 
 
 class Step(NamedTuple):
@@ -46,6 +66,22 @@ def regions_of(program: Program) -> Iterator[Region]:
             if program.effects[index].traits.kind is Kind.FENCE or index == end - 1:
                 yield Region(block, start, index + 1)
                 start = index + 1
+
+
+def feeding_far_loads(program: Program, stretch: range) -> set[int]:
+    """The loads from global memory, and the instructions that compute their addresses and guards."""
+    found: set[int] = set()
+    needed: set[tuple[File, int]] = set()
+    for index in reversed(stretch):
+        effects = program.effects[index]
+        reads, writes = (
+            {(a.file, number) for a in effects.accesses if a.write is write for number in span(a)}
+            for write in (False, True)
+        )
+        if effects.opcode == "LDG" or writes & needed:
+            found.add(index)
+            needed = needed - writes | reads
+    return found
 
 
 def overlap(a: Access, b: Access) -> bool:
@@ -123,3 +159,40 @@ def connect(region: Region, pending: Pending, states: list[State]) -> None:
             first, scoreboard_of_first = steps[earlier]
             is_wait = scoreboard_of_first is not None
             edges[earlier, step] = 0 if is_wait else distance(arch, program.effects[first], effects)
+
+
+def connect_loosely(region: Region, pending: Pending, states: list[State]) -> None:
+    """The same, for code whose scoreboards will be assigned afresh. Its waits only say what is awaited."""
+    program, steps, edges = pending.program, region.steps, region.edges
+    ledger, issued = _Ledger(), {}
+    users: dict[Hashable, dict[int, bool]] = defaultdict(dict)  # by register: pending bits, and if they write
+
+    def hold(bit: int) -> None:
+        for register, write in _uses(pending.accesses[bit]):
+            users[register][bit] = write
+
+    for bit in bits(states[region.start][-1] & ~pending.grouped):
+        hold(bit)
+    for index in range(region.start, region.end):
+        effects = program.effects[index]
+        uses = _uses(effects.accesses)
+        needed = {bit for key, write in uses for bit, writes in users[key].items() if write or writes}
+        for bit in sorted(needed - {bit - 1 for bit in needed if bit % 2}):
+            step, over = len(steps), list(range(bit - bit % 2, bit + 1))
+            steps.append(Step(index, 0))
+            region.awaited[step] = over
+            held = _uses(access for each in over for access in pending.accesses[each])
+            for register, each in product(dict(held), over):
+                users[register].pop(each, None)
+            for earlier in ledger.enter(step, held) | {issued.get(pending.owner[bit], step)} - {step}:
+                edges[earlier, step] = 0
+        step = issued[index] = len(steps)
+        steps.append(Step(index))
+        if (role := role_of(effects)) is not Role.PURE:
+            uses += [(each, True) for each in (Role if role is Role.STORE else [role])]
+        for earlier in ledger.enter(step, uses):
+            first, is_wait = steps[earlier].instruction, steps[earlier].scoreboard is not None
+            edges[earlier, step] = 0 if is_wait else distance(program.kernel.arch, program.effects[first], effects)
+        if index in pending.first_bit:
+            hold(pending.first_bit[index])
+            hold(pending.first_bit[index] + 1)

@@ -51,6 +51,13 @@ def span(access: Access) -> range:
     return range(access.number, access.number + access.width)
 
 
+def both_ways(pairs: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Rows of two numbers with their mirror images, each once, sorted."""
+    one, other = pairs.T
+    keys = np.unique(np.concatenate((one << 32 | other, other << 32 | one)))
+    return np.stack((keys >> 32, keys & 0xFFFFFFFF), axis=1)
+
+
 def _mask(accesses: Iterable[Access]) -> int:
     mask = 0
     for access in accesses:
@@ -201,9 +208,7 @@ class Webs:
                 live.update(read)
         one, other, numbers = np.asarray(first), np.asarray(second), np.asarray(self.numbers, dtype=np.int64)
         apart = numbers[one] != numbers[other]  # webs that share a register now may go on doing so
-        one, other = one[apart], other[apart]
-        keys = np.unique(np.concatenate((one << 32 | other, other << 32 | one)))
-        return np.stack((keys >> 32, keys & 0xFFFFFFFF), axis=1)
+        return both_ways(np.stack((one[apart], other[apart]), axis=1))
 
     def _reserved(self, pending: Pending) -> dict[int, set[int]]:
         """For each instruction that writes, the webs that late operations may be using meanwhile."""

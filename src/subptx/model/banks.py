@@ -8,13 +8,14 @@ so that the next read through the cell needs no bank if it wants the same regist
 `advance` is plain integer arithmetic, so that the estimate runs it as it is and the search compiles it.
 """
 
-from subptx.ir import Access, File
+from subptx.ir import Access, Effects, File
 
 BANKS = 2
 SLOTS = 3
 BOTH = 2  # in place of a bank: a pair of registers
 VALUES = 1023  # cells tell so many values apart; 0 is an empty cell
 SOURCE_BITS = 12
+CROWDED = 0x303  # ports after another warp's instructions: nothing can be read early
 
 
 def cells_of(access: Access) -> list[tuple[int, int]]:
@@ -22,6 +23,16 @@ def cells_of(access: Access) -> list[tuple[int, int]]:
     if access.write or access.file is not File.R or not 0 <= access.slot < SLOTS:
         return []
     return [((access.number + k) % BANKS, access.slot) for k in range(min(access.width, BANKS))]
+
+
+def sources_of(effects: Effects) -> int:
+    """The registers that an instruction reads, as `advance` takes them."""
+    sources = 0
+    for access in effects.accesses:
+        if cells := cells_of(access):
+            bank = BOTH if len(cells) > 1 else cells[0][0]
+            sources |= (access.number + 1 << 2 | bank) << SOURCE_BITS * access.slot
+    return sources
 
 
 def advance(ports: int, cache: int, sources: int, keep: int, late: bool) -> tuple[int, int, int, int]:

@@ -1,17 +1,25 @@
 """A quick prediction of each block's cycles, from its issue slots, register banks, units and stalls."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 from subptx.analysis.flow import Program
 from subptx.analysis.pending import bits
 from subptx.ir import Access, Effects, File
-from subptx.model.banks import BANKS, BOTH, SOURCE_BITS, advance, cells_of
+from subptx.model.banks import BANKS, advance, sources_of
+from subptx.model.write_back import FORCED, settle
 from subptx.target.machine import machine_for
 
 COLLISION = 0.5
+
+
+class Conditions(NamedTuple):
+    """What a kernel's speed depends on, beside the order and the registers of its code."""
+
+    warps: int = 4  # on a sub-core
+    doubles: Mapping[int, int] = {}  # as `double_writes` gives them
 
 
 class Estimate(NamedTuple):
@@ -51,7 +59,7 @@ class Part(NamedTuple):
     estimate: Estimate
 
 
-def parts_of(program: Program) -> list[Part]:
+def parts_of(program: Program, doubles: Mapping[int, int] = {}) -> list[Part]:
     """The estimates for a whole kernel."""
     nests: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for block in program.reachable:
@@ -60,7 +68,7 @@ def parts_of(program: Program) -> list[Part]:
         Part(
             blocks,
             program.weight(blocks[0]),
-            reduce(Estimate.plus, (estimate_range(program, *program.blocks[block]) for block in blocks)),
+            reduce(Estimate.plus, (estimate_range(program, *program.blocks[block], doubles) for block in blocks)),
         )
         for blocks in nests.values()
     ]
@@ -87,31 +95,26 @@ def result_of(effects: Effects) -> Access | None:
     return result if result and result.width == 1 and not effects.traits.variable else None
 
 
+def is_gap(effects: Effects) -> bool:
+    """Whether an instruction leaves both banks free for a load's results."""
+    return effects.traits.variable or not any(map(_is_result, effects.accesses))
+
+
 def _is_result(access: Access) -> bool:
     return access.write and access.file is File.R
 
 
-def _sources(effects: Effects) -> int:
-    """The registers that an instruction reads, as `advance` takes them."""
-    sources = 0
-    for access in effects.accesses:
-        if cells := cells_of(access):
-            bank = BOTH if len(cells) > 1 else cells[0][0]
-            sources |= (access.number + 1 << 2 | bank) << SOURCE_BITS * access.slot
-    return sources
-
-
-def estimate_range(program: Program, start: int, end: int) -> Estimate:
+def estimate_range(program: Program, start: int, end: int, doubles: Mapping[int, int]) -> Estimate:
     """The estimate for instructions that run one after another."""
     machine, collision = machine_for(program.kernel.arch), collision_cost(program, start, end)
-    ports = cache = conflicts = collisions = reuse = clock = 0
+    ports = cache = conflicts = collisions = reuse = clock = owed = forced = 0
     last_bank: int | None = None
     ready: dict[int | None, int] = {}
     units: Counter[str] = Counter()
     for index in range(start, end):
-        effects, control = program.effects[index], program.instructions[index].control
+        effects, (_, control, tag) = program.effects[index], program.instructions[index]
         lost, hits, ports, cache = advance(
-            ports, cache, _sources(effects), control.reuse, effects.traits.variable
+            ports, cache, sources_of(effects), control.reuse, effects.traits.variable
         )
         if control.yields or control.stall > 1:
             cache = 0  # another warp takes a turn
@@ -126,5 +129,6 @@ def estimate_range(program: Program, start: int, end: int) -> Estimate:
             (control.write, machine.latency_of(effects.opcode)),
         ):
             ready[scoreboard] = max(ready.get(scoreboard, 0), issue + latency)
-        clock = issue + max(control.stall, 1)
-    return Estimate(end - start, conflicts + collisions * collision, reuse, clock - (end - start), units)
+        missed, owed = settle(owed, max(control.stall, 1), lost, is_gap(effects), doubles.get(tag, 0))
+        clock, forced = issue + max(control.stall, 1), forced + missed
+    return Estimate(end - start, conflicts + collisions * collision + forced * FORCED, reuse, clock - (end - start), units)

@@ -4,13 +4,15 @@ Each position remembers the core's state after it. A move replays from the first
 until the state is again what it was, which takes a few instructions.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+from numba import int64, njit, types
 from numpy.typing import NDArray
 
-from subptx.model.banks import BOTH, SLOTS, SOURCE_BITS, advance
+from subptx.model.banks import BOTH, CROWDED, SLOTS, SOURCE_BITS, advance
+from subptx.model.write_back import settle
 
 Ints = NDArray[np.int64]
 CYCLE = 256  # costs are in these parts of a cycle
@@ -24,19 +26,22 @@ PATIENCE = 6  # what a cycle costs in which this warp cannot issue, though other
 WEIGHT = 7
 VALUE, WEB = 8, 11  # three columns each, one for each slot; a web of -1 is a pair
 RESULT, COLLISION = 14, 15  # the web that it writes, or -1; the cost of that bank twice in a row
-COLUMNS = 16
+THRIFT = 16  # what a hit in the reuse cache is worth, for the energy that it saves
+SWITCH, GAP, DOUBLES, FORCED = 17, 18, 19, 20
+COLUMNS = 21
 WAIT, FIXED, LATE = 0, 1, 2
 PIPES = 7
 
 # Columns of the trace, which has a row for each position, and one before the first.
-_PORTS, _CACHE, _BUSY, _CYCLES, _COST = range(5)
+_PORTS, _CACHE, _BUSY, _OWED, _CYCLES, _COST, _TRACED = range(7)
 _BUSY_BITS = int("01111111" * PIPES, 2)
 _SETTLE = 5  # a changed stall can matter this many positions on
 _REACH = 96
 _WRITTEN = 32  # above this bit of the ports: 1 more than the bank that was last written
 _RENAME = CYCLE // 32  # the price of a bank that the allocator has yet to grant
 
-_advance = njit(inline="always")(advance)
+_advance = njit("UniTuple(i8, 4)(i8, i8, i8, i8, b1)", cache=True, forceinline=True)(advance)
+_settle = njit("UniTuple(i8, 2)(i8, i8, i8, b1, i8)", cache=True, forceinline=True)(settle)
 
 
 class Search(NamedTuple):
@@ -63,15 +68,23 @@ class Schedule(NamedTuple):
     flipped: Ints  # by unit, 0 or 1
 
 
-@njit(cache=True, _nrt=False)
+# With signatures, numba compiles each function once instead of once for every constant argument.
+_LIST, _TABLE = int64[::1], int64[:, ::1]
+_SEARCH = types.NamedTuple([_TABLE, _LIST, _TABLE, _LIST, _TABLE, *[_LIST] * 4], Search)
+_STATE = (_SEARCH, types.NamedUniTuple(_LIST, len(Schedule._fields), Schedule))
+_compiled = partial(njit, cache=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
+_inner = partial(_compiled, no_cpython_wrapper=True)
+
+
+@_inner((*_STATE, _TABLE, _TABLE, int64, int64, int64))
 def _replay(
     s: Search, at: Schedule, trace: Ints, log: Ints, logged: int, low: int, high: int
 ) -> tuple[int, int]:
     """Redo the trace from position `low`, at least to `high`. Returns the change in cost and the log's length."""
     steps, first = s.steps, s.steps[at.order[low], FIRST]
-    ports, cache, busy = trace[low, _PORTS], trace[low, _CACHE], trace[low, _BUSY]
+    ports, cache, busy, owed = trace[low, _PORTS], trace[low, _CACHE], trace[low, _BUSY], trace[low, _OWED]
     if low == first:
-        ports = cache = busy = 0
+        ports = cache = busy = owed = 0
     change, position = 0, low
     while position < len(steps) and steps[at.order[position], FIRST] == first:
         step = at.order[position]
@@ -96,13 +109,17 @@ def _replay(
                 web = steps[step, WEB + source]
                 bank = at.bank[web] if web >= 0 else BOTH
                 sources |= (steps[step, VALUE + source] << 2 | bank) << SOURCE_BITS * slot
-            before = ports >> _WRITTEN
-            lost, _, ports, cache = _advance(
-                ports, 0 if stall else cache, sources, 7, steps[step, SORT] == LATE
-            )
+            before, late = ports >> _WRITTEN, steps[step, SORT] == LATE
+            if stall and steps[step, SWITCH]:
+                ports = CROWDED
+            lost, hits, ports, cache = _advance(ports, 0 if stall else cache, sources, 7, late)
             written = at.bank[steps[step, RESULT]] + 1 if steps[step, RESULT] >= 0 else 0
             ports |= written << _WRITTEN
-            cost = lost * CYCLE + stall * steps[step, PATIENCE]
+            cost = lost * CYCLE + stall * steps[step, PATIENCE] - hits * steps[step, THRIFT]
+            forced, owed = _settle(owed, stall + 1, lost, steps[step, GAP] != 0, steps[step, DOUBLES])
+            cost += forced * steps[step, FORCED]
+            if stall:
+                cost += steps[step, SWITCH]
             if written and written == before and not lost:
                 cost += steps[step, COLLISION]
             cycles = stall + 1
@@ -113,20 +130,21 @@ def _replay(
             ports == trace[position, _PORTS]
             and cache == trace[position, _CACHE]
             and busy == trace[position, _BUSY]
+            and owed == trace[position, _OWED]
         )
-        log[logged, 5] = position
-        for column in range(5):
+        log[logged, _TRACED] = position
+        for column in range(_TRACED):
             log[logged, column] = trace[position, column]
         logged += 1
         change += cost - trace[position, _COST]
         trace[position, _PORTS], trace[position, _CACHE], trace[position, _BUSY] = ports, cache, busy
-        trace[position, _CYCLES], trace[position, _COST] = cycles, cost
+        trace[position, _OWED], trace[position, _CYCLES], trace[position, _COST] = owed, cycles, cost
         if (same and position > high) or position > high + _REACH:
             break
     return change, logged
 
 
-@njit(cache=True, _nrt=False)
+@_inner((*_STATE, int64, int64, int64, _LIST))
 def _rotate(s: Search, at: Schedule, low: int, middle: int, high: int, spare: Ints) -> int:
     """Put positions [middle, high) before [low, middle). Returns the change in the cost of short leads."""
     change = 0
@@ -149,14 +167,14 @@ def _rotate(s: Search, at: Schedule, low: int, middle: int, high: int, spare: In
     return change
 
 
-@njit(cache=True, _nrt=False)
+@_inner((*_STATE, int64))
 def _flip(s: Search, at: Schedule, unit: int) -> None:
     at.flipped[unit] ^= 1
     for member in range(s.web_starts[unit], s.web_starts[unit + 1]):
         at.bank[s.webs[member]] ^= 1
 
 
-@njit(cache=True, _nrt=False)
+@_compiled((*_STATE, _TABLE, _TABLE, _LIST, _TABLE, _LIST))
 def _sweep(s: Search, at: Schedule, trace: Ints, log: Ints, spare: Ints, dice: Ints, regret: Ints) -> None:
     """Try one move for each row of dice: a step, two random numbers, and the rise in cost to put up with."""
     steps, units = s.steps, len(at.flipped)
@@ -211,8 +229,8 @@ def _sweep(s: Search, at: Schedule, trace: Ints, log: Ints, spare: Ints, dice: I
             elif high:
                 _rotate(s, at, low, low + high - middle, high, spare)
             for entry in range(logged - 1, -1, -1):
-                for column in range(5):
-                    trace[log[entry, 5], column] = log[entry, column]
+                for column in range(_TRACED):
+                    trace[log[entry, _TRACED], column] = log[entry, column]
 
 
 def anneal(search: Search, schedule: Schedule, moves: int, heat: float, seed: int) -> Ints:
@@ -221,8 +239,8 @@ def anneal(search: Search, schedule: Schedule, moves: int, heat: float, seed: in
     `heat` is the first temperature, in cycles. Equal arguments give equal results.
     """
     count, sweeps = len(search.steps), 40
-    trace = np.zeros((count + 1, 5), np.int64)
-    log = np.zeros((4 * count + 100 * _REACH, 6), np.int64)
+    trace = np.zeros((count + 1, _TRACED), np.int64)
+    log = np.zeros((4 * count + 100 * _REACH, _TRACED + 1), np.int64)
     spare, regret = np.zeros(2 * _REACH, np.int64), np.zeros_like(schedule.flipped)
     random = np.random.RandomState(seed)  # this generator's stream is frozen across NumPy's releases
     for temperature in np.geomspace(heat * CYCLE, 0.015 * CYCLE, sweeps):

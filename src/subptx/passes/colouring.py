@@ -31,6 +31,7 @@ class Problem(NamedTuple):
     align: Ints
     wish: Ints  # by unit: the parity that its place should have, or NO_WISH
     worth: Ints  # by unit: what that is worth
+    spare: int  # places from here on are taken only for a reason
 
 
 @njit(cache=True)
@@ -54,7 +55,7 @@ def _settle(p: Problem, place: Ints, queue: Ints, waiting: int, moves: int, weig
         best, least = UNPLACED, _BLOCKED
         for at in range(p.lowest[unit], p.highest[unit] + 1, p.align[unit]):
             seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
-            total = cost[at] + (_WRONG_BANK if p.wish[unit] == 1 - at % 2 else 0)
+            total = cost[at] + (_WRONG_BANK if p.wish[unit] == 1 - at % 2 else 0) + (at >= p.spare)
             if total * 16 + (seed >> 27) < least:
                 best, least = at, total * 16 + (seed >> 27)
         if best == UNPLACED:

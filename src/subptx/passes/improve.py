@@ -1,12 +1,14 @@
 """Choosing the best that the passes make of one kernel, or saying why it stays as it is."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from subptx.analysis.flow import Program
 from subptx.errors import Unsupported
 from subptx.ir import Kernel
-from subptx.model.estimate import Estimate, Part, parts_of, weighted_cycles
+from subptx.model.estimate import Conditions, Estimate, Part, parts_of, weighted_cycles
 from subptx.model.occupancy import register_budget, warps_per_sub_core
+from subptx.model.write_back import double_writes
 
 MAX_INSTRUCTIONS = 100_000
 LEAST_GAIN = 1.01  # a smaller predicted gain is within the model's error
@@ -33,7 +35,8 @@ def improve(kernel: Kernel, block_size: int | None = None, seed: int = 0) -> Imp
     if len(kernel.instructions) > MAX_INSTRUCTIONS:
         raise Unsupported(f"it has over {MAX_INSTRUCTIONS:,} instructions")
     program, warps = Program(kernel), warps_per_sub_core(kernel, block_size)
-    parts = parts_of(program)
+    conditions = Conditions(warps, double_writes(program, block_size))
+    parts = parts_of(program, conditions.doubles)
     costliest = max(parts, key=lambda part: weighted_cycles([part], warps)).estimate
     start = weighted_cycles(parts, warps)
     if _removable(parts) < start * (1 - 1 / LEAST_GAIN):
@@ -41,11 +44,11 @@ def improve(kernel: Kernel, block_size: int | None = None, seed: int = 0) -> Imp
             None, "register banks cost it too little to gain from", costliest, costliest, warps
         )
 
-    task = Task(worth_searching(program, parts), warps, register_budget(kernel, block_size), seed)
+    task = Task(worth_searching(program, parts, conditions), warps, register_budget(kernel, block_size), seed, conditions.doubles)
     best, best_parts = kernel, parts
     for plan in plans_for(program):
         candidate = run_plan(kernel, task, plan)
-        candidate_parts = parts_of(Program(candidate))
+        candidate_parts = parts_of(Program(candidate), conditions.doubles)
         if weighted_cycles(candidate_parts, warps) < weighted_cycles(best_parts, warps):
             best, best_parts = candidate, candidate_parts
         if _removable(best_parts) < start * CLOSE_ENOUGH:
@@ -62,3 +65,10 @@ def improve(kernel: Kernel, block_size: int | None = None, seed: int = 0) -> Imp
 
 def _removable(parts: list[Part]) -> float:
     return sum(part.weight * part.estimate.conflicts for part in parts if part.estimate.issue_bound)
+
+
+def alternatives(kernel: Kernel, block_size: int | None = None) -> Iterator[Kernel]:
+    """Other schedules, whatever the model thinks of them, for a search on a GPU. Each needs the proof."""
+    for seed in range(1, 4):
+        if other := improve(kernel, block_size, seed).kernel:
+            yield other

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subptx.analysis.dependences import Region, connect
+from subptx.analysis.dependences import Region, connect, connect_loosely, feeding_far_loads
 from subptx.analysis.flow import Program
 from subptx.analysis.pending import Pending
 from subptx.analysis.webs import Webs, span
 from subptx.ir import Control, Effects, File, Instruction, Kernel, Kind, Operation
 from subptx.model.banks import SLOTS, VALUES
-from subptx.model.estimate import collision_cost, patience, result_of
+from subptx.model.estimate import collision_cost, is_gap, patience, result_of
 from subptx.passes import annealing as columns
 from subptx.passes.annealing import CYCLE, Ints, Schedule, Search, anneal
 from subptx.passes.stalls import with_stall
@@ -20,6 +20,11 @@ from subptx.target.machine import machine_for
 from subptx.target.timing import timing_for
 
 # Bit-exact either way round. The FP64 and packed-half opcodes pass NaN payloads on, so they are not.
+THRIFT = 24
+SWITCH = 0
+FORCED = 1.5
+EXTRA = 0
+PULL = 0.25
 _COMMUTATIVE = ("FFMA", "FMUL", "FADD")
 
 
@@ -62,7 +67,8 @@ def _exchanged(operation: Operation) -> Operation:
 class Scheduler:
     """Reorders some regions of a program, within the dependences of the registers that it has now."""
 
-    def __init__(self, webs: Webs, pending: Pending, regions: Sequence[Region], warps: int) -> None:
+    def __init__(self, webs: Webs, pending: Pending, regions: Sequence[Region], warps: int, doubles, loose) -> None:
+        self._doubles = doubles
         self.webs, self.pending, self.regions = webs, pending, regions
         self.program: Program = webs.program
         self._machine = machine_for(self.program.kernel.arch)
@@ -75,7 +81,7 @@ class Scheduler:
         states = pending.solve()
         lightest = min(self.program.weight(region.block) for region in regions)
         for region in regions:
-            connect(region, pending, states)
+            (connect_loosely if loose else connect)(region, pending, states)
             self._add(region, int(self.program.weight(region.block) / lightest))
 
     def _add(self, region: Region, weight: int) -> None:
@@ -101,7 +107,10 @@ class Scheduler:
             row[columns.INTERVAL] = min(self._machine.issue_interval.get(effects.traits.unit, 1), 8)
             result = result_of(effects)
             row[columns.RESULT] = self.webs.written[index][result.number] if result else -1
-            row[columns.COLLISION] = collision
+            row[columns.COLLISION], row[columns.THRIFT] = collision, THRIFT
+            row[columns.SWITCH], row[columns.FORCED] = SWITCH, round(CYCLE * FORCED)
+            row[columns.GAP] = is_gap(effects)
+            row[columns.DOUBLES] = self._doubles.get(self.program.instructions[index].tag, 0)
             row[columns.EXCHANGE] = _exchange_slot(self.program.instructions[index].operation, effects)
             for access in self.webs.accesses[index]:
                 if not access.write and 0 <= access.slot < SLOTS:
@@ -115,28 +124,34 @@ class Scheduler:
         self._add_leads(region, first)
 
     def _add_leads(self, region: Region, first: int) -> None:
-        """A wait should come late enough after whatever holds its scoreboard."""
-        machine, program = self._machine, self.program
-        holder: dict[int | None, tuple[int, int]] = {}
-        for step, (index, scoreboard) in enumerate(region.steps, first):
-            control = program.instructions[index].control
-            if scoreboard is None:
-                holder[control.read] = step, machine.source_latency
-                holder[control.write] = step, machine.latency_of(program.effects[index].opcode)
-            elif scoreboard in holder:
-                self._lead(*holder.pop(scoreboard), step)
-            elif results := [self.pending.owner[bit] for bit in region.awaited[step - first] if bit % 2]:
+        """A wait should come late enough after what it waits for."""
+        pending, last = self.pending, len(region.steps) - 1
+        issued = {index: step for step, (index, scoreboard) in enumerate(region.steps) if scoreboard is None}
+        unawaited = {pending.first_bit[index] + 1 for index in issued if index in pending.first_bit}
+        for step, released in region.awaited.items():
+            inside = [bit for bit in released if issued.get(pending.owner[bit], step) < step]
+            unawaited.difference_update(inside)
+            if inside:
+                bit = max(inside, key=lambda bit: issued[pending.owner[bit]] + self._latency(bit))
+                self._lead(first + issued[pending.owner[bit]], self._latency(bit), first + step)
+            elif results := [bit for bit in released if bit % 2]:
                 # It was issued before the region, at a time that we do not know: never wait for it sooner.
-                latency = max(machine.latency_of(program.effects[owner].opcode) for owner in results)
-                self._lead(-1, min(latency, step - first), step)
-        for step, latency in (entry for scoreboard, entry in holder.items() if scoreboard is not None):
-            last = first + len(region.steps) - 1
-            if step != last:  # nor issue later what is awaited after the region
-                self._lead(step, min(latency, last - step), last)
+                self._lead(-1, min(max(map(self._latency, results)), step), first + step)
+        for index in sorted(feeding_far_loads(self.program, range(region.start, region.end - 1))):
+            self._lead(first + issued[index], last, first + last, PULL)
+        for bit in sorted(unawaited):
+            step = issued[pending.owner[bit]]
+            if step != last:  # a load that is awaited after the region goes early, and nothing else later
+                lead = self._latency(bit) if pending.accesses[bit] else min(self._latency(bit - 1), last - step)
+                self._lead(first + step, min(lead, last), first + last, 0.5 if lead > 100 else 1)
 
-    def _lead(self, early: int, positions: int, late: int) -> None:
+    def _latency(self, bit: int) -> int:
+        opcode = self.program.effects[self.pending.owner[bit]].opcode
+        return self._machine.latency_of(opcode) + EXTRA if bit % 2 else self._machine.source_latency
+
+    def _lead(self, early: int, positions: int, late: int, share: float = 1) -> None:
         for step in {early, late} - {-1}:
-            self._leads[step].append((early, late, positions, self._patience))
+            self._leads[step].append((early, late, positions, round(self._patience * share)))
 
     def run(self, effort: Effort, movable: Iterable[Sequence[int]] = ()) -> tuple[Kernel, list[Wish]]:
         """The reordered kernel, with the least stalls, and the banks that it was ordered for.

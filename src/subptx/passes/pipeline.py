@@ -1,7 +1,7 @@
 """The optimiser's passes, in order."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 from subptx.analysis.dependences import Region, regions_of
@@ -9,15 +9,18 @@ from subptx.analysis.flow import Program
 from subptx.analysis.pending import Pending
 from subptx.analysis.webs import Webs
 from subptx.ir import File, Kernel
-from subptx.model.estimate import Part, estimate_range
+from subptx.model.estimate import Conditions, Part, estimate_range
 from subptx.passes.order import Effort, Scheduler, Wish
 from subptx.passes.registers import Allocator
 from subptx.passes.reuse import assign_reuse
+from subptx.passes.rewaiting import wait_afresh
+from subptx.passes.rotation import rotate_scoreboards
 from subptx.passes.stalls import settle_stalls
 from subptx.target.machine import machine_for
 
 MOVES_PER_INSTRUCTION = 2500
 MOST_MOVES = 4_000_000
+_STACK_POINTER = 1  # debuggers and sanitizers use it even where the kernel does not
 _COLD = 256  # code that runs this much less often than the costliest is not worth a search
 
 
@@ -29,13 +32,14 @@ class Task:
     warps: int  # on a sub-core
     registers: int  # the highest count that the kernel may declare
     seed: int = 0
+    doubles: Mapping[int, int] = field(default_factory=dict)
 
     def regions(self, program: Program) -> list[Region]:
         """Those regions, in a program that still has all its instructions in the same regions."""
         return [region for region in regions_of(program) if region.start in self.starts]
 
 
-def worth_searching(program: Program, parts: Sequence[Part]) -> frozenset[int]:
+def worth_searching(program: Program, parts: Sequence[Part], conditions: Conditions) -> frozenset[int]:
     """The starts of the regions that lose time to the register banks, where that time matters."""
     losing = [part for part in parts if part.estimate.issue_bound and part.estimate.conflicts]
     if not losing:
@@ -45,7 +49,7 @@ def worth_searching(program: Program, parts: Sequence[Part]) -> frozenset[int]:
     return frozenset(
         region.start
         for region in regions_of(program)
-        if region.block in blocks and estimate_range(program, region.start, region.end).conflicts
+        if region.block in blocks and estimate_range(program, region.start, region.end, conditions.doubles).conflicts
     )
 
 
@@ -53,7 +57,9 @@ def _allocator(kernel: Kernel, task: Task) -> tuple[Allocator, Pending]:
     program = Program(kernel)
     webs, pending = Webs(program, File.R), Pending(program)
     limit = task.registers - machine_for(kernel.arch).reserved_registers
-    return Allocator(webs, pending, limit, keep=webs.undefined), pending
+    allocator = Allocator(webs, pending, limit, keep=webs.undefined)
+    allocator.reserve(_STACK_POINTER)
+    return allocator, pending
 
 
 def _effort(regions: Sequence[Region], task: Task, heat: float) -> Effort:
@@ -68,11 +74,27 @@ def accumulate_in_place(kernel: Kernel, task: Task) -> Kernel:
     return allocator.renamed() if allocator.accumulate_in_place(indices) else kernel
 
 
+ROOM = [(512, 48), (512, 24), (512, 12), (512, 0), (128, 0), (0, 12)]
+
+
+def leave_room(kernel: Kernel, task: Task) -> Kernel:
+    """Spread results over the spare registers, as far as those go."""
+    allocator, pending = _allocator(kernel, task)
+    stretches = [range(region.start, region.end) for region in task.regions(pending.program)]
+    return allocator.renamed() if any(allocator.leave_room(stretches, *room) for room in ROOM) else kernel
+
+
+def rotate(kernel: Kernel, task: Task) -> Kernel:
+    """Take the scoreboards in turn."""
+    program = Program(kernel)
+    return rotate_scoreboards(program, task.regions(program))
+
+
 def balance_banks(kernel: Kernel, task: Task, heat: float) -> Kernel:
     """Search order and banks together, then rename the registers to suit."""
     program = Program(kernel)
     webs, regions = Webs(program, File.R), task.regions(program)
-    scheduler = Scheduler(webs, Pending(program), regions, task.warps)
+    scheduler = Scheduler(webs, Pending(program), regions, task.warps, task.doubles, False)
     kernel, wishes = scheduler.run(_effort(regions, task, heat), webs.single_bank_units())
     allocator, _ = _allocator(kernel, task)
     allocator.grant(dict(_by_unit(allocator, wishes)))
@@ -87,12 +109,13 @@ def _by_unit(allocator: Allocator, wishes: Sequence[Wish]) -> Iterator[tuple[int
         yield int(allocator.units[web]), (int(bank + allocator.offsets[web]) % 2, worth)
 
 
-def reorder(kernel: Kernel, task: Task, heat: float) -> Kernel:
+def reorder(kernel: Kernel, task: Task, heat: float, loose: bool = False) -> Kernel:
     """Search the order alone, for the registers as they are."""
     program = Program(kernel)
     regions = task.regions(program)
-    scheduler = Scheduler(Webs(program, File.R), Pending(program), regions, task.warps)
-    return scheduler.run(_effort(regions, task, heat))[0]
+    scheduler = Scheduler(Webs(program, File.R), Pending(program), regions, task.warps, task.doubles, loose)
+    kernel = scheduler.run(_effort(regions, task, heat))[0]
+    return wait_afresh(kernel, program) if loose else kernel
 
 
 Pass = Callable[[Kernel, Task], Kernel]

@@ -4,14 +4,16 @@ It serves compiled code, whose registers are a valid start, and virtual register
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
+from subptx.analysis.dependences import feeding_far_loads
 from subptx.analysis.flow import Program
 from subptx.analysis.pending import Pending
-from subptx.analysis.webs import Partition, Webs
+from subptx.analysis.webs import Partition, Webs, both_ways
 from subptx.ir import GUARD, IMPLICIT, File, Imm, Instruction, Kernel, registers_of, with_registers
 from subptx.passes.colouring import NO_WISH, UNPLACED, Ints, Problem, grant_wishes, place_all
 from subptx.target.machine import machine_for
@@ -31,9 +33,8 @@ class Allocator:
         self.numbers = np.array(webs.numbers, dtype=np.int64)
         self.units = np.array(webs.units, dtype=np.int64)
         self.offsets = self.numbers - self._by_unit(self.numbers, np.minimum)[self.units]
-        conflicts = webs.conflicts(pending)
-        self._neighbour_starts = _starts(conflicts[:, 0], len(self.numbers))
-        self._neighbours = np.ascontiguousarray(conflicts[:, 1])
+        self._conflicts = webs.conflicts(pending)
+        self._keep_apart(self._conflicts)
         self._limits = _limits(webs, limit)
         self._kept = np.zeros(len(self.numbers), dtype=np.bool_)
         self._kept[[*keep, *webs.pinned]] = True
@@ -41,6 +42,20 @@ class Allocator:
         self._aligns = np.array(webs.aligns, dtype=np.int64)
         self.place = self._homes.copy()
         """By unit, the register of its lowest web."""
+
+    def reserve(self, number: int) -> None:
+        """Leave a register to the webs that have it now, also where none of them is live."""
+        own = self.numbers == number
+        if own.any():
+            self._kept |= own
+            others = np.flatnonzero(~own)
+            pairs = np.stack((others, np.full_like(others, own.argmax())), axis=1)
+            self._conflicts = both_ways(np.concatenate((self._conflicts, pairs)))
+            self._keep_apart(self._conflicts)
+
+    def _keep_apart(self, pairs: Ints) -> None:
+        self._neighbour_starts = _starts(pairs[:, 0], len(self.numbers))
+        self._neighbours = np.ascontiguousarray(pairs[:, 1])
 
     def _by_unit(self, values: Ints, combine: np.ufunc) -> Ints:
         result = np.zeros(len(self.webs.aligns), dtype=np.int64)
@@ -68,15 +83,16 @@ class Allocator:
             self._aligns,
             wish,
             worth,
+            min(self.webs.program.kernel.registers, int(self.numbers.max()) + 1),
         )
 
     def registers(self) -> Ints:
         """By web, the register that it has now."""
         return self.place[self.units] + self.offsets
 
-    def place_units(self, units: Ints) -> bool:
+    def place_units(self, units: Ints, wishes: Mapping[int, tuple[int, int]] | None = None) -> bool:
         """Find new places for these units, the kept, the wide and the long-lived first. False if they do not fit."""
-        problem = self.problem()
+        problem = self.problem(wishes)
         degree = self._by_unit(np.diff(self._neighbour_starts), np.add)[units]
         free = problem.highest[units] != problem.lowest[units]
         order = units[np.lexsort((-degree, -problem.align[units], free))]
@@ -127,7 +143,40 @@ class Allocator:
                 homes[chains.find(anchor)] = anchor
         for chain, webs in members.items():
             self.units[webs], self.offsets[webs] = self.units[homes[chain]], self.offsets[homes[chain]]
-        return self.place_units(np.unique(self.units[self.registers() != self.numbers]))
+        return self._move(np.unique(self.units[self.registers() != self.numbers]))
+
+    def leave_room(self, stretches: Sequence[range], far: int, near: int) -> bool:
+        """Give loads registers that have been idle for so many instructions, so that they can move up.
+
+        `far` is for loads from global memory and all that they need, and `near` for other late results.
+        Nothing changes, and the answer is False, if the registers do not allow it.
+        """
+        webs, wanted = self.webs, []
+        for stretch in stretches:
+            feeding = feeding_far_loads(webs.program, stretch)
+            for index in stretch:
+                room = far if index in feeding else near * webs.program.effects[index].traits.variable
+                before = (i for i in range(max(index - room, stretch.start), index) if i not in feeding)
+                used = {web for i in before for web in webs.read[i].values()}
+                wanted += product(used, webs.written[index].values())
+        pairs = np.array(wanted, np.int64).reshape(-1, 2)
+        pairs = pairs[(self.units[pairs[:, 0]] != self.units[pairs[:, 1]]) & ~self._kept[pairs[:, 1]]]
+        registers = self.registers()
+        clashing = pairs[registers[pairs[:, 0]] == registers[pairs[:, 1]], 1]
+        self._keep_apart(both_ways(np.concatenate((self._conflicts, pairs))))
+        fits = self._move(np.unique(self.units[clashing]))
+        self._keep_apart(self._conflicts)
+        return fits
+
+    def _move(self, units: Ints) -> bool:
+        """Place these units again, or failing that all. Each keeps its bank if it can. False changes nothing."""
+        before = self.place.copy()
+        wishes = {unit: (place % 2, 1) for unit, place in enumerate(before.tolist())}
+        if self.place_units(units, wishes) or self.place_units(np.unique(self.units), wishes):
+            self.grant(wishes)
+            return True
+        self.place = before
+        return False
 
     def _around(self, web: int) -> Ints:
         return self._neighbours[self._neighbour_starts[web] : self._neighbour_starts[web + 1]]

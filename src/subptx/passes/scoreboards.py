@@ -5,7 +5,8 @@ and loop iterations. Operations share a scoreboard where that delays the waits l
 """
 
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Sequence
+from itertools import zip_longest
 
 from subptx.analysis.flow import Program
 from subptx.analysis.pending import Pending, State, after_waits, bits, named_scoreboard
@@ -119,14 +120,15 @@ def _choose(costs: dict[int, dict[int, float]], taken: dict[int, int], allowed: 
     return chosen
 
 
-def assign_scoreboards(kernel: Kernel, fixed: Container[int] = ()) -> Kernel:
+def assign_scoreboards(kernel: Kernel, fixed: Container[int] = (), more_needs: Sequence[int] = ()) -> Kernel:
     """Give scoreboards and waits to all instructions but those whose tags are fixed.
 
     Where a fixed instruction needs a scoreboard that was assigned here, a NOP before it does the waiting.
+    `more_needs` has, by instruction, further bits of `Pending` that must be over when it issues.
     """
     program = Program(kernel)
     pending = Pending(program)
-    needs = _needs(pending)
+    needs = [own | more for own, more in zip_longest(_needs(pending), more_needs, fillvalue=0)]
     controls = [instruction.control for instruction in program.instructions]
     is_fixed = [instruction.tag in fixed for instruction in program.instructions]
     own = [bit for bit, owner in enumerate(pending.owner) if not is_fixed[owner]]

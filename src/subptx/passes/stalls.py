@@ -33,7 +33,7 @@ class _Stalls:
     def __init__(self, program: Program, fixed: Container[int]) -> None:
         self.program = program
         self.timing = timing_for(program.kernel.arch)
-        self.horizon = max(map(self.timing.reach, program.effects), default=0)
+        self.horizon = max((self.timing.reach(e, a) for e in set(program.effects) for a in e.accesses), default=0)
         self.controls = [instruction.control for instruction in program.instructions]
         self.fixed = [instruction.tag in fixed for instruction in program.instructions]
         self.padding = [0] * len(self.controls)  # cycles of NOPs before each instruction

@@ -1,0 +1,49 @@
+"""New scoreboards and waits for compiled code whose loads have moved.
+
+Beside the waits that registers need, it keeps those by which the compiler may have ordered memory.
+"""
+
+from subptx.analysis.dependences import Role, role_of
+from subptx.analysis.flow import Program
+from subptx.analysis.pending import Pending, after_waits, bits
+from subptx.ir import Effects, Flow, Kernel, Kind
+from subptx.passes.scoreboards import assign_scoreboards
+
+
+def can_wait_afresh(program: Program) -> bool:
+    """Whether every scoreboard that the compiler used is one that we would know to assign."""
+    pairs = zip(program.instructions, program.effects, strict=True)
+    return not program.leaves and all(
+        effects.traits.variable for (_, control, _), effects in pairs if (control.read, control.write) != (None, None)
+    )
+
+
+def _observed(effects: Effects, results: int, acquiring: int, sources: int) -> int:
+    """Of these bits, those of which the instruction could tell that they are pending."""
+    if effects.traits.kind is Kind.FENCE:
+        return 0 if effects.traits.flow in (Flow.BRANCH, Flow.INDIRECT) else results | sources
+    return {Role.STORE: results, Role.LOAD: acquiring}.get(role_of(effects), 0)
+
+
+def wait_afresh(kernel: Kernel, original: Program) -> Kernel:
+    """Assign all scoreboards of a kernel that has the original's late operations, with the same tags."""
+    old, program = Pending(original), Program(kernel)
+    new = Pending(program)
+    indices = {instruction.tag: index for index, instruction in enumerate(program.instructions)}
+    moved: dict[int, int] = {}  # each bit of the original, as a bit set of the new kernel
+    results = acquiring = sources = 0
+    for index, bit in old.first_bit.items():
+        (_, control, tag), role = original.instructions[index], role_of(original.effects[index])
+        if role is not Role.PURE:
+            moved[bit], moved[bit + 1] = (1 << new.first_bit[indices[tag]] + stage for stage in (0, 1))
+            sources |= bool(old.accesses[bit] or control.read is not None) << bit
+            result = bool(old.accesses[bit + 1] or control.write is not None) << bit + 1
+            results, acquiring = results | result, acquiring | result * (role is not Role.READ_ONLY)
+    needs = [0] * len(program.instructions)
+    for index, state in enumerate(old.solve()):
+        (_, control, tag), effects = original.instructions[index], original.effects[index]
+        over = _observed(effects, results & ~old.queue_of(index), acquiring & ~old.queue_of(index), sources)
+        if over := over & ~old.grouped & ~after_waits(state, control.wait)[-1]:
+            needs[indices[tag]] = sum(moved[bit] for bit in bits(over))
+    blank = [each._replace(control=each.control._replace(wait=0)) for each in program.instructions]
+    return assign_scoreboards(program.rebuilt(blank), more_needs=needs)
