@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from subptx.api.check import CheckResult as CheckResult
     from subptx.api.check import KernelCheck as KernelCheck
     from subptx.api.check import check as check
+    from subptx.api.diff import diff as diff
     from subptx.api.explain import Explanation as Explanation
     from subptx.api.explain import KernelExplanation as KernelExplanation
     from subptx.api.explain import LoopExplanation as LoopExplanation
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from subptx.api.optimize import optimize as optimize
     from subptx.api.run import run as run
     from subptx.builder.kernel import Builder as Builder
+    from subptx.compare.results import Diff as Diff
+    from subptx.compare.results import KernelDiff as KernelDiff
     from subptx.errors import Error as Error
     from subptx.runtime.comparison import KernelRun as KernelRun
     from subptx.runtime.comparison import Run as Run
@@ -34,10 +37,12 @@ _HOMES = {
     "Builder": "subptx.builder.kernel",
     "Candidate": "subptx.tuner.results",
     "CheckResult": "subptx.api.check",
+    "Diff": "subptx.compare.results",
     "Error": "subptx.errors",
     "Explanation": "subptx.api.explain",
     "Finding": "subptx.verify.findings",
     "KernelCheck": "subptx.api.check",
+    "KernelDiff": "subptx.compare.results",
     "KernelExplanation": "subptx.api.explain",
     "KernelOptimization": "subptx.api.optimize",
     "KernelRun": "subptx.runtime.comparison",
@@ -48,6 +53,7 @@ _HOMES = {
     "Run": "subptx.runtime.comparison",
     "Tuned": "subptx.tuner.results",
     "check": "subptx.api.check",
+    "diff": "subptx.api.diff",
     "explain": "subptx.api.explain",
     "load": "subptx.api.module",
     "optimize": "subptx.api.optimize",

@@ -44,7 +44,7 @@ def check_lines(written: KernelText, problems: Problems, from_nothing: bool) -> 
                 raise Error(
                     f"list where this {operation.opcode} can go behind its semicolon, as in `; -> one, two`"
                 )
-            if from_nothing and (bank := _other_bank(operation)):
+            if from_nothing and (bank := other_bank(operation)):
                 raise Error(f"a kernel that is built from nothing has no constant bank {bank}")
         except Error as error:
             operand, reason = (
@@ -75,7 +75,8 @@ def check_encoding(arch: str, operation: Operation, control: Control) -> None:
     codec_for(arch).encode_words([Instruction(operation, control)])
 
 
-def _other_bank(operation: Operation) -> int:
+def other_bank(operation: Operation) -> int:
+    """The constant bank that an operation reads; 0 if none."""
     banks = (x.selector for x in operation.operands if isinstance(x, Address) and x.prefix == "c")
     return next((bank for bank in banks if isinstance(bank, int)), 0)
 

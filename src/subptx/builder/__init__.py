@@ -1,0 +1,1 @@
+"""Kernels written in Python, with named registers that are allocated and scheduled afterwards."""

@@ -1,0 +1,34 @@
+"""Reordering the regions that a Builder marks, with the optimiser's scheduler."""
+
+from collections.abc import Sequence
+
+from subptx.analysis.dependences import regions_of
+from subptx.analysis.flow import Program
+from subptx.ir import Kernel
+from subptx.model.occupancy import register_budget, warps_per_sub_core
+from subptx.passes.assign import assign_controls
+from subptx.passes.pipeline import REORDERING, Task, plans_for, run_plan
+
+Marks = Sequence[tuple[str, str]]
+"""The labels at the start and the end of each region."""
+
+
+def _starts(program: Program, marks: Marks) -> frozenset[int]:
+    spans = [range(program.labels[start], program.labels[end]) for start, end in marks]
+    regions = (region for region in regions_of(program) if region.end - region.start > 1)
+    return frozenset(region.start for region in regions if any(region.start in span for span in spans))
+
+
+def hide_latencies(kernel: Kernel, marks: Marks) -> Kernel:
+    """Choose an order while registers are virtual, so that only true dependences bind it."""
+    kernel = assign_controls(kernel)
+    starts = _starts(Program(kernel), marks)
+    return run_plan(kernel, Task(starts, warps=1, registers=0), REORDERING) if starts else kernel
+
+
+def balance_banks(kernel: Kernel, marks: Marks, most: int) -> Kernel:
+    """Choose order and banks together, in a kernel that has real registers and control codes."""
+    program = Program(kernel)
+    budget = max(kernel.registers, min(register_budget(kernel, None), most))
+    task = Task(_starts(program, marks), warps_per_sub_core(kernel, None), budget)
+    return assign_controls(run_plan(kernel, task, plans_for(program)[-1])) if task.starts else kernel
