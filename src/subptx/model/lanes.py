@@ -156,6 +156,10 @@ _RULES: dict[str, _Rule] = {
 }
 
 
+def _is_indexed(address: Address) -> bool:
+    return address.prefix != "c" or any(term.number != ZERO for term in address.terms)
+
+
 def _double(operand: Float) -> float:
     return float(struct.unpack("<d", struct.pack("<Q", operand.bits))[0])
 
@@ -182,7 +186,7 @@ class Lanes:
                 return Value(self._zero + (value & WORD))
             case Name(text):
                 return self._special(text)
-            case Address(prefix="c", selector=0, terms=(), offset=offset):
+            case Address(prefix="c", selector=0, offset=offset) if not _is_indexed(operand):
                 return self._constant(offset)
             case Address():
                 terms = [self._register(term) for term in operand.terms]
@@ -269,7 +273,7 @@ class Lanes:
         if opcode in ("FSETP", "DSETP"):
             return [], self._compare_floats(operands, sources, modifiers), doubt | DATA
         rule = _RULES.get(opcode) or (_RULES.get(opcode[1:]) if effects.traits.unit == "uniform" else None)
-        if rule is None or any(isinstance(o, Address) and (o.selector or o.terms) for o in operands):
+        if rule is None or any(isinstance(o, Address) and (o.selector or _is_indexed(o)) for o in operands):
             self._salt += 1
             words = [_hash(sources, self._salt + part) for part in range(2)]
             if effects.traits.unit == "xu" and opcode != "F2I":

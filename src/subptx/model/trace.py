@@ -200,6 +200,8 @@ class Tracer:
     def _settle(self, block: int, mask: Mask, ways: dict[int, Mask], doubt: int) -> dict[int, Mask]:
         """Decide a branch that the code leaves open."""
         index, nests = self._last(block), self.program.nests
+        if doubt and self._flow(block) is Flow.EXIT and not any(threads.any() for threads in ways.values()):
+            return dict.fromkeys(ways, mask)  # a made-up value must not leave the kernel with nothing to do
         if len(ways) < 2:
             return ways
         exits = [after for after in ways if nests[block] and nests[block][-1] not in nests[after]]
