@@ -17,6 +17,7 @@ COMMANDS = [
     "optimize",
     "check",
     "explain",
+    "diff",
     "dis",
     "asm",
     "run",

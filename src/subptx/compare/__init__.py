@@ -1,0 +1,1 @@
+"""Two builds of a kernel: what corresponds to what, and why one is slower."""

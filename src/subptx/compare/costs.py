@@ -1,0 +1,153 @@
+"""Shares out the cycles that one build loses in a region.
+
+The simulator blames every cycle on an instruction. A sign in the code answers for the cycles of its own
+instructions, for others that came with them, and for the stalls that they bring on. What is left goes to the
+number of instructions, to the register banks and to the schedule.
+"""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from subptx.compare.evidence import Sign, change, figure, growth, signs_of
+from subptx.compare.roles import Role
+from subptx.compare.sides import Tally
+from subptx.model.records import Cause as Stall
+
+BANKS, SCHEDULE, OCCUPANCY = "register-banks", "schedule", "occupancy"
+_PORTS = Stall.READ_PORTS, Stall.WRITE_PORTS
+_BUSY = Stall.ISSUE, Stall.UNIT, Stall.MEMORY_QUEUE
+_WAITING = tuple(stall for stall in Stall if stall not in _PORTS + _BUSY)
+_SWEEPING = 0.1  # a change to this share of the instructions answers for all new stalls
+_WORDS = {
+    Stall.UNIT: "waiting for a busy unit",
+    Stall.MEMORY_QUEUE: "waiting for the memory queue",
+    Stall.ARITHMETIC_LATENCY: "waiting for arithmetic",
+    Stall.UNIT_LATENCY: "waiting for slow arithmetic",
+    Stall.SHARED_LATENCY: "waiting for on-chip memory",
+    Stall.GLOBAL_LATENCY: "waiting for global memory",
+    Stall.WGMMA: "waiting for wgmma",
+    Stall.BARRIER: "waiting at barriers",
+    Stall.BRANCH: "lost to branches",
+    Stall.FETCH: "waiting for instructions",
+    Stall.READ_PORTS: "lost to conflicts among reads",
+    Stall.WRITE_PORTS: "lost to conflicts among writes",
+}
+
+
+class Charge(NamedTuple):
+    """A cause in one region, with its cycles."""
+
+    code: str
+    message: str
+    facts: list[str]
+    culprits: dict[int, float]  # by instruction, a weight for ranking source lines
+    gross: float  # the cycles that it would cost if nothing hid it
+    cycles: float = 0.0
+
+
+def charges_of(suspect: Tally, other: Tally, unmatched: list[int]) -> list[Charge]:
+    """`unmatched` are the suspect's instructions that have no counterpart."""
+    signs = signs_of(suspect, other)
+    ours = sorted(suspect.runs.keys() - {index for sign in signs for index in sign.ours})
+    theirs = sorted(other.runs.keys() - {index for sign in signs for index in sign.theirs})
+
+    def rise(stalls: tuple[Stall, ...], scale: float = 1.0) -> float:
+        return suspect.cycles(ours, stalls) - scale * other.cycles(theirs, stalls)
+
+    added = suspect.count(ours) - other.count(theirs)
+    grown = max(suspect.count(ours) / max(other.count(theirs), 1), 1)
+    changed = _changed(suspect, other, ours, theirs)
+    banks = rise(_PORTS, grown)
+    dearer = min(changed / (_SWEEPING * other.count()), 1) if other.runs else 1
+    work = added + dearer * (rise(_BUSY) - added) + rise(_PORTS) - banks
+    waiting = rise(_WAITING) + (1 - dearer) * (rise(_BUSY) - added)
+    if waiting > 0 and added > 0:  # more instructions make longer chains, but overlap no fewer loads
+        chains = min(waiting - max(rise((Stall.GLOBAL_LATENCY,), _more_loads(suspect, other)), 0), waiting)
+        chains = max(chains, 0) * min(added / (_SWEEPING * 3 * other.count()), 1)
+        work, waiting = work + chains, waiting - chains
+
+    direct = [
+        max(suspect.cycles(s.ours) - other.cycles(s.theirs), suspect.count(s.ours) - other.count(s.theirs), 0)
+        for s in signs
+    ]
+    reaches = [sign.added * sign.reach for sign in signs]
+    explained = min(sum(reaches) / max(added, changed, 1e-9), 1) if sum(reaches) else 0
+    sweeping = min(sum(sign.added for sign in signs) / (_SWEEPING * max(other.count(), 1)), 1)
+    extra = explained * (max(work, 0) + max(banks, 0))
+    gross = [own + extra * reach / (sum(reaches) or 1) for own, reach in zip(direct, reaches, strict=True)]
+    shares = [own + sign.added for own, sign in zip(gross, signs, strict=True)]
+    charges = [
+        _charge(sign, suspect, own + sweeping * max(waiting, 0) * share / sum(shares))
+        for sign, own, share in zip(signs, gross, shares, strict=True)
+    ]
+    new = set(unmatched).intersection(ours)
+    facts = [change("instructions", other.count(), suspect.count()), *growth(suspect, other, ours, theirs)]
+    message = "more instructions are issued" if added > changed / 2 else "the instructions are slower ones"
+    culprits = {index: suspect.cycles([index]) for index in new}
+    charges += [
+        Charge(Role.PLAIN, message, facts, culprits, work * (1 - explained) if work > 0 else work),
+        _banks(suspect, other, ours, banks * (1 - explained) if banks > 0 else banks),
+        _schedule(suspect, other, ours, waiting * (1 - sweeping) if waiting > 0 else 0),
+    ]
+    # Stalls that have gone were hiding the new cycles, so what remains is shared among all.
+    lost = suspect.cycles() - other.cycles() - sum(min(charge.gross, 0) for charge in charges)
+    charges = [charge for charge in charges if charge.gross > 0]
+    scale = min(max(lost, 0) / sum(charge.gross for charge in charges), 1) if charges else 0
+    return [charge._replace(cycles=charge.gross * scale) for charge in charges]
+
+
+def _changed(suspect: Tally, other: Tally, ours: list[int], theirs: list[int]) -> float:
+    """How many instructions there are beyond the other side's of the same kind."""
+    surplus: dict[object, float] = defaultdict(float)
+    for tally, indices, sign in (suspect, ours, 1), (other, theirs, -1):
+        for index in indices:
+            effects = tally.side.program.effects[index]
+            surplus[effects.traits.unit, "WIDE" in effects.modifiers] += sign * tally.runs[index]
+    return sum(max(count, 0) for count in surplus.values())
+
+
+def _more_loads(suspect: Tally, other: Tally) -> float:
+    before, after = (
+        t.count(i for i in t.runs if Stall.GLOBAL_LATENCY in t.blame[i] or t.side.opcode(i) == "LDG")
+        for t in (other, suspect)
+    )
+    return max(after / before, 1) if before else 1
+
+
+def _charge(sign: Sign, suspect: Tally, gross: float) -> Charge:
+    return Charge(sign.code, sign.message, sign.facts, {i: suspect.cycles([i]) for i in sign.ours}, gross)
+
+
+def _stalls(suspect: Tally, other: Tally, stalls: tuple[Stall, ...]) -> list[str]:
+    """The two kinds of stall that rose most."""
+    pairs = {stall: (other.cycles(None, [stall]), suspect.cycles(None, [stall])) for stall in stalls}
+    risen = sorted((s for s in pairs if pairs[s][1] > pairs[s][0]), key=lambda s: pairs[s][0] - pairs[s][1])
+    least = (pairs[risen[0]][1] - pairs[risen[0]][0]) / 5 if risen else 0
+    return [change(f"cycles {_WORDS[s]}", *pairs[s]) for s in risen[:2] if pairs[s][1] - pairs[s][0] > least]
+
+
+def _banks(suspect: Tally, other: Tally, ours: list[int], gross: float) -> Charge:
+    before, after = (
+        sum(
+            runs * tally.side.program.instructions[i].control.reuse.bit_count()
+            for i, runs in tally.runs.items()
+        )
+        for tally in (other, suspect)
+    )
+    facts = _stalls(suspect, other, _PORTS) + [change("reuse flags", before, after)] * (after < before)
+    culprits = {index: cycles for index in ours if (cycles := suspect.cycles([index], _PORTS))}
+    return Charge(BANKS, "more operands clash in the register banks", facts, culprits, gross)
+
+
+def _schedule(suspect: Tally, other: Tally, ours: list[int], gross: float) -> Charge:
+    before, after = (
+        sum(runs * tally.side.program.instructions[i].control.stall for i, runs in tally.runs.items())
+        for tally in (other, suspect)
+    )
+    stalls = (*_WAITING, Stall.UNIT, Stall.MEMORY_QUEUE)
+    facts = _stalls(suspect, other, stalls) + [change("sum of stall counts", before, after)] * (
+        after > before
+    )
+    facts.append(f"instructions: {figure(other.count())} and {figure(suspect.count())}")
+    culprits = {index: cycles for index in ours if (cycles := suspect.cycles([index], stalls))}
+    return Charge(SCHEDULE, "the order of the instructions hides less latency", facts, culprits, gross)

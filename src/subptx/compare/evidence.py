@@ -1,0 +1,268 @@
+"""What one build has more of than the other, for the same work in one region."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from subptx.compare.roles import Role
+from subptx.compare.sides import Tally
+from subptx.compare.traffic import transfer_of
+from subptx.ir import Flow, Imm, Name
+
+SERIALIZED = "wgmma-serialized"
+_MORE = 1.2  # a count must grow so much to be a change, and not rounding in the measure of work
+_LISTED = 4
+_APPROXIMATIONS = ("SIN", "COS", "LG2", "TANH")  # the accurate functions do without these
+
+
+class Sign(NamedTuple):
+    """A cause that shows in the code."""
+
+    code: str
+    message: str
+    facts: list[str]
+    ours: list[int]  # the instructions that it is about, in the suspect
+    theirs: list[int]
+    added: float  # how many more of them run
+    reach: float  # how many other instructions each one may bring with it
+
+
+def figure(value: float) -> str:
+    """A count that may be a fraction, since it is for the other side's work."""
+    return f"{value:,.0f}" if value >= 100 else f"{round(value, 2):.3g}"
+
+
+def change(what: str, before: float, after: float) -> str:
+    return f"{what}: {figure(before)} to {figure(after)}"
+
+
+def growth(suspect: Tally, other: Tally, ours: Iterable[int], theirs: Iterable[int]) -> list[str]:
+    """The opcodes among these instructions that grew most."""
+    counts: list[dict[str, float]] = [defaultdict(float), defaultdict(float)]
+    for count, tally, indices in zip(counts, (other, suspect), (theirs, ours), strict=True):
+        for index in indices:
+            count[tally.side.opcode(index)] += tally.runs[index]
+    before, after = counts
+    grown = sorted(
+        (op for op in after if figure(after[op]) != figure(before[op]) and after[op] > before[op]),
+        key=lambda op: before[op] - after[op],
+    )
+    return [change(opcode, before[opcode], after[opcode]) for opcode in grown[:_LISTED]]
+
+
+def _more_of(suspect: Tally, other: Tally, role: Role, message: str, reach: float) -> Iterator[Sign]:
+    ours, theirs = suspect.having(role), other.having(role)
+    if suspect.count(ours) > _MORE * other.count(theirs):
+        added = suspect.count(ours) - other.count(theirs)
+        yield Sign(role, message, growth(suspect, other, ours, theirs), ours, theirs, added, reach)
+
+
+def _local_memory(suspect: Tally, other: Tally) -> Iterator[Sign]:
+    before, after = other.side.kernel, suspect.side.kernel
+    facts = [change("stack frame, bytes", before.local_bytes, after.local_bytes)]
+    kinds = Role.SPILL, Role.LOCAL_ARRAY
+    if suspect.count(suspect.having(*kinds)) <= other.count(other.having(*kinds)):
+        return
+    for sign in _more_of(suspect, other, Role.SPILL, "registers are spilled to local memory", 1):
+        yield sign._replace(
+            facts=[*sign.facts, *facts, change("registers", before.registers, after.registers)]
+        )
+    for sign in _more_of(
+        suspect, other, Role.LOCAL_ARRAY, "an array lies in local memory, not in registers", 4
+    ):
+        yield sign._replace(facts=sign.facts + facts)
+
+
+def _double_precision(suspect: Tally, other: Tally) -> Iterator[Sign]:
+    """More of it is no cause by itself: it must be new, take single precision's place, or need converting."""
+
+    def counts(tally: Tally) -> tuple[float, float, float]:
+        units = [(index, tally.side.program.effects[index].traits.unit) for index in tally.runs]
+        doubles = set(tally.having(Role.FP64))
+        return (
+            tally.count(doubles),
+            tally.count(index for index in doubles if tally.side.opcode(index) == "F2F"),
+            tally.count(index for index, unit in units if unit == "fma"),
+        )
+
+    (doubles, conversions, singles), (_, more_conversions, fewer_singles) = counts(other), counts(suspect)
+    if not doubles or more_conversions > _MORE * conversions or _MORE * fewer_singles < singles:
+        yield from _more_of(suspect, other, Role.FP64, "arithmetic is in double precision", 8)
+
+
+def _precision(suspect: Tally, other: Tally) -> Iterator[Sign]:
+    def approximations(tally: Tally) -> float:
+        effects = tally.side.program.effects
+        return tally.count(
+            i
+            for i in tally.runs
+            if effects[i].opcode == "MUFU" and effects[i].modifiers[0] in _APPROXIMATIONS
+        )
+
+    message = "division, square roots or library functions are the accurate ones"
+    signs = list(_more_of(suspect, other, Role.PRECISE, message, 12))
+    before, after = approximations(other), approximations(suspect)
+    if before > _MORE * after and suspect.count() > other.count():
+        sign = signs[0] if signs else Sign(Role.PRECISE, message, [], [], [], 0, 12)
+        facts = [*sign.facts, change("hardware sines, logarithms and the like", before, after)]
+        signs = [sign._replace(facts=facts, added=sign.added + 2 * (before - after))]
+    for sign in signs:
+        paths = [_calls(tally) for tally in (other, suspect)]
+        facts = [change("calls of slow paths in the kernel", *paths)] * (paths[1] > paths[0])
+        if any(
+            "64H" in "".join(suspect.side.program.effects[i].modifiers) for i in sign.ours
+        ) and not other.having(Role.FP64):
+            continue  # the division is no more exact than before: it has become a double
+        yield sign._replace(
+            facts=[*sign.facts, *facts, change("instructions", other.count(), suspect.count())]
+        )
+
+
+def _calls(tally: Tally) -> int:
+    return sum(effects.traits.flow is Flow.CALL for effects in tally.side.program.effects)
+
+
+def _bounds(suspect: Tally, other: Tally) -> Iterator[Sign]:
+    def guarded(tally: Tally) -> float:
+        return tally.count(i for i in tally.runs if tally.side.program.instructions[i].operation.guard)
+
+    for sign in _more_of(
+        suspect, other, Role.BOUNDS, "indices are tested or clamped before they are used", 5
+    ):
+        before, after = guarded(other), guarded(suspect)
+        yield sign._replace(
+            facts=sign.facts + [change("predicated instructions", before, after)] * (after > before)
+        )
+
+
+def _accesses(suspect: Tally, other: Tally) -> Iterator[Sign]:
+    """Accesses that are narrower, or that take more passes for their width."""
+    ours, theirs = _by_kind(suspect), _by_kind(other)
+    for kind in ours.keys() & theirs.keys():
+        after, before = (_Traffic.of(*each) for each in ((suspect, ours[kind]), (other, theirs[kind])))
+        if (
+            after.accesses > _MORE * before.accesses
+            and _MORE * after.bytes / after.accesses < before.bytes / before.accesses
+        ):
+            facts = [f"{kind}s: {before.widths} to {after.widths}"]
+            message, added = "memory is accessed in narrower pieces", after.accesses - before.accesses
+            yield Sign(Role.ACCESS, message, facts, ours[kind], theirs[kind], added, 6)
+        elif (
+            after.passes / after.bytes > _MORE**2 * before.passes / before.bytes
+            and after.passes > before.passes
+        ):
+            trouble = "bank conflicts" if "shared" in kind else "scattered addresses"
+            facts = [change(f"passes of {kind}s", before.passes, after.passes)]
+            message = f"each pass over memory serves fewer threads, because of {trouble}"
+            yield Sign(Role.ACCESS, message, facts, ours[kind], theirs[kind], after.passes - before.passes, 0)
+
+
+class _Traffic(NamedTuple):
+    accesses: float
+    bytes: float
+    passes: float
+    widths: str
+
+    @classmethod
+    def of(cls, tally: Tally, indices: Sequence[int]) -> "_Traffic":
+        sizes: dict[int, float] = defaultdict(float)
+        for index in indices:
+            transfer = transfer_of(tally.side.program.effects[index])
+            sizes[transfer.bytes if transfer else 0] += tally.runs[index]
+        return cls(
+            sum(sizes.values()),
+            sum(size * count for size, count in sizes.items()),
+            sum(tally.runs[index] * tally.passes.get(index, 1) for index in indices),
+            " and ".join(f"{figure(sizes[size])} of {8 * size} bits" for size in sorted(sizes, reverse=True)),
+        )
+
+
+def _by_kind(tally: Tally) -> dict[str, list[int]]:
+    kinds = defaultdict(list)
+    for index in tally.having(Role.ACCESS):
+        if transfer := transfer_of(tally.side.program.effects[index]):
+            kinds[transfer.kind].append(index)
+    return kinds
+
+
+def _allowed(tally: Tally, index: int) -> int | None:
+    """For a counted wait, how many groups it leaves in flight."""
+    operation = tally.side.program.instructions[index].operation
+    if "DEPBAR" not in (operation.opcode, *operation.modifiers):
+        return None
+    return next((operand.value for operand in operation.operands if isinstance(operand, Imm)), 0)
+
+
+def _wgmmas(tally: Tally) -> tuple[list[int], list[int], float]:
+    """The wgmmas, the waits for them, and how many are awaited before the next can start."""
+    program = tally.side.program
+    products = [i for i in sorted(tally.runs) if program.effects[i].traits.unit == "wgmma"]
+    waits = [i for i in tally.having(Role.WAIT) if program.effects[i].opcode == "WARPGROUP"]
+    drains = [i for i in waits if _allowed(tally, i) == 0]
+    following = zip(products, [*products[1:], math.inf], strict=False)
+    closing = ((i, end) for i, end in following if Name("gsb0") in program.instructions[i].operation.operands)
+    return products, waits, tally.count(i for i, end in closing if any(i < wait < end for wait in drains))
+
+
+def _waits(suspect: Tally, other: Tally) -> Iterator[Sign]:
+    (products, ours, awaited), (others, theirs, before) = _wgmmas(suspect), _wgmmas(other)
+    if len(products) > 1 and awaited * _MORE > suspect.count(products) and awaited > _MORE * max(before, 1):
+        counted = [
+            t.count(i for i in w if _allowed(t, i) is not None) for t, w in ((other, theirs), (suspect, ours))
+        ]
+        facts = [change(f"waits for {figure(suspect.count(products))} wgmmas", *counted)]
+        facts += [change("calls in the kernel", _calls(other), _calls(suspect))] * (
+            _calls(suspect) > _calls(other)
+        )
+        message = "each wgmma is awaited before the next one starts"
+        yield Sign(SERIALIZED, message, facts, ours + products, theirs + others, awaited - before, 12)
+        return
+    signs = list(_more_of(suspect, other, Role.WAIT, "there are more barriers, fences or waits", 2))
+    ours, theirs = suspect.having(Role.WAIT), other.having(Role.WAIT)
+    depths = [
+        min((n for i in waits if (n := _allowed(tally, i)) is not None), default=None)
+        for tally, waits in ((other, theirs), (suspect, ours))
+    ]
+    if depths[0] is not None and depths[1] is not None and depths[1] < depths[0]:
+        facts = [change("groups left in flight", depths[0], depths[1]), *(signs[0].facts if signs else ())]
+        added = suspect.count()  # it changes how the whole loop runs
+        signs = [
+            Sign(
+                Role.WAIT,
+                "a wait leaves less work in flight",
+                facts,
+                ours + products,
+                theirs + others,
+                added,
+                0,
+            )
+        ]
+    yield from signs or _scoreboards(suspect, other)
+
+
+def _scoreboards(suspect: Tally, other: Tally) -> Iterator[Sign]:
+    """The same instructions in the same order, with more waits in their control codes."""
+    ours, theirs = sorted(suspect.runs), sorted(other.runs)
+    if list(map(suspect.side.opcode, ours)) == list(map(other.side.opcode, theirs)):
+        before, after = (
+            [tally.side.program.instructions[i].control.wait.bit_count() for i in indices]
+            for tally, indices in ((other, theirs), (suspect, ours))
+        )
+        if sum(after) > sum(before):
+            more = [index for index, old, new in zip(ours, before, after, strict=True) if new > old]
+            facts = [change("waits on scoreboards", sum(before), sum(after))]
+            same = [theirs[ours.index(index)] for index in more]
+            yield Sign(
+                Role.WAIT, "control codes wait for more scoreboards", facts, more, same, suspect.count(), 0
+            )
+
+
+_FINDERS: tuple[Callable[[Tally, Tally], Iterator[Sign]], ...] = (
+    _local_memory, _double_precision, _precision, _bounds, _accesses, _waits,
+)  # fmt: skip
+
+
+def signs_of(suspect: Tally, other: Tally) -> list[Sign]:
+    """Each thing that the suspect does and the other does not, or does less."""
+    return [sign for finder in _FINDERS for sign in finder(suspect, other)]

@@ -1,0 +1,78 @@
+"""What a reader must know before trusting a comparison."""
+
+from collections.abc import Iterator
+
+from subptx.compare.bandwidth import streaming_cycles
+from subptx.compare.evidence import figure
+from subptx.compare.regions import Region
+from subptx.compare.results import KernelDiff, Note
+from subptx.compare.work import likeness
+from subptx.ir import Kernel, Operation, registers_of, with_registers
+
+_BOUND = 0.75  # streaming for this share of the slower build's time leaves little of a change to see
+_SLIGHT = 0.1  # a region with less of the time raises no doubt
+_AGREED = 0.4
+_ALIKE = 0.5
+
+
+def _without_numbers(operation: Operation) -> Operation:
+    operands = (
+        with_registers(o, [r._replace(number=0) for r in registers_of(o)]) for o in operation.operands
+    )
+    guard = operation.guard and operation.guard._replace(number=0)
+    return operation._replace(operands=tuple(operands), guard=guard, hidden=0)
+
+
+def sameness(a: Kernel, b: Kernel) -> Iterator[Note]:
+    """A note if the instructions and their order are the same."""
+    ours, theirs = ([each.operation for each in kernel.instructions] for kernel in (a, b))
+    if a.instructions == b.instructions:
+        yield Note("same-code", "the instructions are the same; only what the kernel declares differs")
+    elif ours == theirs:
+        yield Note("control-only", "only control codes differ: stalls, waits, yields or reuse flags")
+    elif len(ours) == len(theirs) and all(
+        _without_numbers(one) == _without_numbers(two) for one, two in zip(ours, theirs, strict=True)
+    ):
+        yield Note("registers-only", "the instructions and their order are the same; only registers differ")
+
+
+def notes_of(result: KernelDiff, regions: list[Region]) -> Iterator[Note]:
+    """Why a change may not show, and where the comparison is unsure."""
+    sides = [[region.tallies[place].scaled(region.weight) for region in regions] for place in (0, 1)]
+    longer = max(sum(tally.own_cycles for tally in tallies) for tallies in sides)
+    streaming = max(map(streaming_cycles, sides))
+    if result.causes and streaming >= _BOUND * longer:
+        yield Note(
+            "bandwidth",
+            "the change is likely to be hidden by memory bandwidth, so it may not show: unless the data "
+            f"is in cache, moving it takes about {streaming / longer:.1f} times the slower build's cycles",
+        )
+    elif result.causes and not result.slower:
+        yield Note("hidden", "other warps or stalls hide this in the model; it may show with fewer blocks")
+    if result.a.arch.rstrip("af") != result.b.arch.rstrip("af"):
+        yield Note("cannot-tell", "the architectures differ, and cycles of one are not cycles of the other")
+    if result.slower and not result.causes:
+        yield Note("cannot-tell", "cannot tell why: the difference is spread over many small changes")
+    elif not result.causes:
+        yield Note(
+            "no-difference", "the model sees no difference of 1% or more, and cannot tell smaller ones"
+        )
+    doubts = (_doubt(region, longer) for region in regions)
+    yield from (Note("cannot-tell", doubt) for doubt in dict.fromkeys(doubts) if doubt)
+    if (work := regions[0].ratio.value) != 1:
+        yield Note(
+            "work", f"a thread of B does {figure(work)} times the work, so its grid is taken to differ"
+        )
+
+
+def _doubt(region: Region, time: float) -> str | None:
+    a, b = region.tallies
+    if region.guessed:
+        return "cannot tell how often a loop runs that only one build has; it is counted once"
+    if region.weight * max(a.own_cycles, b.own_cycles) < _SLIGHT * time or not (a.runs and b.runs):
+        return None
+    if likeness(a.side.mix(a.runs), b.side.mix(b.runs)) < _ALIKE and region.ratio.agreement < 1:
+        return "cannot tell whether the two do the same job: their instructions have little in common"
+    if region.ratio.agreement < _AGREED and a.count() != b.count():
+        return "cannot tell for sure how much work each trip of a loop does; the ratio of times may be off"
+    return None

@@ -1,0 +1,102 @@
+"""One build of a kernel, as a comparison looks at it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from subptx.analysis.flow import Program
+from subptx.compare.dataflow import Dataflow
+from subptx.compare.roles import Role, roles_of
+from subptx.compare.work import STEP, Work, measures_of, step_of
+from subptx.ir import Kernel
+from subptx.model.loops import Model, Setting, Simulation
+from subptx.model.occupancy import warps_of
+from subptx.model.records import Cause as Stall
+
+
+class Side:
+    """A kernel with its model. Loops go by their numbers in Program.loops, and None is the whole kernel."""
+
+    def __init__(self, kernel: Kernel, setting: Setting) -> None:
+        self.kernel = kernel
+        self.program = program = Program(kernel)
+        self.flow = Dataflow(program)
+        self.roles = roles_of(self.flow)
+        self.model = Model(program, setting)
+        self.warps = self.model.blocks * warps_of(self.model.threads)
+        self.blocks = self.model.blocks  # at which it is compared; the other side may lower it
+        self._measures = [
+            tuple(measures_of(each.operation, effects))
+            for each, effects in zip(program.instructions, program.effects, strict=True)
+        ]
+        self._simulations: dict[tuple[int | None, int], Simulation] = {}
+        self.indices = [
+            {index for block in loop for index in range(*program.blocks[block])} for loop in program.loops
+        ]
+        self.children: dict[int | None, list[int]] = defaultdict(list)
+        for loop in sorted(range(len(program.loops)), key=lambda loop: min(self.indices[loop])):
+            outer = [n for n in range(loop) if program.loops[loop] < program.loops[n]]
+            self.children[outer[-1] if outer else None].append(loop)
+
+    def simulation(self, loop: int | None, blocks: int | None = None) -> Simulation:
+        key = loop, blocks or self.blocks
+        if key not in self._simulations:
+            self._simulations[key] = self.model.simulate(*key)
+        return self._simulations[key]
+
+    def opcode(self, index: int) -> str:
+        return self.program.effects[index].opcode
+
+    def mix(self, indices: Iterable[int]) -> Counter[str]:
+        """How many there are of each opcode, with the precisions taken as one."""
+        return Counter(
+            opcode.replace("D", "F", opcode in ("DADD", "DMUL", "DFMA"))
+            for opcode in map(self.opcode, indices)
+        )
+
+    def work(self, runs: Mapping[int, float], loop: int | None = None) -> Work:
+        """The work of instructions that run so often. With a loop, its counter's step is a measure too."""
+        total: Work = defaultdict(float)
+        for index, count in runs.items():
+            for key, amount in self._measures[index]:
+                total[key] += amount * count
+        if loop is not None and (step := step_of(self.flow, max(self.indices[loop]), self.indices[loop])):
+            total[STEP] = step
+        return total
+
+
+@dataclass
+class Tally:
+    """How often some instructions run, and the cycles that they are blamed for."""
+
+    side: Side
+    runs: dict[int, float] = field(default_factory=dict)
+    blame: dict[int, dict[Stall, float]] = field(default_factory=dict)
+    passes: dict[int, float] = field(default_factory=dict)  # on the data path, for each run
+    own_cycles: float = 0.0  # at the side's own occupancy, where `blame` is for the one that both share
+
+    def add(self, loop: int | None, times: float, without: set[int]) -> None:
+        """So many trips of a loop."""
+        common, own = self.side.simulation(loop), self.side.simulation(loop, self.side.model.blocks)
+        for index in common.runs.keys() - without:
+            self.runs[index] = self.runs.get(index, 0.0) + times * common.runs[index]
+            row = self.blame.setdefault(index, {})
+            for stall, cycles in common.blame.get(index, {}).items():
+                row[stall] = row.get(stall, 0.0) + times * cycles
+            self.own_cycles += times * sum(own.blame.get(index, {}).values())
+        self.passes |= common.passes
+
+    def scaled(self, factor: float) -> "Tally":
+        runs = {index: count * factor for index, count in self.runs.items()}
+        blame = {index: {stall: c * factor for stall, c in row.items()} for index, row in self.blame.items()}
+        return Tally(self.side, runs, blame, self.passes, self.own_cycles * factor)
+
+    def having(self, *roles: Role) -> list[int]:
+        return [index for index in sorted(self.runs) if self.side.roles[index] in roles]
+
+    def count(self, indices: Iterable[int] | None = None) -> float:
+        return sum(self.runs[index] for index in (self.runs if indices is None else indices))
+
+    def cycles(self, indices: Iterable[int] | None = None, stalls: Iterable[Stall] = tuple(Stall)) -> float:
+        rows = self.blame.values() if indices is None else [self.blame[index] for index in indices]
+        return sum(row.get(stall, 0.0) for stall in stalls for row in rows)

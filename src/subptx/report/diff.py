@@ -1,0 +1,140 @@
+"""The reports of `subptx diff`: for a terminal, as JSON, and as a page."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from subptx.compare.evidence import figure
+from subptx.compare.results import Cause, Diff, KernelDiff, LoopPair
+from subptx.ir import SourceLine
+from subptx.module.names import demangle
+
+BASIS = "Every figure is an estimate from the cycle model, for the same work; `subptx run` measures."
+_LOOPS = 4
+_LISTED = 12
+_SHOWN_IDENTICAL = 3
+
+
+def title_of(kernel: KernelDiff) -> str:
+    return " -> ".join(dict.fromkeys(demangle(side.name) for side in (kernel.a, kernel.b)))
+
+
+def verdict_of(kernel: KernelDiff) -> str:
+    if kernel.ratio is None:
+        return "not compared"
+    if kernel.slower is None:
+        return "no difference in speed" if kernel.loops else "no change"
+    word = "slower" if kernel.slower == "b" else "faster"
+    return f"B is {word}: it takes {kernel.ratio:.2f}x the time of A"
+
+
+def place_of(loop: LoopPair) -> str:
+    if loop.outside:
+        return "outside paired loops"
+    work = f", {figure(loop.work)}x the work in a trip of B" * (loop.work != 1)
+    return f"loop at {loop.a.start:#x} and {loop.b.start:#x}{work}"
+
+
+def line_of(line: SourceLine) -> str:
+    return f"{Path(line.file).name}:{line.line}"
+
+
+def _indented(text: str, depth: int, style: str = "") -> Padding:
+    return Padding(Text(text, style), (0, 0, 0, depth), expand=False)
+
+
+def diff_report(result: Diff, limit: float | None = None) -> Group:
+    """The kernels that changed, and a count of those that did not."""
+    same = [kernel for kernel in result.kernels if [note.code for note in kernel.notes] == ["identical"]]
+    hidden = {id(kernel) for kernel in same} if len(same) > _SHOWN_IDENTICAL else set()
+    parts = [part for kernel in result.kernels if id(kernel) not in hidden for part in _kernel(kernel)]
+    if hidden:
+        parts.append(Text(f"{len(same):,} kernels have the same machine code."))
+    for side, names in ("A", result.only_a), ("B", result.only_b):
+        if names:
+            more = f" and {len(names) - _LISTED:,} more" * (len(names) > _LISTED)
+            parts.append(Text(f"Only in {side}: {', '.join(map(demangle, names[:_LISTED]))}{more}"))
+    parts += [Text(f"Note: {note.message}") for note in result.notes]
+    if any(kernel.loops for kernel in result.kernels):
+        parts.append(Text(BASIS, "dim"))
+    if limit is not None and (failed := result.slower_than(limit)):
+        parts.append(Text(f"Over {limit:g}% slower: {', '.join(map(title_of, failed))}", "bold red"))
+    return Group(*parts)
+
+
+def _kernel(kernel: KernelDiff) -> Iterator[RenderableType]:
+    style = {"a": "green", "b": "red", None: ""}[kernel.slower]
+    yield Text.assemble((title_of(kernel), "bold"), ": ", (verdict_of(kernel), style))
+    for label, side in (("A", kernel.a), ("B", kernel.b)) if kernel.loops else ():
+        yield _indented(f"{label}  {side.source}: {side.registers} registers, {side.warps} warps on an SM", 2)
+    loops = [loop for loop in kernel.loops if not loop.outside] or kernel.loops
+    for loop in sorted(loops, key=lambda loop: -loop.share)[:_LOOPS]:
+        counts = f"{figure(loop.a.instructions)} to {figure(loop.b.instructions)} instructions"
+        yield _indented(
+            f"{place_of(loop)}: {counts}, {figure(loop.a.cycles)} to {figure(loop.b.cycles)} cycles", 2
+        )
+    for rank, cause in enumerate(kernel.causes, 1):
+        yield from _cause(rank, cause)
+    for cause in kernel.gains:
+        yield _indented(f"Against that, in {cause.side.upper()}: {cause.message} ({cause.code})", 2)
+    yield from (_indented(f"Note: {note.message}", 2, "yellow") for note in kernel.notes)
+    yield Text()
+
+
+def _cause(rank: int, cause: Cause) -> Iterator[RenderableType]:
+    heading = Text.assemble(
+        (f"{rank}. {cause.code}", "bold"), f" (+{cause.cost:.0%} in {cause.side.upper()}): {cause.message}"
+    )
+    yield Padding(heading, (0, 0, 0, 2), expand=False)
+    yield _indented("; ".join(cause.evidence), 5)
+    if cause.lines:
+        yield _indented(f"At {', '.join(map(line_of, cause.lines))}", 5)
+    yield _indented(f"Try: {cause.advice}", 5, "dim")
+
+
+def diff_fields(result: Diff) -> dict[str, object]:
+    """The same, for JSON."""
+
+    def cause(each: Cause) -> dict[str, object]:
+        return each._asdict() | {
+            "cost": round(each.cost, 4),
+            "lines": [line._asdict() for line in each.lines],
+        }
+
+    def loop(each: LoopPair) -> dict[str, object]:
+        spans = {"a": each.a._asdict(), "b": each.b._asdict()}
+        return spans | {"outside": each.outside, "work": each.work, "share": each.share}
+
+    kernels = [
+        {
+            "name": kernel.name,
+            "a": kernel.a._asdict(),
+            "b": kernel.b._asdict(),
+            "ratio": kernel.ratio,
+            "slower": kernel.slower,
+            "causes": list(map(cause, kernel.causes)),
+            "gains": list(map(cause, kernel.gains)),
+            "notes": [note._asdict() for note in kernel.notes],
+            "loops": list(map(loop, kernel.loops)),
+        }
+        for kernel in result.kernels
+    ]
+    notes = [note._asdict() for note in result.notes]
+    return {
+        "evidence": "model",
+        "kernels": kernels,
+        "only_a": result.only_a,
+        "only_b": result.only_b,
+        "notes": notes,
+    }
+
+
+def write_diff_page(path: Path, result: Diff) -> None:
+    """The causes, and under them the two listings side by side."""
+    from subptx.report.pages import write_page
+
+    words = {"title_of": title_of, "verdict_of": verdict_of, "place_of": place_of, "line_of": line_of}
+    write_page(path, "diff.html", result=result, basis=BASIS, figure=figure, demangle=demangle, **words)
