@@ -1,8 +1,10 @@
 """Checking files for hazards, proving one against its original, and repairing."""
 
+import gc
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeGuard, cast
@@ -206,6 +208,19 @@ class Checker:
             return CheckResult((), (error,))
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Code is millions of tuples with no cycles, which the collector would search again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def _judge(cubin: Cubin, names: Sequence[str], original: Cubin | None = None) -> list[KernelCheck]:
     comparison = Comparison(cubin, original) if original else None
     verdicts = []

@@ -4,8 +4,23 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from subptx.errors import Unsupported
-from subptx.ir import GUARD, IMPLICIT, RAW, ZERO, Access, Effects, File, Imm, Operation, Reg, registers_of
+from subptx.ir import (
+    GUARD,
+    IMPLICIT,
+    RAW,
+    ZERO,
+    Access,
+    Address,
+    Effects,
+    File,
+    Imm,
+    Operand,
+    Operation,
+    Reg,
+    registers_of,
+)
 from subptx.target.advice import why_unknown
+from subptx.target.fields import Field
 from subptx.target.forms import Use
 from subptx.target.shapes import files_of
 from subptx.target.spellings import Spelling, spellings_of
@@ -22,6 +37,7 @@ _BY_MASK = {
 }
 """Opcodes whose last operand is a mask of the predicates that they read or write."""
 _ACCUMULATOR_ALIGNMENT = 8
+_WITH_REGISTERS = (Reg, Address)
 
 
 @lru_cache(maxsize=1 << 17)
@@ -31,7 +47,8 @@ def effects_of(arch: str, operation: Operation) -> Effects:
     guard = operation.guard
     accesses = [Access(guard.file, guard.number, 1, False, GUARD)] if guard and guard.number != ZERO else []
     accesses += _named(spelling, operation)
-    accesses += _masked_predicates(operation)
+    if operation.opcode in _BY_MASK:
+        accesses += _masked_predicates(operation)
     traits = traits_of(arch, operation.opcode, operation.modifiers)
     return Effects(operation.opcode, operation.modifiers, traits, tuple(accesses), spelling.reusable)
 
@@ -61,25 +78,56 @@ def _spelling(arch: str, operation: Operation) -> Spelling:
     return spellings[0]
 
 
-def _named(spelling: Spelling, operation: Operation) -> Iterator[Access]:
+def _named(spelling: Spelling, operation: Operation) -> list[Access]:
     form, word = spelling.form, spelling.bits
-    for printed, operand in zip(spelling.printed, operation.operands, strict=True):
-        if isinstance(operand, Imm):  # such as a texture's mask, which says how many registers it writes
-            word |= printed.fields[0].put(operand.value) or 0
+    for index, field in _deciding_fields(spelling):
+        if isinstance(operand := operation.operands[index], Imm):
+            word |= field.put(operand.value) or 0
     word ^= operation.hidden
-    unknown = form.uses is None or not form.knows(word) or operation.hidden & form.numbers
-    if unknown or any(word & use.mask not in use.entries for use in form.uses or ()):
+    known = None if operation.hidden & form.numbers else _known_accesses(spelling, word)
+    if known is None:
         mnemonic = ".".join((operation.opcode, *operation.modifiers))
         raise Unsupported(f"it is not known which registers this form of {mnemonic} reads and writes")
-    uses = {use.place: use for use in form.uses or ()}
-    for index, (printed, operand) in enumerate(zip(spelling.printed, operation.operands, strict=True)):
-        files = files_of(form.slots[printed.slot].kind)
-        places = [(printed.slot, part) for part in printed.parts if files[part]]
-        for part, (place, register) in enumerate(zip(places, registers_of(operand), strict=True)):
-            if register.number != ZERO:
-                yield from _accesses(uses[place], word, register, index, part)
+    accesses: list[Access] = []
+    for key in enumerate(operation.operands):
+        if isinstance(key[1], _WITH_REGISTERS):
+            if key not in known:
+                known[key] = tuple(_of_operand(spelling, word, *key))
+            accesses += known[key]
     if form.descriptor and (number := form.descriptor.get(word)) != ZERO:
-        yield Access(File.UR, number, 2, False, IMPLICIT, align=2)
+        accesses.append(Access(File.UR, number, 2, False, IMPLICIT, align=2))
+    return accesses
+
+
+@lru_cache(maxsize=1 << 14)
+def _deciding_fields(spelling: Spelling) -> list[tuple[int, Field]]:
+    """The operands that may decide others' uses, as a texture's mask says how many registers it writes."""
+    form = spelling.form
+    masks = [form.fixed, *(each.mask for each in form.choices), *(each.mask for each in form.uses or ())]
+    firsts = ((index, each.fields[0]) for index, each in enumerate(spelling.printed) if each.fields)
+    return [(index, field) for index, field in firsts if any(field.mask & mask for mask in masks)]
+
+
+@lru_cache(maxsize=1 << 14)
+def _known_accesses(spelling: Spelling, word: int) -> dict[tuple[int, Operand], tuple[Access, ...]] | None:
+    """By position and operand, the accesses that have been worked out. None if the uses are unknown."""
+    uses = spelling.form.uses
+    if (
+        uses is None
+        or not spelling.form.knows(word)
+        or any(word & use.mask not in use.entries for use in uses)
+    ):
+        return None
+    return {}
+
+
+def _of_operand(spelling: Spelling, word: int, index: int, operand: Operand) -> Iterator[Access]:
+    uses, printed = {use.place: use for use in spelling.form.uses or ()}, spelling.printed[index]
+    files = files_of(spelling.form.slots[printed.slot].kind)
+    places = [(printed.slot, part) for part in printed.parts if files[part]]
+    for part, (place, register) in enumerate(zip(places, registers_of(operand), strict=True)):
+        if register.number != ZERO:
+            yield from _accesses(uses[place], word, register, index, part)
 
 
 def _accesses(use: Use, word: int, register: Reg, index: int, part: int) -> Iterator[Access]:
@@ -95,8 +143,6 @@ def _accesses(use: Use, word: int, register: Reg, index: int, part: int) -> Iter
 
 
 def _masked_predicates(operation: Operation) -> Iterator[Access]:
-    if operation.opcode not in _BY_MASK:
-        return
     file, write = _BY_MASK[operation.opcode]
     last = operation.operands[-1]
     every = (1 << _PREDICATES) - 1

@@ -1,6 +1,6 @@
 """Safe distances between instructions. These are bounds for correctness, not estimates of speed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -31,6 +31,7 @@ class Timing:
             (dependence, file): rows for dependence in DEPENDENCES for file, rows in facts[dependence].items()
         }
         self._known_classes: dict[tuple[str, tuple[str, ...]], str] = {}
+        self._known_distances: dict[Hashable, int] = {}
         self._known_reaches: dict[tuple[bool, File, str], int] = {}
         self.measured_on: str | None = facts.get("measured_on")
         """The GPU on which the distances were confirmed, if any."""
@@ -41,7 +42,10 @@ class Timing:
 
     def distance(self, first: Effects, a: Access, second: Effects, b: Access) -> int:
         """The least distance when `a` and `b` overlap and one writes; 0 where only a wait can protect it."""
-        return max(map(self.entry, self.cells(first, a, second, b)), default=0)
+        key = first[:2], second[:2], b.number - a.number, a.file, a[2:], b[2:]
+        if key not in self._known_distances:
+            self._known_distances[key] = max(map(self.entry, self.cells(first, a, second, b)), default=0)
+        return self._known_distances[key]
 
     def cells(self, first: Effects, a: Access, second: Effects, b: Access) -> Iterator[Cell]:
         """The places in the table that govern two accesses: one for each register that they share."""

@@ -11,7 +11,7 @@ The numbers are packed in unary, so that a wait is one AND: bit k * LANES + n sa
 from typing import NamedTuple
 
 from subptx.errors import Unsupported
-from subptx.ir import SCOREBOARDS, Imm, Instruction, Name
+from subptx.ir import SCOREBOARDS, Imm, Name, Operation
 from subptx.verify.program import ALWAYS, Program
 
 GROUPS = SCOREBOARDS
@@ -20,6 +20,7 @@ LANES = SCOREBOARDS + 1
 _DEEPEST = 64
 _LANE = sum(1 << (level * LANES) for level in range(_DEEPEST))
 _FIRST_LEVEL = (1 << LANES) - 1
+_WAITS = ("DEPBAR", "WARPGROUP")
 _GROUP_COUNTER = Name("gsb0")
 
 
@@ -35,8 +36,9 @@ class Counters:
 
     def __init__(self, program: Program) -> None:
         self.waits = [
-            instruction.control.wait | (_explicit_wait(instruction) if guard == ALWAYS else 0)
-            for instruction, guard in zip(program.instructions, program.guards, strict=True)
+            control.wait
+            | (_explicit_wait(operation) if operation.opcode in _WAITS and guard == ALWAYS else 0)
+            for (operation, control, _), guard in zip(program.instructions, program.guards, strict=True)
         ]
         self._levels = (1 << (max(self.waits).bit_length() // LANES + 1) * LANES) - 1
         count = len(program.instructions)
@@ -74,9 +76,8 @@ def _lane(counter: int | None) -> int:
     return 0 if counter is None else _LANE << counter
 
 
-def _explicit_wait(instruction: Instruction) -> int:
+def _explicit_wait(operation: Operation) -> int:
     """The wait of `DEPBAR.LE SB0, 0x1, {3,2}` or `WARPGROUP.DEPBAR.LE gsb0, 0x1`."""
-    operation = instruction.operation
     if operation.opcode != "DEPBAR" and "DEPBAR" not in operation.modifiers:
         return 0
     wait = 0

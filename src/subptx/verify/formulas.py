@@ -35,7 +35,7 @@ class Formula(NamedTuple):
     commuting: tuple[Source, ...]
     results: tuple[int, ...]
     terms: tuple[tuple[int, tuple[Source, ...]], ...] | None = None
-    """For a sum, which needs no head: each coefficient with its factors. A register among them has no shape."""
+    """For a sum: each coefficient with its factors. A register among them has no shape."""
 
 
 class Formulas:

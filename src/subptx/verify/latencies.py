@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from subptx.ir import Access, Control
 from subptx.target.controls import LONGEST_WITHOUT_YIELD
 from subptx.verify.findings import Code, Finding
+from subptx.verify.flow import Block
 from subptx.verify.program import ALWAYS, Program, drains
 from subptx.verify.registers import mask_of, names_of
 from subptx.verify.walk import Walk
@@ -37,20 +38,40 @@ class Distances(Walk[tuple[int, int]]):
         program = self.program
         for block, index in program.reachable():
             self._reach, registers = self.exposure(index)
-            if registers and self.cycles[index] < self._reach:
+            if registers and self.cycles[index] < self._reach and not self._is_clear(block, index, registers):
                 self._written = program.writes[index]
                 self.seen.clear()
                 self.follow(block, index, (self.cycles[index], program.lasting_guard(index)), registers)
         return list(self.findings.values())
 
+    def _is_clear(self, block: Block, origin: int, registers: int) -> bool:
+        """A short cut for the usual case: within the block, every instruction keeps its distance."""
+        program, cycles = self.program, self.cycles
+        reads, writes = program.reads, program.writes
+        elapsed, written = cycles[origin], registers & writes[origin]
+        for index in range(origin + 1, block.stop):
+            shared = writes[index] & registers or reads[index] & written
+            if shared and elapsed < self.needed(origin, index):
+                return False
+            elapsed += cycles[index]
+            if elapsed >= self._reach:
+                return True
+        return False
+
+    def needed(self, origin: int, index: int) -> int:
+        """The least distance between two instructions."""
+        first, second = self.program.effects[origin], self.program.effects[index]
+        distance, longest = self.program.timing.distance, 0
+        for a in first.accesses:
+            for b in second.accesses:
+                if (a.write or b.write) and a.file is b.file and -b.width < b.number - a.number < a.width:
+                    longest = max(longest, distance(first, a, second, b))
+        return longest
+
     def exposure(self, index: int) -> tuple[int, int]:
         """For how many cycles an instruction is a danger, and to which registers."""
-        effects, cycles = self.program.effects[index], self.cycles[index]
-        longest = registers = 0
-        for access in effects.accesses:
-            if (reach := self.program.timing.reach(effects, access)) > cycles:
-                longest, registers = max(longest, reach), registers | mask_of(access)
-        return longest, registers
+        footprint = self.program.footprints[index]
+        return footprint.reach, footprint.exposed
 
     def scan(
         self, start: int, stop: int, state: tuple[int, int], registers: int

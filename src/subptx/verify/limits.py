@@ -1,6 +1,6 @@
 """Faults of a single instruction: its control code, and the registers that it may name."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from subptx.ir import MAX_STALL, SCOREBOARDS, File, Imm, Operation
 from subptx.target.controls import LONGEST_WITHOUT_YIELD
@@ -10,25 +10,35 @@ from subptx.verify.registers import BASE, mask_of, names_of
 
 RESERVED = 2
 """The hardware keeps this many of a thread's registers for itself."""
+_RESIZE = "USETMAXREG"
 
 
 def find_faults(program: Program) -> list[Finding]:
     """Every illegal control code, misaligned operand and register out of bounds."""
     findings: list[Finding] = []
     limits = _limits_at_entry(program)
-    limit = 0
-    for block, index in program.reachable():
-        if index == block.start:
-            limit = limits[index]
-        findings += _control_faults(program, index)
-        findings += _register_faults(program, index, limit)
-        limit = limit_set_by(program.operations[index]) or limit
+    sound: set[Hashable] = set()
+    for start, block in program.graph.blocks.items():
+        limit = limits[start]
+        first_illegal = _first_illegal(limit)
+        for index in range(start, block.stop):
+            effects, footprint = program.effects[index], program.footprints[index]
+            if (key := (program.controls[index], effects[:2], effects.reusable)) not in sound:
+                faults = list(_control_faults(program, index))
+                findings += faults
+                if not faults:
+                    sound.add(key)
+            if footprint.misaligned or (footprint.reads | footprint.writes) >> first_illegal:
+                findings += _register_faults(program, index, limit)
+            if effects.opcode == _RESIZE:
+                limit = limit_set_by(program.operations[index]) or limit
+                first_illegal = _first_illegal(limit)
     return findings
 
 
 def limit_set_by(operation: Operation) -> int | None:
     """The register count that a setmaxnreg switches to."""
-    if operation.opcode != "USETMAXREG":
+    if operation.opcode != _RESIZE:
         return None
     return next((operand.value for operand in operation.operands if isinstance(operand, Imm)), None)
 
@@ -43,7 +53,8 @@ def _limits_at_entry(program: Program) -> dict[int, int]:
             limits[start] = limit
             block = program.graph.blocks[start]
             for operation in program.operations[block.start : block.stop]:
-                limit = limit_set_by(operation) or limit
+                if operation.opcode == _RESIZE:
+                    limit = limit_set_by(operation) or limit
             work += [(place, limit) for place in block.successors]
     return limits
 
@@ -68,6 +79,10 @@ def _control_faults(program: Program, index: int) -> Iterator[Finding]:
         yield Finding(Code.ILLEGAL_CONTROL, message, "clear the flag", program.site(index))
 
 
+def _first_illegal(limit: int) -> int:
+    return BASE[File.R] + max(limit - RESERVED, 0)
+
+
 def _register_faults(program: Program, index: int, limit: int) -> Iterator[Finding]:
     for access in program.effects[index].accesses:
         if access.number % access.align:
@@ -75,7 +90,7 @@ def _register_faults(program: Program, index: int, limit: int) -> Iterator[Findi
             yield Finding(
                 Code.MISALIGNED, message, "move the value to aligned registers", program.site(index)
             )
-    first_illegal = BASE[File.R] + max(limit - RESERVED, 0)
+    first_illegal = _first_illegal(limit)
     if beyond := (program.reads[index] | program.writes[index]) >> first_illegal << first_illegal:
         message = f"{names_of(beyond)} is beyond the {limit} registers held here, {RESERVED} of them reserved"
         fix = f"hold at least {beyond.bit_length() - BASE[File.R] + RESERVED} registers"

@@ -15,7 +15,7 @@ class Numbering:
     def __init__(self, first_free: int) -> None:
         self._first_free = first_free
         self.longest_sum = 0
-        """A new sum of more terms is not looked into again, so that a chain of additions costs linear time."""
+        """A new sum of more terms is not looked into again, so that long chains cost linear time."""
         self._numbers: dict[Hashable, int] = {}
         self._sums: dict[int, dict[int, int]] = {}  # the coefficient of each value in it
         self._choices: dict[int, tuple[Hashable, int, int]] = {}  # a guard, the value if true, and if not

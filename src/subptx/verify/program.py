@@ -1,23 +1,26 @@
 """A kernel laid out for checking: flat lists by instruction index, and its graph."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from types import MappingProxyType
 
 from subptx.codec import codec_for
 from subptx.errors import Unsupported
-from subptx.ir import RAW, ZERO, Control, Effects, Kernel, Operation
+from subptx.ir import RAW, ZERO, Control, File, Kernel, Reg
 from subptx.target.effects import effects_of
 from subptx.target.timing import timing_for
 from subptx.text.instructions import format_operation
 from subptx.verify.findings import Site
 from subptx.verify.flow import Block, Graph
-from subptx.verify.registers import BASE, mask_of
+from subptx.verify.footprints import footprints_for
+from subptx.verify.registers import BASE
 
 Patches = Mapping[int, Hashable]
 """By tag, something that stands for what the loader writes into an instruction."""
 UNPATCHED: Patches = MappingProxyType({})
 ALWAYS = 0
 """The guard of an unguarded instruction. Others are their predicate's bit, negated for @!P."""
+_NEVER = 1 << (BASE[File.P] + 7)
+"""The bit of PT, which nothing writes."""
 
 
 class Program:
@@ -31,12 +34,19 @@ class Program:
         self.instructions = kernel.instructions
         self.operations = [instruction.operation for instruction in self.instructions]
         self.controls = [instruction.control for instruction in self.instructions]
-        self.effects = [self._effects(index) for index in range(len(self.operations))]
-        self.guards = [_guard(operation) for operation in self.operations]
-        masks = [_masks(effects) for effects in self.effects]
-        self.reads = [reads for reads, _ in masks]
-        self.writes = [writes for _, writes in masks]
+        for index, operation in enumerate(self.operations):
+            if operation.opcode == RAW:
+                raise Unsupported(f"the word at {self.offset_of(index):#x} is not a known instruction")
+        self.effects = [effects_of(kernel.arch, operation) for operation in self.operations]
+        self.guards = [
+            _guard(operation.guard) if operation.guard else ALWAYS for operation in self.operations
+        ]
+        self.footprints = list(map(footprints_for(self.timing).of, self.effects))
+        self.reads = [footprint.reads for footprint in self.footprints]
+        self.writes = [footprint.writes for footprint in self.footprints]
         self.graph = Graph(kernel, self.instructions, self.effects)
+        blocks = self.graph.blocks.values()
+        self._reachable = [(block, index) for block in blocks for index in range(block.start, block.stop)]
         self.departures = {
             block.stop - 1
             for start, block in self.graph.blocks.items()
@@ -44,11 +54,9 @@ class Program:
         }
         """The calls and returns that lead out of the section, to code that may touch any register."""
 
-    def reachable(self) -> Iterator[tuple[Block, int]]:
+    def reachable(self) -> list[tuple[Block, int]]:
         """Each instruction that can run, with its block."""
-        for block in self.graph.blocks.values():
-            for index in range(block.start, block.stop):
-                yield block, index
+        return self._reachable
 
     def lasting_guard(self, index: int) -> int:
         """An instruction's guard, unless it changes that predicate itself."""
@@ -59,31 +67,14 @@ class Program:
         source = self.kernel.lines.get(self.instructions[index].tag)
         return Site(self.offset_of(index), format_operation(self.operations[index]), source)
 
-    def _effects(self, index: int) -> Effects:
-        operation = self.operations[index]
-        if operation.opcode == RAW:
-            raise Unsupported(f"the word at {self.offset_of(index):#x} is not a known instruction")
-        return effects_of(self.kernel.arch, operation)
-
 
 def drains(control: Control) -> bool:
-    """A stall of 0 with a yield holds the warp until the instruction is done. Debug builds use nothing else."""
+    """A stall of 0 with a yield, as in debug builds, holds the warp until the instruction is done."""
     return control.yields and not control.stall
 
 
-def _guard(operation: Operation) -> int:
-    guard = operation.guard
-    if guard is None or (guard.number == ZERO and not guard.invert):
+def _guard(guard: Reg) -> int:
+    if guard.number == ZERO and not guard.invert:
         return ALWAYS
-    bit = 1 if guard.number == ZERO else 1 << (BASE[guard.file] + guard.number)
+    bit = _NEVER if guard.number == ZERO else 1 << (BASE[guard.file] + guard.number)
     return -bit if guard.invert else bit
-
-
-def _masks(effects: Effects) -> tuple[int, int]:
-    reads = writes = 0
-    for access in effects.accesses:
-        if access.write:
-            writes |= mask_of(access)
-        else:
-            reads |= mask_of(access)
-    return reads, writes

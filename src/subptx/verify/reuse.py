@@ -3,6 +3,7 @@
 There is one cell for each bank and operand slot. A read through a cell empties it, hit or miss.
 """
 
+from subptx.codec.memo import Memo
 from subptx.ir import Effects, File
 from subptx.verify.findings import Code, Finding
 from subptx.verify.program import Program
@@ -19,13 +20,14 @@ class StaleReuse(Walk[tuple[int, int]]):
 
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        self._slots = [_slots(effects) for effects in program.effects]
+        self._slots = Memo[int, list[int]](lambda index: _slots(program.effects[index]))
 
     def run(self) -> list[Finding]:
         """Follow each flagged operand until its cell is emptied."""
         program = self.program
         for block, index in program.reachable():
-            for slot in bits_of(program.controls[index].reuse):
+            flags = program.controls[index].reuse
+            for slot in bits_of(flags) if flags else ():
                 cached = self._slots[index][slot]
                 stale = cached & program.writes[index]
                 used_at_once = index + 1 < block.stop and self._slots[index + 1][slot] == cached

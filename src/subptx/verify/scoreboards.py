@@ -40,8 +40,7 @@ class LateAccesses(Walk[Pending]):
         for block, index in program.reachable():
             if program.effects[index].traits.variable and not drains(program.controls[index]):
                 for pending, registers in self._begun(index):
-                    if registers:
-                        self.follow(block, index, pending, registers)
+                    self.follow(block, index, pending, registers)
         return list(self.findings.values())
 
     def scan(self, start: int, stop: int, state: Pending, registers: int) -> tuple[Pending, int]:
@@ -64,21 +63,16 @@ class LateAccesses(Walk[Pending]):
 
     def _begun(self, index: int) -> Iterator[tuple[Pending, int]]:
         """What an instruction leaves unfinished: its results, those that come early, and its sources."""
-        effects, timing, counters = self.program.effects[index], self.program.timing, self._counters
-        written = early = read = 0
-        for access in effects.accesses:
-            if timing.late(effects, access):
-                if not access.write:
-                    read |= mask_of(access)
-                elif timing.early(effects, access):
-                    early |= mask_of(access)
-                else:
-                    written |= mask_of(access)
+        footprint, counters = self.program.footprints[index], self._counters
         guard, reading, writing = self.program.lasting_guard(index), counters.reading, counters.writing
-        sources_read = counters.risen(0, reading.lanes[index])
-        yield Pending(True, writing.queues[index], counters.risen(0, writing.lanes[index]), guard), written
-        yield Pending(True, "", sources_read, guard), early
-        yield Pending(False, reading.queues[index], sources_read, guard), read & ~written
+        if footprint.late_writes:
+            counts = counters.risen(0, writing.lanes[index])
+            yield Pending(True, writing.queues[index], counts, guard), footprint.late_writes
+        counts = counters.risen(0, reading.lanes[index])
+        if footprint.early_writes:
+            yield Pending(True, "", counts, guard), footprint.early_writes
+        if sources := footprint.late_reads & ~footprint.late_writes:
+            yield Pending(False, reading.queues[index], counts, guard), sources
 
     def _meet(self, index: int, pending: Pending, registers: int) -> int:
         """Judge an instruction that touches pending registers. Returns those still worth following."""
