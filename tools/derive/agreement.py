@@ -26,7 +26,9 @@ REFUSED = "raw, and illegal"
 UNREAD = "raw, though nvdisasm reads it"
 FULLER = "prints an operand that nvdisasm leaves out ambiguously"
 NO_EFFECTS = "effects unknown"
+UNMARKABLE = "uses UR0 to UR3, which nvdisasm never marks"
 WRONG = "WRONG"
+_RESERVED_UNIFORMS = 0b1111
 
 
 @dataclass
@@ -39,7 +41,7 @@ class Tally:
     def add(self, outcome: str, opcode: str, example: str, count: int = 1) -> None:
         """Count an outcome."""
         self.counts[outcome] += count
-        if outcome not in (AGREES, REFUSED):
+        if outcome not in (AGREES, REFUSED, UNMARKABLE):
             self.examples.setdefault((outcome, opcode), []).append(example)
 
     def __str__(self) -> str:
@@ -168,6 +170,8 @@ def judge_effects(architecture: Architecture, operation: Operation, marks: Marks
     ours = {(file, write): 0 for file in File for write in (False, True)}
     for access in accesses:
         ours[access.file, access.write] |= (1 << access.width) - 1 << access.number
+    if (ours[File.UR, False] | ours[File.UR, True]) & _RESERVED_UNIFORMS:
+        return UNMARKABLE
     files = set(File) - {File.B} - UNMARKED.get(operation.opcode, set())
     same = all((ours[file, False], ours[file, True]) == marks.get(file, (0, 0)) for file in files)
     return AGREES if same else WRONG

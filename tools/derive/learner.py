@@ -43,6 +43,7 @@ def learn_form(probes: Probes, seed: int, witnesses: list[int]) -> Asking[str, F
     form.choices = tuple(choice for choice in form.choices if len(choice.entries) > 1 or _prints(choice))
     learner.account_for_bits()
     yield from learn_controls(probes, form)
+    yield from _split_by_reuse(probes, form)
     return form
 
 
@@ -181,6 +182,17 @@ def _fix_stray_reuse_flags(probes: Probes, form: Form) -> Asking[str, None]:
     form.usual &= ~flags
 
 
+def _split_by_reuse(probes: Probes, form: Form) -> Asking[str, None]:
+    """Leave to another form the modifiers that refuse one of its reuse flags, as HADD2.F32 does."""
+    entries = [(mask, value) for mask, _, table in form.choices for value in table]
+    cases = [(x, bit) for x in entries if form.covers(form.usual & ~x[0] | x[1]) for bit in form.reuse]
+    complete = probes.architecture.complete
+    texts = yield [complete(form.usual & ~mask | value, Control(reuse=1 << n)) for (mask, value), n in cases]
+    for ((mask, value), _), text in zip(cases, texts, strict=True):
+        if not read(text):
+            form.forbidden = {**form.forbidden, mask: form.forbidden.get(mask, frozenset()) | {value}}
+
+
 def learn_controls(probes: Probes, form: Form) -> Asking[str, None]:
     """Set the file of the guard, the legal control codes, and the operand of each reuse flag."""
     complete = probes.architecture.complete
@@ -193,6 +205,7 @@ def learn_controls(probes: Probes, form: Form) -> Asking[str, None]:
     codes |= {
         controls.TAKES_WRITE: Control(yields=True, write=0),
         controls.TAKES_READ: Control(yields=True, read=0),
+        controls.TAKES_NO_WAIT: Control(yields=True, wait=1),
     }
     guarded, *texts = yield [complete(form.usual, guard=0)] + [
         complete(form.usual, x) for x in codes.values()
@@ -202,7 +215,7 @@ def learn_controls(probes: Probes, form: Form) -> Asking[str, None]:
     legal = {
         bit: text for bit, text in zip(codes, texts, strict=True) if read(text) == probes.known[form.usual]
     }
-    form.controls = sum(legal) | controls.ANY_PAUSE * probes.architecture.retired
+    form.controls = sum(legal) ^ controls.TAKES_NO_WAIT | controls.ANY_PAUSE * probes.architecture.retired
     printed = [index for index, _ in form.printed(form.elision(form.usual).dropped)]
     marked = {bit: legal.get(controls.flags_bit(Control(reuse=1 << bit)), ILLEGAL) for bit in range(4)}
     form.reuse = {

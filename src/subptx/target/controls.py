@@ -7,6 +7,9 @@ LONGEST_WITHOUT_YIELD = 11
 TAKES_WRITE, TAKES_READ = 1 << 48, 1 << 49
 ANY_PAUSE = 1 << 50
 """In Form.controls, before Volta: any stall and any reuse flags go with a yield, or without one."""
+TAKES_NO_WAIT = 1 << 51
+PHASE = 0b11 << 17
+"""The flags that print as the modifier .T or .P of a texture instruction, before Volta."""
 _NO_SCOREBOARD = 7
 
 
@@ -49,6 +52,8 @@ def objection(control: Control, controls: int, reusable: int) -> str | None:
             return f"it takes no {name} scoreboard"
     if control.wait >> SCOREBOARDS:
         return f"only scoreboards 0 to {SCOREBOARDS - 1} can be waited for"
+    if control.wait and controls & TAKES_NO_WAIT:
+        return "it cannot wait for a scoreboard: put the wait on a NOP before it"
     if tied and control.reuse and control.yields:
         return "reuse flags cannot go with the yield flag"
     if control.reuse & ~reusable:

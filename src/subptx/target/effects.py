@@ -21,6 +21,7 @@ from subptx.ir import (
 )
 from subptx.target.advice import why_unknown
 from subptx.target.fields import Field
+from subptx.target.controls import TAKES_NO_WAIT
 from subptx.target.forms import Use
 from subptx.target.shapes import files_of
 from subptx.target.spellings import Spelling, spellings_of
@@ -56,6 +57,11 @@ def effects_of(arch: str, operation: Operation) -> Effects:
 def reuse_operands(arch: str, operation: Operation) -> dict[int, int]:
     """For each reuse flag that an operation takes, the index of the operand that it marks."""
     return _spelling(arch, operation).reuse
+
+
+def can_wait(arch: str, operation: Operation) -> bool:
+    """Whether an operation's control code may wait for scoreboards. WARPGROUP.DEPBAR's may not."""
+    return not _spelling(arch, operation).form.controls & TAKES_NO_WAIT
 
 
 def is_confirmed(arch: str, operation: Operation) -> bool:
