@@ -47,7 +47,7 @@ def improve(kernel: Kernel, block_size: int | None = None, seed: int = 0) -> Imp
     task = Task(worth_searching(program, parts, conditions), warps, register_budget(kernel, block_size), seed, conditions.doubles)
     best, best_parts = kernel, parts
     for plan in plans_for(program):
-        candidate = run_plan(kernel, task, plan)
+        candidate = run_plan(kernel, task, plan, kernel)
         candidate_parts = parts_of(Program(candidate), conditions.doubles)
         if weighted_cycles(candidate_parts, warps) < weighted_cycles(best_parts, warps):
             best, best_parts = candidate, candidate_parts

@@ -10,10 +10,12 @@ from subptx.analysis.pending import Pending
 from subptx.analysis.webs import Webs
 from subptx.ir import File, Kernel
 from subptx.model.estimate import Conditions, Part, estimate_range
+from subptx.passes.deferring import defer, deferrals, obstacles
 from subptx.passes.order import Effort, Scheduler, Wish
 from subptx.passes.registers import Allocator
 from subptx.passes.reuse import assign_reuse
 from subptx.passes.rewaiting import wait_afresh
+from subptx.passes.room import blocking_loads, running_sums
 from subptx.passes.rotation import rotate_scoreboards
 from subptx.passes.stalls import settle_stalls
 from subptx.target.machine import machine_for
@@ -70,8 +72,8 @@ def _effort(regions: Sequence[Region], task: Task, heat: float) -> Effort:
 def accumulate_in_place(kernel: Kernel, task: Task) -> Kernel:
     """Keep each running sum in one register, if the registers allow it."""
     allocator, pending = _allocator(kernel, task)
-    indices = (index for region in task.regions(pending.program) for index in range(region.start, region.end))
-    return allocator.renamed() if allocator.accumulate_in_place(indices) else kernel
+    indices = [index for region in task.regions(pending.program) for index in range(region.start, region.end)]
+    return allocator.renamed() if allocator.unite(list(running_sums(allocator.webs, indices))) else kernel
 
 
 ROOM = [(512, 48), (512, 24), (512, 12), (512, 0), (128, 0), (0, 12)]
@@ -81,7 +83,16 @@ def leave_room(kernel: Kernel, task: Task) -> Kernel:
     """Spread results over the spare registers, as far as those go."""
     allocator, pending = _allocator(kernel, task)
     stretches = [range(region.start, region.end) for region in task.regions(pending.program)]
-    return allocator.renamed() if any(allocator.leave_room(stretches, *room) for room in ROOM) else kernel
+    fits = any(allocator.separate(blocking_loads(allocator.webs, stretches, *room)) for room in ROOM)
+    return allocator.renamed() if fits else kernel
+
+
+def overlap_products(kernel: Kernel, task: Task) -> Kernel:
+    """Start wgmma operations before waiting for loads that they do not need."""
+    allocator, pending = _allocator(kernel, task)
+    found = deferrals(allocator.webs, pending)
+    chosen = [each for each in found if allocator.separate(obstacles(allocator.webs, each))]
+    return defer(Program(allocator.renamed()), chosen) if chosen else kernel
 
 
 def rotate(kernel: Kernel, task: Task) -> Kernel:
@@ -130,8 +141,8 @@ def plans_for(program: Program) -> list[list[Pass]]:
     return [[accumulate_in_place, *RENAMING, *REORDERING], [*RENAMING, *REORDERING]]
 
 
-def run_plan(kernel: Kernel, task: Task, plan: Sequence[Pass]) -> Kernel:
+def run_plan(kernel: Kernel, task: Task, plan: Sequence[Pass], original: Kernel | None = None) -> Kernel:
     """The kernel after these passes, with its control codes settled."""
     for each in plan:
         kernel = each(kernel, task)
-    return assign_reuse(settle_stalls(kernel))
+    return assign_reuse(settle_stalls(kernel, original=original))

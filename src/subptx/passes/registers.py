@@ -6,19 +6,15 @@ It serves compiled code, whose registers are a valid start, and virtual register
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
-from subptx.analysis.dependences import feeding_far_loads
 from subptx.analysis.flow import Program
 from subptx.analysis.pending import Pending
 from subptx.analysis.webs import Partition, Webs, both_ways
 from subptx.ir import GUARD, IMPLICIT, File, Imm, Instruction, Kernel, registers_of, with_registers
 from subptx.passes.colouring import NO_WISH, UNPLACED, Ints, Problem, grant_wishes, place_all
 from subptx.target.machine import machine_for
-
-_ACCUMULATOR_SLOT = 2
 
 
 def _starts(owners: Ints, count: int) -> Ints:
@@ -33,8 +29,7 @@ class Allocator:
         self.numbers = np.array(webs.numbers, dtype=np.int64)
         self.units = np.array(webs.units, dtype=np.int64)
         self.offsets = self.numbers - self._by_unit(self.numbers, np.minimum)[self.units]
-        self._conflicts = webs.conflicts(pending)
-        self._keep_apart(self._conflicts)
+        self._keep_apart(webs.conflicts(pending))
         self._limits = _limits(webs, limit)
         self._kept = np.zeros(len(self.numbers), dtype=np.bool_)
         self._kept[[*keep, *webs.pinned]] = True
@@ -50,10 +45,10 @@ class Allocator:
             self._kept |= own
             others = np.flatnonzero(~own)
             pairs = np.stack((others, np.full_like(others, own.argmax())), axis=1)
-            self._conflicts = both_ways(np.concatenate((self._conflicts, pairs)))
-            self._keep_apart(self._conflicts)
+            self._keep_apart(both_ways(np.concatenate((self._conflicts, pairs))))
 
     def _keep_apart(self, pairs: Ints) -> None:
+        self._conflicts = pairs
         self._neighbour_starts = _starts(pairs[:, 0], len(self.numbers))
         self._neighbours = np.ascontiguousarray(pairs[:, 1])
 
@@ -104,14 +99,9 @@ class Allocator:
         if wishes:
             grant_wishes(self.problem(wishes), self.place, attempts=6000)
 
-    def accumulate_in_place(self, instructions: Iterable[int]) -> bool:
-        """Let these instructions write their results over their addends. False if that does not fit.
-
-        ptxas lets a sum hop to whichever register has just been freed, which ties each step to the
-        unrelated instruction that freed it, and so leaves no freedom to reorder.
-        """
+    def unite(self, links: Sequence[tuple[int, int]]) -> bool:
+        """Give linked webs one register, where they are never live together. False if that does not fit."""
         chains = Partition(len(self.numbers))
-        links = list(self._sums(instructions))
         sizes = np.bincount(self.units)
         alone = (sizes[self.units] == 1) & ~self._kept
         members = {web: [web] for link in links for web in link}
@@ -127,9 +117,9 @@ class Allocator:
             members[low] += members.pop(high)
             return True
 
-        for addend, result in links:
-            if alone[addend] and alone[result]:
-                tie(addend, result)
+        for one, other in links:
+            if alone[one] and alone[other]:
+                tie(one, other)
         homes = {chain: chain for chain in members}
         # A chain joins part of a vector only if it both leaves and re-enters it, as a loop's sum does.
         ends = Counter(
@@ -145,27 +135,16 @@ class Allocator:
             self.units[webs], self.offsets[webs] = self.units[homes[chain]], self.offsets[homes[chain]]
         return self._move(np.unique(self.units[self.registers() != self.numbers]))
 
-    def leave_room(self, stretches: Sequence[range], far: int, near: int) -> bool:
-        """Give loads registers that have been idle for so many instructions, so that they can move up.
-
-        `far` is for loads from global memory and all that they need, and `near` for other late results.
-        Nothing changes, and the answer is False, if the registers do not allow it.
-        """
-        webs, wanted = self.webs, []
-        for stretch in stretches:
-            feeding = feeding_far_loads(webs.program, stretch)
-            for index in stretch:
-                room = far if index in feeding else near * webs.program.effects[index].traits.variable
-                before = (i for i in range(max(index - room, stretch.start), index) if i not in feeding)
-                used = {web for i in before for web in webs.read[i].values()}
-                wanted += product(used, webs.written[index].values())
-        pairs = np.array(wanted, np.int64).reshape(-1, 2)
+    def separate(self, wanted: Iterable[tuple[int, int]]) -> bool:
+        """Give the second web of each pair another register than the first. False changes nothing."""
+        pairs = np.array(list(wanted), np.int64).reshape(-1, 2)
         pairs = pairs[(self.units[pairs[:, 0]] != self.units[pairs[:, 1]]) & ~self._kept[pairs[:, 1]]]
         registers = self.registers()
         clashing = pairs[registers[pairs[:, 0]] == registers[pairs[:, 1]], 1]
-        self._keep_apart(both_ways(np.concatenate((self._conflicts, pairs))))
-        fits = self._move(np.unique(self.units[clashing]))
-        self._keep_apart(self._conflicts)
+        before = self._conflicts
+        self._keep_apart(both_ways(np.concatenate((before, pairs))))
+        if not (fits := self._move(np.unique(self.units[clashing]))):
+            self._keep_apart(before)
         return fits
 
     def _move(self, units: Ints) -> bool:
@@ -180,19 +159,6 @@ class Allocator:
 
     def _around(self, web: int) -> Ints:
         return self._neighbours[self._neighbour_starts[web] : self._neighbour_starts[web + 1]]
-
-    def _sums(self, instructions: Iterable[int]) -> Iterable[tuple[int, int]]:
-        """The addend's and the result's webs, where the addend has no other reader among the instructions."""
-        webs, indices = self.webs, list(instructions)
-        readers = Counter(web for index in indices for web in webs.read[index].values())
-        for index in indices:
-            if webs.program.effects[index].traits.unit == "fma" and len(webs.written[index]) == 1:
-                for access in webs.accesses[index]:
-                    if (
-                        access.slot == _ACCUMULATOR_SLOT
-                        and readers[addend := webs.read[index][access.number]] == 1
-                    ):
-                        yield addend, *webs.written[index].values()  # type: ignore[misc]
 
     def renamed(self) -> Kernel:
         """The kernel with every web in its present register."""

@@ -1,16 +1,17 @@
 """Stall counts: lengthen them until every fixed latency is met, on every path."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from heapq import heappop, heappush
 
 from subptx.analysis.dependences import distance
 from subptx.analysis.flow import Program
-from subptx.ir import MAX_STALL, Control, Effects, File, Instruction, Kernel, Operation
+from subptx.ir import MAX_STALL, Control, Effects, File, Flow, Instruction, Kernel, Kind, Operation
 from subptx.target.machine import machine_for
 from subptx.target.timing import timing_for
 
 NOP = Operation("NOP")
 LONG_STALL = 12  # from here on a stall only works with a yield
+_FENCE_REACH = 12  # the longest gap that ptxas is known to leave beside a fence for no register's sake
 _FILE_BITS = {file: 256 * place for place, file in enumerate(File)}
 
 
@@ -33,7 +34,9 @@ class _Stalls:
     def __init__(self, program: Program, fixed: Container[int]) -> None:
         self.program = program
         self.timing = timing_for(program.kernel.arch)
-        self.horizon = max((self.timing.reach(e, a) for e in set(program.effects) for a in e.accesses), default=0)
+        reaches = (self.timing.reach(effects, a) for effects in set(program.effects) for a in effects.accesses)
+        self.horizon = max(max(reaches, default=0), _FENCE_REACH)
+        self.gaps: Mapping[tuple[int, int], int] | None = None  # the original's, if there is one
         self.controls = [instruction.control for instruction in program.instructions]
         self.fixed = [instruction.tag in fixed for instruction in program.instructions]
         self.padding = [0] * len(self.controls)  # cycles of NOPs before each instruction
@@ -69,7 +72,29 @@ class _Stalls:
             control = self.controls[first]
             if any(s is not None and wait >> s & 1 for s in (control.read, control.write)):
                 cycles = max(cycles, self.timing.scoreboard_delay)
+        if self.gaps is not None and self.is_fenced(first, second):
+            cycles = max(cycles, self.gaps.get(self.tags(first, second), _FENCE_REACH))
         return cycles
+
+    def tags(self, first: int, second: int) -> tuple[int, int]:
+        return self.program.instructions[first].tag, self.program.instructions[second].tag
+
+    def is_fenced(self, first: int, second: int) -> bool:
+        """Whether neither is arithmetic, and one is a fence other than a branch."""
+        traits = self.program.effects[first].traits, self.program.effects[second].traits
+        fences = (each.kind is Kind.FENCE and each.flow is not Flow.BRANCH for each in traits)
+        return all(each.kind is not Kind.PURE for each in traits) and any(fences)
+
+    def fence_gaps(self) -> dict[tuple[int, int], int]:
+        """By their tags, the shortest distances within _FENCE_REACH between such instructions."""
+        gaps: dict[tuple[int, int], int] = {}
+        for index, effects in enumerate(self.program.effects):
+            for last in self.previous(index) if effects.traits.kind is not Kind.PURE else ():
+                for first, elapsed in self.recent(last):
+                    if self.is_fenced(first, index):
+                        key = self.tags(first, index)
+                        gaps[key] = min(gaps.get(key, _FENCE_REACH), elapsed)
+        return gaps
 
     def settle(self, index: int) -> None:
         for last in self.previous(index):
@@ -93,13 +118,16 @@ class _Stalls:
             self.delay(index - 1, index, 0 if self.fixed[index - 1] else short)
 
 
-def settle_stalls(kernel: Kernel, fixed: Container[int] = ()) -> Kernel:
+def settle_stalls(kernel: Kernel, fixed: Container[int] = (), original: Kernel | None = None) -> Kernel:
     """Add the stalls that are missing, with NOPs where the field is too small or its instruction is fixed.
 
     No stall is shortened. A distance between two fixed instructions is left to their author.
+    Fences have timing rules of their own, and we may not know them all. So given the compiler's `original`,
+    nothing but arithmetic comes closer to a fence than it is there.
     """
     program = Program(kernel)
     stalls = _Stalls(program, fixed)
+    stalls.gaps = original and _Stalls(Program(original), ()).fence_gaps()
     intervals = {
         unit: cycles for unit, cycles in machine_for(kernel.arch).issue_interval.items() if cycles == 2
     }
