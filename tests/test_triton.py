@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections import defaultdict
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import pytest
 
@@ -16,6 +16,7 @@ from subptx.triton import mode, treatment, winners
 
 triton = pytest.importorskip("triton")
 
+from subptx.triton import inductor  # noqa: E402
 from subptx.triton.subjects import subject_of  # noqa: E402
 from subptx.tuner.variants import compile_variant, variants_of  # noqa: E402
 from tests import triton_kernels as kernels  # noqa: E402
@@ -191,6 +192,15 @@ def test_inductors_workers_follow_the_mode_and_hand_their_warnings_back():
         assert compiled() is None
     finally:
         pool.shutdown()
+
+
+def test_an_inductor_that_is_not_understood_turns_subptx_off(monkeypatch):
+    monkeypatch.setattr(inductor, "understood", True)
+    subptx.triton.enable()
+    with pytest.warns(RuntimeWarning, match="PyTorch is not supported"):
+        inductor._join(ModuleType("torch._inductor.codecache"))
+    subptx.triton.enable()
+    assert outcome(kernels.compile_scale()) is None
 
 
 def test_tuning_needs_a_kernel():

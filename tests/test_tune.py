@@ -126,7 +126,7 @@ class Gpu:
 
     def time(self, labels, seconds):
         speeds = [self.script.get(label, 1.0) for label in labels]
-        return 1 / np.array([[each.pop(0) if isinstance(each, list) else each for each in speeds]] * 5)
+        return 1e-3 / np.array([[each.pop(0) if isinstance(each, list) else each for each in speeds]] * 5)
 
 
 def search(subject, gpu, record=None, workers=1, budget=60, progress=None, **setting):

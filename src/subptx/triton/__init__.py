@@ -25,7 +25,8 @@ def enable(*, repair: bool = False) -> None:
 
     hooks.install()
     inductor.install()
-    mode.switch(mode.Mode(bool(repair), mode.source_digest()))
+    if inductor.understood:
+        mode.switch(mode.Mode(bool(repair), mode.source_digest()))
 
 
 def disable() -> None:

@@ -14,37 +14,47 @@ from typing import Any
 from subptx.triton import hooks, mode
 from subptx.triton.hooks import Function
 
+understood = True
+"""False once Inductor has turned out to be built in another way, so that its caches could leak."""
+
 
 @cache
 def install() -> None:
-    waiting = {}
-    for name, join in _JOINS.items():
-        if name in sys.modules:
-            join(sys.modules[name])
-        else:
-            waiting[name] = join
-    if waiting:
-        sys.meta_path.insert(0, _AfterImport(waiting))
+    imported = {name for name in _JOINS if name in sys.modules}
+    sys.meta_path.insert(0, _AfterImport(_JOINS.keys() - imported))
+    for name in imported:
+        _join(sys.modules[name])
+
+
+def _join(module: ModuleType) -> None:
+    global understood
+    try:
+        _JOINS[module.__name__](module)
+    except AttributeError as error:
+        understood = False
+        mode.switch(None)
+        mode.warn(f"it is disabled, because this release of PyTorch is not supported: {error}")
 
 
 class _AfterImport:
-    """A finder that lets the others find a module, and calls a function once that has been executed."""
+    """A finder that lets the others find a module, and joins it once it has been executed."""
 
-    def __init__(self, waiting: dict[str, Function]) -> None:
+    def __init__(self, waiting: set[str]) -> None:
         self._waiting = waiting
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
-        if not (join := self._waiting.pop(name, None)):
+        if name not in self._waiting:
             return None
+        self._waiting.remove(name)
         try:
             spec = find_spec(name)
         finally:
-            self._waiting[name] = join
+            self._waiting.add(name)
 
         def execute(plain: Function, module: ModuleType) -> None:
             plain(module)
-            if module.__name__ == name:
-                join(module)
+            if module.__name__ == name:  # a loader may serve other modules too
+                _join(module)
 
         if spec:
             hooks.wrap(spec.loader, "exec_module", execute)

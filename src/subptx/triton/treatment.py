@@ -6,12 +6,11 @@ from typing import NamedTuple
 from subptx.api.check import check
 from subptx.api.module import Module, load
 from subptx.api.optimize import REFUSED, optimize
-from subptx.errors import Error
+from subptx.errors import Error, Unsupported
+from subptx.target.timing import require_measured
 from subptx.triton.traffic import waits_for_memory
 from subptx.verify.findings import Finding
 from subptx.verify.hazards import find_hazards
-
-_HOPPER = ("sm_90", "sm_90a")
 
 
 class Treated(NamedTuple):
@@ -36,8 +35,10 @@ def _failed(cubin: bytes, name: str, cause: str) -> Treated:
 
 def _treat(cubin: bytes, name: str, repair: bool) -> Treated:
     module = load(cubin)
-    if module.arch not in _HOPPER:
-        return _failed(cubin, f"every kernel for {module.arch}", "only Hopper (sm_90) is optimised")
+    try:
+        require_measured(module.arch, unverified=False)
+    except Unsupported:
+        return _failed(cubin, f"every kernel for {module.arch}", "subptx has not been verified on that GPU")
     code = module.cubin.kernel(name)
     if findings := find_hazards(code):
         return _with_hazard(module, name, findings, repair)

@@ -11,10 +11,12 @@ import torch
 from triton.compiler import CompiledKernel
 from triton.runtime.jit import JITFunction
 
+from subptx.api.check import check
 from subptx.errors import Error
 from subptx.triton import mode, winners
 from subptx.triton.bench import Snapshot, TritonBench, tensors_in
 from subptx.triton.subjects import subject_of
+from subptx.tuner.building import ORIGINAL
 from subptx.tuner.record import Record
 from subptx.tuner.results import Tuned
 from subptx.tuner.search import Search, Setting, check_budget
@@ -50,7 +52,9 @@ def tune_kernel(
     finally:
         initial.restore()
         torch.cuda.synchronize()
-    winners.save(key, result.module.to_bytes())
+    # A kept original overrules `enable`, which might have optimised it or warned of its hazard.
+    if result.winner != ORIGINAL or (result.complete and check(result.module, jobs=1).passed):
+        winners.save(key, result.module.to_bytes())
     return result
 
 

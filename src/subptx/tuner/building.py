@@ -1,16 +1,14 @@
 """The build stage's tasks. They need no GPU, and run in any process."""
 
 import time
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from subptx.api.check import check
 from subptx.api.module import Module
 from subptx.api.optimize import optimize
 from subptx.errors import Error
-from subptx.ir import Kernel
 from subptx.module import Cubin
-from subptx.passes.improve import improve
+from subptx.passes.improve import alternatives
 from subptx.tuner.subject import Subject
 from subptx.tuner.variants import Variant, compile_variant
 
@@ -55,13 +53,6 @@ def build_optimised(subject: Subject, parent: Entry) -> list[Entry]:
     if reason := result.kernels[0].reason:
         return [entry._replace(rejected=f"unchanged: {reason}")]
     return [entry._replace(cubin=result.module.to_bytes())]
-
-
-def alternatives(kernel: Kernel, block_size: int) -> Iterator[Kernel]:
-    for seed in range(1, MOST_SCHEDULES):
-        if not (found := improve(kernel, block_size, seed).kernel):
-            return
-        yield found
 
 
 def build_schedules(subject: Subject, parent: Entry, seconds: float) -> list[Entry]:

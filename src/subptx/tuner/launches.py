@@ -58,7 +58,7 @@ def tune(
     if not isinstance(launch, Launch):
         launch = Launch.from_file(launch)
     module = load(source, arch=arch, options=options, nvcc=nvcc, ptxas=ptxas)
-    part = module.bundle.one([launch.kernel] if launch.kernel else None)
+    part = module.editable.one([launch.kernel] if launch.kernel else None)
     build = Build.of(part.cubin, launch.kernel)
     build.check(launch)
     tools = (None if tool is None else os.fspath(tool) for tool in (nvcc, ptxas))

@@ -12,10 +12,10 @@ from subptx.runtime.builds import Build
 from subptx.tuner.building import Entry, objection
 from subptx.tuner.results import Candidate, Tuned
 from subptx.tuner.stock import Stock, Task
-from subptx.tuner.trials import Heat, Plan, Rig, Trial
+from subptx.tuner.trials import FEWEST_LAUNCHES, Heat, Plan, Rig, Trial
 
 BUDGET = 60.0
-HEAT_SIZE = 8
+HEAT_SIZE = 8  # or fewer, where a slow kernel would make a heat take over a tenth of the budget
 FINALISTS = 5
 RESCHEDULED = 2  # variants, besides the original, that get other schedules
 LEAST_NOISE = 0.002  # two loads of the same code can differ by this much, though the control did not
@@ -47,12 +47,15 @@ class Search:
         self._notes: list[str] = []
         self._comparable = True  # whether equal outputs say anything
         self._conditions = ""
+        self._heat_size = HEAT_SIZE
 
     def run(self, deadline: float) -> Tuned:
         """Search until the monotonic deadline. The final and the confirmation may come after it."""
         self._say("Running the original")
         baseline = self._heat([], _TRIAL)
         self._conditions = f"{baseline.gpu}, {self._setting.launch}"
+        affordable = (deadline - time.monotonic()) / 10 / (FEWEST_LAUNCHES * baseline.seconds)
+        self._heat_size = max(1, min(HEAT_SIZE, int(affordable)))
         fault = objection(self._subject, self._stock.original, None)
         self._notes += [f"The original {fault}."] if fault else []
         while time.monotonic() < deadline and self._pass(deadline):
@@ -110,7 +113,8 @@ class Search:
 
     def _try(self, deadline: float) -> None:
         untried = self._untried()
-        heats = [untried[start : start + HEAT_SIZE] for start in range(0, len(untried), HEAT_SIZE)]
+        size = self._heat_size
+        heats = [untried[start : start + size] for start in range(0, len(untried), size)]
         for done, trial in enumerate(self._trials(heats, _TRIAL, deadline), 1):
             self._record(trial)
             self._say(f"Timing candidates: {done} of {len(untried)}")
@@ -150,7 +154,8 @@ class Search:
         ranked = self._ranked()
         proved = [entry for entry in ranked if entry.proved]
         late = sorted(self._untried(), key=lambda entry: not entry.parent)  # built as the time ran out
-        finalists = list(dict.fromkeys(ranked[:FINALISTS] + proved[:1] + late[:FINALISTS]))
+        places = min(FINALISTS, self._heat_size)
+        finalists = list(dict.fromkeys(ranked[:places] + proved[:1] + late[:places]))
         if not finalists:
             return None
         self._say("Timing the finalists")

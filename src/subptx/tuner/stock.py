@@ -61,13 +61,15 @@ class Stock:
         waiting: dict[int, list[Entry]] = {}
         due = 0
         arguments = [(self.subject, task) for task in tasks]
-        for index, entries in spread(_perform, arguments, self._workers, deadline):
-            waiting[index] = entries
-            while due in waiting:
-                yield from map(self._admit, waiting.pop(due))
-                due += 1
-        for index in sorted(waiting):
-            yield from map(self._admit, waiting[index])
+        try:
+            for index, entries in spread(_perform, arguments, self._workers, deadline):
+                waiting[index] = entries
+                while due in waiting:
+                    yield from [self._admit(entry) for entry in waiting.pop(due)]
+                    due += 1
+        finally:
+            rest = [self._admit(entry) for index in sorted(waiting) for entry in waiting[index]]
+        yield from rest
 
     def _admit(self, entry: Entry) -> Entry:
         if twin := self._twin(entry):

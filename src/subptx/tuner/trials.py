@@ -8,13 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from subptx.runtime import driver
-from subptx.runtime.bench import open_bench
+from subptx.runtime.bench import MIN_ROUNDS, open_bench
 from subptx.runtime.builds import Build
 from subptx.runtime.comparison import noise, speedup
 from subptx.runtime.launch import Launch
 
 REPEATS = 3
 """How often a build is run and compared, since a race need not show each time."""
+FEWEST_LAUNCHES = REPEATS + MIN_ROUNDS + 2
+"""Of each build in a heat."""
 DIFFERENT = "gives other bits than the original"
 
 
