@@ -35,8 +35,8 @@ class _Stalls:
         self.program = program
         self.timing = timing_for(program.kernel.arch)
         reaches = (self.timing.reach(effects, a) for effects in set(program.effects) for a in effects.accesses)
-        self.horizon = max(max(reaches, default=0), _FENCE_REACH)
-        self.gaps: Mapping[tuple[int, int], int] | None = None  # the original's, if there is one
+        reaches = (self.timing.reach(e, a) for e in set(program.effects) for a in e.accesses)
+        self.horizon = max(self.timing.longest_gap, self.timing.scoreboard_delay, *reaches)
         self.controls = [instruction.control for instruction in program.instructions]
         self.fixed = [instruction.tag in fixed for instruction in program.instructions]
         self.padding = [0] * len(self.controls)  # cycles of NOPs before each instruction
@@ -64,10 +64,10 @@ class _Stalls:
                     heappush(work, (elapsed + max(self.controls[earlier].stall, 1), earlier))
 
     def needed(self, first: int, second: int) -> int:
-        cycles = 0
+        effects = self.program.effects
+        cycles = self.timing.gap(effects[first], effects[second])
         if self.writes[first] & self.touches[second] or self.touches[first] & self.writes[second]:
-            effects = self.program.effects
-            cycles = distance(self.program.kernel.arch, effects[first], effects[second])
+            cycles = max(cycles, distance(self.program.kernel.arch, effects[first], effects[second]))
         if wait := self.controls[second].wait:
             control = self.controls[first]
             if any(s is not None and wait >> s & 1 for s in (control.read, control.write)):

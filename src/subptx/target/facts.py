@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from subptx.errors import Unsupported
 
 T = TypeVar("T")
+_MOST_MODIFIERS = 3
 
 
 @cache
@@ -23,8 +24,8 @@ def facts_for(arch: str, topic: str) -> dict[str, Any]:
 
 
 def most_specific(table: Mapping[str, T], opcode: str, modifiers: tuple[str, ...]) -> T | None:
-    """The entry for the opcode with two of its modifiers ("HMMA.1688.TF32"), or else one, or none."""
-    for count in (2, 1):
+    """The entry for the opcode with the most of its modifiers, such as "HMMA.1688.TF32"."""
+    for count in range(min(len(modifiers), _MOST_MODIFIERS), 0, -1):
         for chosen in combinations(modifiers, count):
             if (key := ".".join((opcode, *chosen))) in table:
                 return table[key]

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from subptx.errors import Unsupported
-from subptx.ir import GUARD, Access, Effects, File
+from subptx.ir import CARRY, GUARD, Access, Effects, File, Kind
 from subptx.target.facts import facts_for, most_specific
 
 ANY = "*"
@@ -25,6 +25,7 @@ class Timing:
         self._read_queues = _by_member(facts["read_queues"])
         self._roles: Mapping[str, Mapping[str, list[str]]] = facts["roles"]
         self._min_stalls: Mapping[str, int] = facts["min_stall"]
+        self._gaps: Rows = facts["gaps"]
         self._late_reads = _by_file(facts["late_reads"])
         self._early_results = _by_file(facts["early_results"])
         self._rows: dict[tuple[str, str], Rows] = {
@@ -35,10 +36,13 @@ class Timing:
         self._known_reaches: dict[tuple[bool, File, str], int] = {}
         self.measured_on: str | None = facts.get("measured_on")
         """The GPU on which the distances were confirmed, if any."""
+        self.dual_issue_apart: list[str] = facts.get("dual_issue_apart", "").split()
+        """Where a stall of 0 pairs two instructions, the units that only one of them can use; else empty."""
         self.scoreboard_delay: int = facts["scoreboard_delay"]
         """The least distance from setting a scoreboard to waiting on it."""
         self.horizon: int = max(max(row.values()) for rows in self._rows.values() for row in rows.values())
         """The largest distance."""
+        self.longest_gap: int = max((max(row.values()) for row in self._gaps.values()), default=0)
 
     def distance(self, first: Effects, a: Access, second: Effects, b: Access) -> int:
         """The least distance when `a` and `b` overlap and one writes; 0 where only a wait can protect it."""
@@ -81,6 +85,16 @@ class Timing:
         """The least stall of this instruction, whatever follows."""
         return most_specific(self._min_stalls, effects.opcode, effects.modifiers) or 1
 
+    def gaps_after(self, effects: Effects) -> Mapping[str, int]:
+        """By opcode or unit, how far behind this instruction others must stay, whatever their registers."""
+        return most_specific(self._gaps, effects.opcode, effects.modifiers) or {}
+
+    def gap(self, first: Effects, second: Effects) -> int:
+        """The least distance between two instructions, whatever their registers."""
+        if first.traits.kind is not Kind.FENCE or not (row := self.gaps_after(first)):
+            return 0
+        return most_specific(row, second.opcode, second.modifiers) or row.get(second.traits.unit, 0)
+
     def read_queue(self, effects: Effects) -> str:
         """Variable operations with the same non-empty read queue fetch their sources in order."""
         return self._read_queues.get(effects.opcode, effects.traits.queue)
@@ -98,6 +112,8 @@ class Timing:
         name = self.class_of(effects)
         if access.operand == GUARD:
             return self._roles.get(name, {}).get("guard", ["guard"])
+        if access.file is File.P and access.number == CARRY:
+            return ["carry"]
         if name not in self._roles or access.file is not File.R:
             return [name]
         return self._roles[name].get("result" if access.write else _SLOTS.get(access.slot, ""), [name])

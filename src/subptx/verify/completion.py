@@ -8,10 +8,8 @@ from subptx.verify.counters import Counters
 from subptx.verify.findings import Code, Finding
 from subptx.verify.memory import LOOSE, Role
 from subptx.verify.pairing import Pairing
-from subptx.verify.walk import Walk
+from subptx.verify.walk import FOLLOW, Walk
 
-_FOLLOW = 1
-"""Walk carries registers. This rule has none, so it carries one bit for as long as it goes on."""
 _WAITED = -1
 _NEXT_BLOCK = -1
 
@@ -49,7 +47,7 @@ class LostWaits(Walk[Unfinished]):
                     old_counts = self._old.risen(0, theirs.lanes[twin])
                     if old_counts or queue:
                         state = Unfinished(write, acquires, queue, counts, old_counts, twin + 1)
-                        self.follow(block, index, state, _FOLLOW)
+                        self.follow(block, index, state, FOLLOW)
         return list(self.findings.values())
 
     def scan(self, start: int, stop: int, state: Unfinished, registers: int) -> tuple[Unfinished, int]:

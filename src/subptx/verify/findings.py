@@ -21,6 +21,7 @@ class Code(StrEnum):
     STALE_REUSE = "stale-reuse"
     YIELD_TRAP = "yield-trap"
     SHORT_STALL = "short-stall"
+    SHORT_GAP = "short-gap"
     ILLEGAL_CONTROL = "illegal-control"
     MISALIGNED = "misaligned"
     REGISTER_LIMIT = "register-limit"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from subptx.errors import Unsupported
 from subptx.ir import ZERO, Effects, File, Flow, Instruction, Kernel, Label, Operation, Reg, Target
+from subptx.target.effects import tests_carry
 
 _CONVERGENCE_TESTS = {"DIV", "CONV"}
 
@@ -97,7 +98,7 @@ class Graph:
         if not targets:
             raise Unsupported(f"the targets of a {instruction.operation.opcode} are not known")
         # ptxas also jumps with CALL; it then loads no return address.
-        if flow is Flow.CALL and stop in self._return_addresses:
+        if flow is Flow.CALL and (stop in self._return_addresses or instruction.operation.opcode != "CALL"):
             return Block(start, stop, onward, callees=targets)
         return Block(start, stop, targets + onward)
 
@@ -139,6 +140,6 @@ def _is_conditional(operation: Operation) -> bool:
         for o in (operation.guard, *operation.operands)
         if isinstance(o, Reg) and o.file in (File.P, File.UP)
     ]
-    return any(test.number != ZERO or test.invert for test in tests) or bool(
-        _CONVERGENCE_TESTS.intersection(operation.modifiers)
-    )
+    if any(test.number != ZERO or test.invert for test in tests):
+        return True
+    return tests_carry(operation) or not _CONVERGENCE_TESTS.isdisjoint(operation.modifiers)

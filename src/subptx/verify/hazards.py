@@ -2,7 +2,7 @@
 
 from subptx.ir import Kernel
 from subptx.verify.findings import Finding
-from subptx.verify.latencies import Distances
+from subptx.verify.latencies import Distances, Gaps
 from subptx.verify.limits import find_faults
 from subptx.verify.program import Program
 from subptx.verify.reuse import StaleReuse
@@ -17,6 +17,6 @@ def find_hazards(kernel: Kernel) -> list[Finding]:
 def hazards_in(program: Program) -> list[Finding]:
     """The same, for a kernel that has been laid out already."""
     findings = find_faults(program)
-    for rule in (Distances, LateAccesses, EarlyWaits, StaleReuse):
+    for rule in (Distances, Gaps, LateAccesses, EarlyWaits, StaleReuse):
         findings += rule(program).run()
     return sorted(findings, key=lambda finding: finding.offset)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from subptx.ir import Access, Control
+from subptx.ir import Access, Control, Kind
 from subptx.target.controls import LONGEST_WITHOUT_YIELD
+from subptx.target.timing import Timing
 from subptx.verify.findings import Code, Finding
 from subptx.verify.flow import Block
 from subptx.verify.program import ALWAYS, Program, drains
 from subptx.verify.registers import mask_of, names_of
-from subptx.verify.walk import Walk
+from subptx.verify.walk import FOLLOW, Walk
 
 _WORDS = {
     Code.STALL_RAW: ("read", "written"),
@@ -17,10 +18,12 @@ _WORDS = {
 }
 
 
-def cycles_of(control: Control, horizon: int) -> int:
-    """The cycles that a stall is sure to take. A long one without a yield is cut short."""
+def cycles_of(control: Control, timing: Timing) -> int:
+    """The cycles that a stall is sure to take. From Volta on, a long one without a yield is cut short."""
     if drains(control):
-        return horizon
+        return timing.horizon
+    if timing.dual_issue_apart:
+        return control.stall
     return control.stall if control.yields or 0 < control.stall <= LONGEST_WITHOUT_YIELD else 1
 
 
@@ -29,7 +32,7 @@ class Distances(Walk[tuple[int, int]]):
 
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        self.cycles = [cycles_of(control, program.timing.horizon) for control in program.controls]
+        self.cycles = [cycles_of(control, program.timing) for control in program.controls]
         self._reach = 0
         self._written = 0
 
@@ -120,3 +123,31 @@ class Distances(Walk[tuple[int, int]]):
                 )
                 fix = f"add {needed - elapsed} to the stalls between the two"
                 self.report(index, code, message, fix, needed - elapsed)
+
+
+class Gaps(Walk[int]):
+    """A barrier or the like takes effect late, and what follows it too closely slips past it."""
+
+    def run(self) -> list[Finding]:
+        """Look just past every instruction that needs a gap. The state is the cycles gone by."""
+        program, timing = self.program, self.program.timing
+        for block, index in program.reachable():
+            if program.effects[index].traits.kind is Kind.FENCE and timing.gaps_after(program.effects[index]):
+                self.seen.clear()
+                self.follow(block, index, cycles_of(program.controls[index], timing), FOLLOW)
+        return list(self.findings.values())
+
+    def scan(self, start: int, stop: int, state: int, registers: int) -> tuple[int, int]:
+        program, timing = self.program, self.program.timing
+        first = program.effects[self.origin]
+        for index in range(start, stop):
+            if state >= timing.longest_gap:
+                return state, 0
+            if state < (needed := timing.gap(first, program.effects[index])):
+                message = (
+                    f"it comes {state} cycles after the {first.opcode}, which takes {needed} to take effect"
+                )
+                fix = f"add {needed - state} to the stalls between the two"
+                self.report(index, Code.SHORT_GAP, message, fix, needed - state)
+            state += cycles_of(program.controls[index], timing)
+        return state, registers

@@ -4,12 +4,13 @@ from collections.abc import Hashable, Iterator
 
 from subptx.ir import MAX_STALL, SCOREBOARDS, File, Imm, Operation
 from subptx.target.controls import LONGEST_WITHOUT_YIELD
+from subptx.target.machine import machine_for
 from subptx.verify.findings import Code, Finding
 from subptx.verify.program import Program
 from subptx.verify.registers import BASE, mask_of, names_of
 
 RESERVED = 2
-"""The hardware keeps this many of a thread's registers for itself."""
+"""From Volta on, the hardware keeps this many of a thread's registers for itself."""
 _RESIZE = "USETMAXREG"
 
 
@@ -17,10 +18,11 @@ def find_faults(program: Program) -> list[Finding]:
     """Every illegal control code, misaligned operand and register out of bounds."""
     findings: list[Finding] = []
     limits = _limits_at_entry(program)
+    pairs = bool(program.timing.dual_issue_apart)
     sound: set[Hashable] = set()
     for start, block in program.graph.blocks.items():
         limit = limits[start]
-        first_illegal = _first_illegal(limit)
+        first_illegal = _first_illegal(program, limit)
         for index in range(start, block.stop):
             effects, footprint = program.effects[index], program.footprints[index]
             if (key := (program.controls[index], effects[:2], effects.reusable)) not in sound:
@@ -28,11 +30,13 @@ def find_faults(program: Program) -> list[Finding]:
                 findings += faults
                 if not faults:
                     sound.add(key)
+            if pairs and not program.controls[index].stall and not program.controls[index].yields:
+                findings += _pairing_faults(program, index)
             if footprint.misaligned or (footprint.reads | footprint.writes) >> first_illegal:
                 findings += _register_faults(program, index, limit)
             if effects.opcode == _RESIZE:
                 limit = limit_set_by(program.operations[index]) or limit
-                first_illegal = _first_illegal(limit)
+                first_illegal = _first_illegal(program, limit)
     return findings
 
 
@@ -60,11 +64,11 @@ def _limits_at_entry(program: Program) -> dict[int, int]:
 
 
 def _control_faults(program: Program, index: int) -> Iterator[Finding]:
-    control = program.controls[index]
-    if control.stall > LONGEST_WITHOUT_YIELD and not control.yields:
+    control, tied = program.controls[index], not program.timing.dual_issue_apart
+    if tied and control.stall > LONGEST_WITHOUT_YIELD and not control.yields:
         message = f"a stall of {control.stall} without a yield lasts only a cycle or two"
         yield Finding(Code.YIELD_TRAP, message, "add the yield", program.site(index))
-    if not (0 if control.yields else 1) <= control.stall <= MAX_STALL:
+    if not (1 if tied and not control.yields else 0) <= control.stall <= MAX_STALL:
         message = f"a stall of {control.stall} is not legal here"
         yield Finding(Code.ILLEGAL_CONTROL, message, f"use 1 to {MAX_STALL}", program.site(index))
     elif 0 < control.stall < (least := program.timing.min_stall(program.effects[index])):
@@ -74,13 +78,22 @@ def _control_faults(program: Program, index: int) -> Iterator[Finding]:
     if max(control.read or 0, control.write or 0) >= SCOREBOARDS:
         message = f"there are only {SCOREBOARDS} scoreboards"
         yield Finding(Code.ILLEGAL_CONTROL, message, f"use 0 to {SCOREBOARDS - 1}", program.site(index))
-    if control.reuse and (control.yields or control.reuse & ~program.effects[index].reusable):
+    if control.reuse and ((tied and control.yields) or control.reuse & ~program.effects[index].reusable):
         message = "a reuse flag stands beside a yield, or on an operand that takes none"
         yield Finding(Code.ILLEGAL_CONTROL, message, "clear the flag", program.site(index))
 
 
-def _first_illegal(limit: int) -> int:
-    return BASE[File.R] + max(limit - RESERVED, 0)
+def _pairing_faults(program: Program, index: int) -> Iterator[Finding]:
+    """Of an instruction that issues together with the next."""
+    units = [effects.traits.unit for effects in program.effects[index : index + 2]]
+    same = len(units) < 2 or (units[0] == units[1] and units[0] in program.timing.dual_issue_apart)
+    if same or not program.controls[index + 1].stall:
+        message = "a stall of 0 issues it with the next instruction, which must use another unit and stall"
+        yield Finding(Code.ILLEGAL_CONTROL, message, "use a stall of 1", program.site(index), shortfall=1)
+
+
+def _first_illegal(program: Program, limit: int) -> int:
+    return BASE[File.R] + max(limit - machine_for(program.kernel.arch).reserved_registers, 0)
 
 
 def _register_faults(program: Program, index: int, limit: int) -> Iterator[Finding]:
@@ -90,8 +103,9 @@ def _register_faults(program: Program, index: int, limit: int) -> Iterator[Findi
             yield Finding(
                 Code.MISALIGNED, message, "move the value to aligned registers", program.site(index)
             )
-    first_illegal = _first_illegal(limit)
+    first_illegal = _first_illegal(program, limit)
     if beyond := (program.reads[index] | program.writes[index]) >> first_illegal << first_illegal:
-        message = f"{names_of(beyond)} is beyond the {limit} registers held here, {RESERVED} of them reserved"
-        fix = f"hold at least {beyond.bit_length() - BASE[File.R] + RESERVED} registers"
+        reserved = machine_for(program.kernel.arch).reserved_registers
+        message = f"{names_of(beyond)} is beyond the {limit} registers held here, {reserved} of them reserved"
+        fix = f"hold at least {beyond.bit_length() - BASE[File.R] + reserved} registers"
         yield Finding(Code.REGISTER_LIMIT, message, fix, program.site(index))

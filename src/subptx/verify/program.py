@@ -6,7 +6,7 @@ from types import MappingProxyType
 from subptx.codec import codec_for
 from subptx.errors import Unsupported
 from subptx.ir import RAW, ZERO, Control, File, Kernel, Reg
-from subptx.target.effects import effects_of
+from subptx.target.effects import effects_in
 from subptx.target.timing import timing_for
 from subptx.text.instructions import format_operation
 from subptx.verify.findings import Site
@@ -37,7 +37,7 @@ class Program:
         for index, operation in enumerate(self.operations):
             if operation.opcode == RAW:
                 raise Unsupported(f"the word at {self.offset_of(index):#x} is not a known instruction")
-        self.effects = [effects_of(kernel.arch, operation) for operation in self.operations]
+        self.effects = effects_in(kernel)
         self.guards = [
             _guard(operation.guard) if operation.guard else ALWAYS for operation in self.operations
         ]

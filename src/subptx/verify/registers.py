@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from subptx.ir import Access, File
+from subptx.ir import CARRY, Access, File
 
 BASE = {File.UR: 0, File.P: 96, File.UP: 104, File.B: 112, File.R: 128}
 """The bit of each file's first register. R comes last, so that it can run past its end."""
@@ -32,4 +32,4 @@ def names_of(mask: int) -> str:
 
 def _name(bit: int) -> str:
     base, file = max((base, file) for file, base in BASE.items() if base <= bit)
-    return f"{file}{bit - base}"
+    return "CC" if (file, bit - base) == (File.P, CARRY) else f"{file}{bit - base}"

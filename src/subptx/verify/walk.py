@@ -12,6 +12,8 @@ from subptx.verify.program import Program
 State = TypeVar("State", bound=Hashable)
 Stack = tuple[int, ...]
 
+FOLLOW = 1
+"""A rule with no registers to carry has this one bit for as long as it goes on."""
 _STRIDE = 64
 """Walks compare notes at least this often, so that long blocks cost linear time too."""
 _DEPTH = 4
