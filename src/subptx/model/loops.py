@@ -107,10 +107,7 @@ class Model:
 
     def simulate(self, loop: int | None, blocks: int | None = None, warps: int | None = None) -> Simulation:
         """One loop, by its number in Program.loops, perhaps with other numbers of blocks or warps on the SM."""
-        if loop not in self._traces:
-            trace = self._tracer.trace(loop)
-            self._traces[loop] = trace, *self._steps.of(trace)
-        trace, steps, passes = self._traces[loop]
+        trace, steps, passes = self.traced(loop)
         seated, sub_cores = self._seat(passes, warps or (blocks or self.blocks) * passes.shape[1])
         elapsed, blame, log = self._run(trace, steps, passes, seated, sub_cores)
         lengths = (passes >= 0).sum(axis=0)
@@ -131,6 +128,13 @@ class Model:
             _runs(indices, (passes[:, lengths > 0] >= 0).mean(axis=1) / trace.trips),
             log,
         )
+
+    def traced(self, loop: int | None) -> tuple[Trace, Records, NDArray[np.int32]]:
+        """What a block's warps do in a loop, and that as the simulator takes it."""
+        if loop not in self._traces:
+            trace = self._tracer.trace(loop)
+            self._traces[loop] = trace, *self._steps.of(trace)
+        return self._traces[loop]
 
     def _extent(self, loop: int | None) -> tuple[int, int, list[int], int]:
         """A loop's head, back branch, instructions and depth."""

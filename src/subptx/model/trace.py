@@ -46,6 +46,7 @@ class Visit(NamedTuple):
     passes: Words  # by warp: ABSENT, 0 if its guard is false, or else the passes that it needs
     taken: Mask | None = None  # by warp: whether it goes on elsewhere than at the next instruction
     cached: bool = False  # a global access that is the same in every block
+    addresses: Words | None = None  # of the threads that take part in a global access, unless data decides
 
 
 @dataclass
@@ -243,7 +244,7 @@ class Tracer:
         plain = np.where(present, 1, ABSENT)
         for index in range(*program.blocks[block]):
             operation, effects = program.instructions[index].operation, program.effects[index]
-            passes, cached, threads = plain, False, mask
+            passes, cached, threads, addresses = plain, False, mask, None
             if operation.guard:
                 threads = mask & lanes.holds(operation.guard)[0]
                 passes = np.where(present, _by_warp(threads), ABSENT)
@@ -251,6 +252,7 @@ class Tracer:
                 words, doubt = lanes.read(address)
                 passes = np.where(passes > 0, passes_of(effects, words, threads), passes)
                 cached = operation.opcode in GLOBAL and not doubt & BLOCK
+                addresses = words[threads] if operation.opcode in GLOBAL and not doubt & DATA else None
                 if (
                     doubt & DATA
                     and operation.opcode in SHARED
@@ -263,7 +265,7 @@ class Tracer:
                 trace.assume(Doubt.ARRIVED, index)
             if index in program.leaves:
                 trace.assume(Doubt.OUTSIDE_CALL, index)
-            trace.visits.append(Visit(index, passes, None, cached))
+            trace.visits.append(Visit(index, passes, None, cached, addresses))
             lanes.execute(operation, effects, active)
 
 
