@@ -6,7 +6,7 @@ from typing import NamedTuple
 from subptx.ir import Flow, Kind
 from subptx.verify.counters import Counters
 from subptx.verify.findings import Code, Finding
-from subptx.verify.memory import LOOSE, Role
+from subptx.verify.memory import LOOSE, Role, is_warpgroup
 from subptx.verify.pairing import Pairing
 from subptx.verify.walk import FOLLOW, Walk
 
@@ -98,6 +98,8 @@ class LostWaits(Walk[Unfinished]):
         if traits.kind is Kind.MEMORY:
             observes = role is Role.OTHER or (state.acquires and role in (Role.WEAK_LOAD, Role.ORDERED_LOAD))
             return observes and state.write and not in_order
+        if is_warpgroup(self.program.effects[index]) and not state.acquires:
+            return False
         return traits.flow not in (Flow.BRANCH, Flow.INDIRECT) and not (state.write and in_order)
 
     def _report(self, index: int) -> None:

@@ -8,7 +8,8 @@ between two labels or fences a *stretch*. NEW is equivalent to OLD when:
    Only loose loads (memory.py) may move, between the same stores and fences; a weak one overtakes no
    ordered load.
 3. Values. On every path, each anchor of NEW receives the values that its twin in OLD does, and each pure
-   instruction of NEW, integer sums and NOPs aside, computes a value that OLD computes in the same stretch.
+   instruction of NEW, integer sums and NOPs aside, computes a value that OLD computes in the same stretch,
+   or in earlier ones from which only BARs and wgmma instructions part it.
    Every register holds the same at entry. Code outside the section finds every register as OLD leaves it.
 4. Completion. An anchor that OLD has waited for by some later anchor has been waited for by then in NEW,
    unless the hardware keeps the two in order by itself, or no program can tell their order.

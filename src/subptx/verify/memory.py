@@ -36,3 +36,8 @@ def role_of(effects: Effects) -> Role:
     if opcode in _WEAK_LOADS and not _STRONG.intersection(modifiers):
         return Role.WEAK_LOAD
     return Role.ORDERED_LOAD if opcode in _WEAK_LOADS or opcode == "LDS" else Role.OTHER
+
+
+def is_warpgroup(effects: Effects) -> bool:
+    """Whether it is a wgmma or one of its fences and waits. None of them writes memory."""
+    return effects.opcode == "WARPGROUP" or effects.traits.unit == "wgmma"

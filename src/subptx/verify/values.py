@@ -14,7 +14,7 @@ from subptx.verify.findings import Code
 from subptx.verify.flow import Block
 from subptx.verify.formulas import Formulas
 from subptx.verify.limits import RESERVED, limit_set_by
-from subptx.verify.memory import Role
+from subptx.verify.memory import Role, is_warpgroup
 from subptx.verify.numbering import Numbering
 from subptx.verify.pairing import Difference, Pairing
 from subptx.verify.program import Program
@@ -129,7 +129,7 @@ class _Run:
         self._new_formulas, self._old_formulas = formulas
         self._new, self._old = state[: len(state) // 2], state[len(state) // 2 :]
         self._numbering = Numbering(len(state))
-        self._computed: set[int] = set()  # by OLD's pure instructions in this stretch
+        self._computed: set[int] = set()  # by OLD's pure instructions since the last fence that holds them
         self._anchors: dict[int, int] = {}  # what each of OLD's did
         self._loads: dict[tuple[int, int], deque[int]] = {}  # OLD's loose loads that have no twin yet
 
@@ -139,8 +139,10 @@ class _Run:
         theirs = self._old_stretch(twin.start, twin.stop)
         for index in range(block.start, block.stop):
             self._step(index)
-            if new.effects[index].traits.kind is Kind.FENCE:
+            if (effects := new.effects[index]).traits.kind is Kind.FENCE:
                 self._resize(index)
+                if not (effects.opcode == "BAR" or is_warpgroup(effects)):
+                    self._computed = set()
                 theirs = self._old_stretch(theirs, twin.stop)
         if missing := [indices[0] for indices in self._loads.values() if indices]:
             message = f"{self._pairing.describe(min(missing))} has no match in this block"
@@ -152,7 +154,6 @@ class _Run:
     def _old_stretch(self, start: int, stop: int) -> int:
         """Run OLD through its next fence. Returns where it then stands."""
         side, execute = self._pairing.theirs, self._numbering.execute
-        self._computed = set()
         self._numbering.longest_sum = _LONGEST_SUM
         index = start - 1
         for index in range(start, stop):
