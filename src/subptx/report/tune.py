@@ -14,6 +14,8 @@ from subptx.tuner.building import ORIGINAL
 from subptx.tuner.results import Tuned
 
 _SHOWN = 10
+_SHORTEST_SCALE = 0.05
+"""Bars are scaled to the largest gain, or to this. A larger loss is cut off."""
 _EVIDENCE = {True: "proved", False: "tested on these inputs, not proved"}
 
 
@@ -75,7 +77,7 @@ def write_tune_page(path: Path, result: Tuned) -> None:
     """The same with every candidate, as a page."""
     from subptx.report.pages import write_page
 
-    reach = max((abs(each.speedup - 1) for each in result.candidates if each.speedup), default=0)
+    gain = max((each.speedup - 1 for each in result.candidates if each.speedup), default=0)
     write_page(
         path,
         "tune.html",
@@ -84,5 +86,5 @@ def write_tune_page(path: Path, result: Tuned) -> None:
         verdict=_verdict(result),
         details=list(_details(result)),
         evidence=_EVIDENCE,
-        reach=max(reach, result.noise),
+        reach=max(gain, result.noise, _SHORTEST_SCALE),
     )
