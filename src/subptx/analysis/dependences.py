@@ -192,7 +192,9 @@ def connect_loosely(region: Region, pending: Pending, states: list[State]) -> No
             uses += [(each, True) for each in (Role if role is Role.STORE else [role])]
         for earlier in ledger.enter(step, uses):
             first, is_wait = steps[earlier].instruction, steps[earlier].scoreboard is not None
-            edges[earlier, step] = 0 if is_wait else distance(program.kernel.arch, program.effects[first], effects)
+            edges[earlier, step] = (
+                0 if is_wait else distance(program.kernel.arch, program.effects[first], effects)
+            )
         if index in pending.first_bit:
             hold(pending.first_bit[index])
             hold(pending.first_bit[index] + 1)

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from subptx.errors import Unsupported
 from subptx.ir import ZERO, File, Flow, Instruction, Item, Kernel, Label, Operation, Reg, Target
-from subptx.target.effects import effects_of
+from subptx.target.effects import effects_in, tests_carry
 
 T = TypeVar("T")
 TRIPS = 16  # how often a loop is taken to run; nothing in the code tells
@@ -33,7 +33,8 @@ def is_guarded(operation: Operation) -> bool:
 def _may_fall_through(operation: Operation) -> bool:
     # A predicate operand, or the uniform mask of BRA.DIV and BRA.CONV, is a second condition.
     conditions = (o for o in operation.operands if isinstance(o, Reg) and o.file is not File.R)
-    return is_guarded(operation) or any(conditions) or not {"DIV", "CONV"}.isdisjoint(operation.modifiers)
+    tested = any(conditions) or tests_carry(operation)
+    return is_guarded(operation) or tested or not {"DIV", "CONV"}.isdisjoint(operation.modifiers)
 
 
 def reach(starts: Iterable[int], neighbours: Callable[[int], Iterable[int]]) -> set[int]:
@@ -60,7 +61,7 @@ class Program:
                 self.labels[item.name] = len(self.instructions)
             else:
                 self.instructions.append(item)
-        self.effects = [effects_of(kernel.arch, each.operation) for each in self.instructions]
+        self.effects = effects_in(kernel)
         cuts = {0, len(self.instructions), *self.labels.values()}
         cuts.update(i + 1 for i, effects in enumerate(self.effects) if effects.traits.flow is not Flow.NEXT)
         self.blocks = [Block(start, end) for start, end in pairwise(sorted(cuts))]

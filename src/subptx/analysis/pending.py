@@ -91,7 +91,9 @@ class Pending:
         if index in self.first_bit:
             own = 3 << self.first_bit[index]
             sets = [each | own for each in state]
-            covered = (own | self.queue_of(index) | self._read_queues.get(self.read_queues[index], 0)) & ~self.grouped
+            covered = (
+                own | self.queue_of(index) | self._read_queues.get(self.read_queues[index], 0)
+            ) & ~self.grouped
             if control.write is not None:
                 sets[control.write] &= ~covered
             if control.read is not None:

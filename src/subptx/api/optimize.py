@@ -9,12 +9,12 @@ from typing import NamedTuple, TypeVar
 from subptx.api.module import Module, Source, load
 from subptx.errors import Error, Unsupported
 from subptx.ir import Kernel
-from subptx.model.estimate import Estimate
 from subptx.module import Cubin
 from subptx.module.bundle import Bundle, Part
 from subptx.module.cubin import TWIN_WARNING
 from subptx.module.fitting import fit
 from subptx.passes.improve import improve
+from subptx.passes.judge import Prediction
 from subptx.target.abi import abi_for
 from subptx.target.machine import machine_for
 from subptx.target.timing import require_measured, timing_for
@@ -33,15 +33,6 @@ REFUSED = "the proof refused the new code, which is a fault in subptx"
 class _Request(NamedTuple):
     block_size: int | None
     unverified: bool
-
-
-class Prediction(NamedTuple):
-    """What the model says of one trip through a kernel's main loop. None of it is measured."""
-
-    conflicts: int  # cycles lost to the register banks
-    reuse: int  # reads served by the reuse cache
-    cycles: int
-    registers: int  # declared by the kernel
 
 
 @dataclass(frozen=True)
@@ -171,15 +162,7 @@ def _attempt(
     except Unsupported as error:
         reason = str(error).removeprefix(f"{cubin.source}: ").removeprefix(f"{name}: ")
         return KernelOptimization(name, f"not supported: {reason}", supported=False), None
-
-    def predicted(estimate: Estimate, registers: int) -> Prediction:
-        return Prediction(
-            round(estimate.conflicts), estimate.reuse, round(estimate.cycles(result.warps)), registers
-        )
-
-    before = predicted(result.before, kernel.registers)
-    after = predicted(result.after, (result.kernel or kernel).registers)
-    report = KernelOptimization(name, result.reason, True, before, after, result.speedup)
+    report = KernelOptimization(name, result.reason, True, result.before, result.after, result.speedup)
     return replace(report, warnings=tuple(_warnings(cubin, name)) if result.kernel else ()), result.kernel
 
 

@@ -7,7 +7,7 @@ from subptx.analysis.flow import Program
 from subptx.ir import Kernel
 from subptx.model.occupancy import register_budget, warps_per_sub_core
 from subptx.passes.assign import assign_controls
-from subptx.passes.pipeline import REORDERING, Task, plans_for, run_plan
+from subptx.passes.pipeline import RENAMING, REORDERING, Task, run_plan
 
 Marks = Sequence[tuple[str, str]]
 """The labels at the start and the end of each region."""
@@ -31,4 +31,4 @@ def balance_banks(kernel: Kernel, marks: Marks, most: int) -> Kernel:
     program = Program(kernel)
     budget = max(kernel.registers, min(register_budget(kernel, None), most))
     task = Task(_starts(program, marks), warps_per_sub_core(kernel, None), budget)
-    return assign_controls(run_plan(kernel, task, plans_for(program)[-1])) if task.starts else kernel
+    return assign_controls(run_plan(kernel, task, RENAMING)) if task.starts else kernel

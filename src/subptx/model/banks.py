@@ -15,7 +15,6 @@ SLOTS = 3
 BOTH = 2  # in place of a bank: a pair of registers
 VALUES = 1023  # cells tell so many values apart; 0 is an empty cell
 SOURCE_BITS = 12
-CROWDED = 0x303  # ports after another warp's instructions: nothing can be read early
 
 
 def cells_of(access: Access) -> list[tuple[int, int]]:

@@ -1,7 +1,6 @@
 """A quick prediction of each block's cycles, from its issue slots, register banks, units and stalls."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -9,17 +8,9 @@ from subptx.analysis.flow import Program
 from subptx.analysis.pending import bits
 from subptx.ir import Access, Effects, File
 from subptx.model.banks import BANKS, advance, sources_of
-from subptx.model.write_back import FORCED, settle
 from subptx.target.machine import machine_for
 
 COLLISION = 0.5
-
-
-class Conditions(NamedTuple):
-    """What a kernel's speed depends on, beside the order and the registers of its code."""
-
-    warps: int = 4  # on a sub-core
-    doubles: Mapping[int, int] = {}  # as `double_writes` gives them
 
 
 class Estimate(NamedTuple):
@@ -59,7 +50,7 @@ class Part(NamedTuple):
     estimate: Estimate
 
 
-def parts_of(program: Program, doubles: Mapping[int, int] = {}) -> list[Part]:
+def parts_of(program: Program) -> list[Part]:
     """The estimates for a whole kernel."""
     nests: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for block in program.reachable:
@@ -68,15 +59,10 @@ def parts_of(program: Program, doubles: Mapping[int, int] = {}) -> list[Part]:
         Part(
             blocks,
             program.weight(blocks[0]),
-            reduce(Estimate.plus, (estimate_range(program, *program.blocks[block], doubles) for block in blocks)),
+            reduce(Estimate.plus, (estimate_range(program, *program.blocks[block]) for block in blocks)),
         )
         for blocks in nests.values()
     ]
-
-
-def weighted_cycles(parts: Sequence[Part], warps: int) -> float:
-    """A figure for comparing two builds of one kernel."""
-    return sum(part.weight * part.estimate.cycles(warps) for part in parts)
 
 
 def collision_cost(program: Program, start: int, end: int) -> float:
@@ -104,15 +90,15 @@ def _is_result(access: Access) -> bool:
     return access.write and access.file is File.R
 
 
-def estimate_range(program: Program, start: int, end: int, doubles: Mapping[int, int]) -> Estimate:
+def estimate_range(program: Program, start: int, end: int) -> Estimate:
     """The estimate for instructions that run one after another."""
     machine, collision = machine_for(program.kernel.arch), collision_cost(program, start, end)
-    ports = cache = conflicts = collisions = reuse = clock = owed = forced = 0
+    ports = cache = conflicts = collisions = reuse = clock = 0
     last_bank: int | None = None
     ready: dict[int | None, int] = {}
     units: Counter[str] = Counter()
     for index in range(start, end):
-        effects, (_, control, tag) = program.effects[index], program.instructions[index]
+        effects, control = program.effects[index], program.instructions[index].control
         lost, hits, ports, cache = advance(
             ports, cache, sources_of(effects), control.reuse, effects.traits.variable
         )
@@ -129,6 +115,5 @@ def estimate_range(program: Program, start: int, end: int, doubles: Mapping[int,
             (control.write, machine.latency_of(effects.opcode)),
         ):
             ready[scoreboard] = max(ready.get(scoreboard, 0), issue + latency)
-        missed, owed = settle(owed, max(control.stall, 1), lost, is_gap(effects), doubles.get(tag, 0))
-        clock, forced = issue + max(control.stall, 1), forced + missed
-    return Estimate(end - start, conflicts + collisions * collision + forced * FORCED, reuse, clock - (end - start), units)
+        clock = issue + max(control.stall, 1)
+    return Estimate(end - start, conflicts + collisions * collision, reuse, clock - (end - start), units)

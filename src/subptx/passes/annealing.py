@@ -11,7 +11,7 @@ import numpy as np
 from numba import int64, njit, types
 from numpy.typing import NDArray
 
-from subptx.model.banks import BOTH, CROWDED, SLOTS, SOURCE_BITS, advance
+from subptx.model.banks import BOTH, SLOTS, SOURCE_BITS, advance
 from subptx.model.write_back import settle
 
 Ints = NDArray[np.int64]
@@ -27,8 +27,8 @@ WEIGHT = 7
 VALUE, WEB = 8, 11  # three columns each, one for each slot; a web of -1 is a pair
 RESULT, COLLISION = 14, 15  # the web that it writes, or -1; the cost of that bank twice in a row
 THRIFT = 16  # what a hit in the reuse cache is worth, for the energy that it saves
-SWITCH, GAP, DOUBLES, FORCED = 17, 18, 19, 20
-COLUMNS = 21
+GAP, DOUBLES, FORCED = 17, 18, 19  # as `settle` takes the first two; the cost of a write with no gap
+COLUMNS = 20
 WAIT, FIXED, LATE = 0, 1, 2
 PIPES = 7
 
@@ -110,16 +110,12 @@ def _replay(
                 bank = at.bank[web] if web >= 0 else BOTH
                 sources |= (steps[step, VALUE + source] << 2 | bank) << SOURCE_BITS * slot
             before, late = ports >> _WRITTEN, steps[step, SORT] == LATE
-            if stall and steps[step, SWITCH]:
-                ports = CROWDED
             lost, hits, ports, cache = _advance(ports, 0 if stall else cache, sources, 7, late)
             written = at.bank[steps[step, RESULT]] + 1 if steps[step, RESULT] >= 0 else 0
             ports |= written << _WRITTEN
             cost = lost * CYCLE + stall * steps[step, PATIENCE] - hits * steps[step, THRIFT]
             forced, owed = _settle(owed, stall + 1, lost, steps[step, GAP] != 0, steps[step, DOUBLES])
             cost += forced * steps[step, FORCED]
-            if stall:
-                cost += steps[step, SWITCH]
             if written and written == before and not lost:
                 cost += steps[step, COLLISION]
             cycles = stall + 1

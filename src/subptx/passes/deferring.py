@@ -48,6 +48,12 @@ def _groups(program: Program) -> Iterator[tuple[range, int]]:
                     arithmetic = None
 
 
+def delays_products(program: Program) -> bool:
+    """Whether a quick look finds wgmma operations behind arithmetic that waits, in a kernel with loads."""
+    waits = (program.instructions[i].control.wait for arithmetic, _ in _groups(program) for i in arithmetic)
+    return any(waits) and any(effects.opcode == "LDG" for effects in program.effects)
+
+
 def _deferral(webs: Webs, pending: Pending, states: list[State], arithmetic: range, wait: int) -> Deferral:
     program = webs.program
     found, late = Deferral([], set(), wait), set[int]()
@@ -78,7 +84,9 @@ def obstacles(webs: Webs, deferral: Deferral) -> Iterator[tuple[int, int]]:
     """The pairs of webs that must not share a register."""
 
     def touched(indices: list[int]) -> set[int]:
-        return {web for index in indices for table in (webs.read, webs.written) for web in table[index].values()}
+        return {
+            web for index in indices for table in (webs.read, webs.written) for web in table[index].values()
+        }
 
     return product(touched(deferral.passed()), touched([*deferral.moved, *deferral.loads]))
 

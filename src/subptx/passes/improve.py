@@ -1,18 +1,24 @@
 """Choosing the best that the passes make of one kernel, or saying why it stays as it is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from subptx.analysis.flow import Program
 from subptx.errors import Unsupported
 from subptx.ir import Kernel
-from subptx.model.estimate import Conditions, Estimate, Part, parts_of, weighted_cycles
-from subptx.model.occupancy import register_budget, warps_per_sub_core
+from subptx.model.occupancy import register_budget
+from subptx.model.traffic import waits_for_memory
 from subptx.model.write_back import double_writes
+from subptx.passes.deferring import delays_products
+from subptx.passes.judge import Judge, Prediction
+from subptx.passes.pipes import balance_pipes
+from subptx.verify.equivalence import compare
 
 MAX_INSTRUCTIONS = 100_000
 LEAST_GAIN = 1.01  # a smaller predicted gain is within the model's error
-CLOSE_ENOUGH = 0.01  # with conflicts below this share of the time, other plans have nothing to add
+_LARGE = 8_000  # a kernel with more instructions gets the plainest plan alone
+_SEEDS = range(4)
 
 
 class Improvement(NamedTuple):
@@ -20,55 +26,64 @@ class Improvement(NamedTuple):
 
     kernel: Kernel | None  # None if it is best left alone
     reason: str  # why, if so
-    before: Estimate
-    after: Estimate
-    warps: int
+    before: Prediction
+    after: Prediction
     speedup: float = 1.0  # predicted, for the whole kernel
 
 
-def improve(kernel: Kernel, block_size: int | None = None, seed: int = 0) -> Improvement:
-    """Faster code for a kernel that has no hazard. The caller must still prove it."""
-    from subptx.passes.pipeline import Task, plans_for, run_plan, worth_searching  # loads numba
+def improve(kernel: Kernel, block_size: int | None = None) -> Improvement:
+    """Faster code for a kernel that has no hazard. The caller must still prove the bytes that it writes."""
+    program = _program(kernel)
+    judge = Judge(program, block_size)
 
-    if kernel.obstacles:
-        raise Unsupported(kernel.obstacles[0])
-    if len(kernel.instructions) > MAX_INSTRUCTIONS:
-        raise Unsupported(f"it has over {MAX_INSTRUCTIONS:,} instructions")
-    program, warps = Program(kernel), warps_per_sub_core(kernel, block_size)
-    conditions = Conditions(warps, double_writes(program, block_size))
-    parts = parts_of(program, conditions.doubles)
-    costliest = max(parts, key=lambda part: weighted_cycles([part], warps)).estimate
-    start = weighted_cycles(parts, warps)
-    if _removable(parts) < start * (1 - 1 / LEAST_GAIN):
-        return Improvement(
-            None, "register banks cost it too little to gain from", costliest, costliest, warps
-        )
+    def unchanged(reason: str) -> Improvement:
+        _, costliest = max(judge.verdict(kernel, simulate=False).parts)
+        return Improvement(None, reason, costliest, costliest)
 
-    task = Task(worth_searching(program, parts, conditions), warps, register_budget(kernel, block_size), seed, conditions.doubles)
-    best, best_parts = kernel, parts
-    for plan in plans_for(program):
-        candidate = run_plan(kernel, task, plan, kernel)
-        candidate_parts = parts_of(Program(candidate), conditions.doubles)
-        if weighted_cycles(candidate_parts, warps) < weighted_cycles(best_parts, warps):
-            best, best_parts = candidate, candidate_parts
-        if _removable(best_parts) < start * CLOSE_ENOUGH:
-            break
-    speedup = start / weighted_cycles(best_parts, warps)
-    if speedup < LEAST_GAIN:
-        return Improvement(None, "no gain is predicted", costliest, costliest, warps)
-    before, after = max(
-        zip(parts, best_parts, strict=True),
-        key=lambda pair: weighted_cycles(pair[:1], warps) - weighted_cycles(pair[1:], warps),
-    )
-    return Improvement(best, "", before.estimate, after.estimate, warps, speedup)
-
-
-def _removable(parts: list[Part]) -> float:
-    return sum(part.weight * part.estimate.conflicts for part in parts if part.estimate.issue_bound)
+    if waits_for_memory(program):
+        return unchanged("memory bandwidth bounds it")
+    shared_out = balance_pipes(program, judge.costly_parts())
+    if shared_out is kernel and judge.room() < LEAST_GAIN - 1 and not delays_products(program):
+        return unchanged("it loses too little to register banks and waiting")
+    before = judge.verdict(kernel)
+    finalists = [
+        (judge.verdict(each), each) for each in _finalists(kernel, shared_out, judge, block_size, [0])
+    ]
+    for after, finalist in sorted(finalists, key=lambda pair: pair[0].total):
+        if before.total >= LEAST_GAIN * after.total and not compare(finalist, kernel):
+            old, new = max(zip(before.parts, after.parts, strict=True), key=lambda x: x[0][0] - x[1][0])
+            return Improvement(finalist, "", old[1], new[1], before.total / after.total)
+    return unchanged("no gain is predicted")
 
 
 def alternatives(kernel: Kernel, block_size: int | None = None) -> Iterator[Kernel]:
     """Other schedules, whatever the model thinks of them, for a search on a GPU. Each needs the proof."""
-    for seed in range(1, 4):
-        if other := improve(kernel, block_size, seed).kernel:
-            yield other
+    program = _program(kernel)
+    judge = Judge(program, block_size)
+    return _finalists(kernel, balance_pipes(program, judge.costly_parts()), judge, block_size, _SEEDS)
+
+
+def _program(kernel: Kernel) -> Program:
+    if kernel.obstacles:
+        raise Unsupported(kernel.obstacles[0])
+    if len(kernel.instructions) > MAX_INSTRUCTIONS:
+        raise Unsupported(f"it has over {MAX_INSTRUCTIONS:,} instructions")
+    return Program(kernel)
+
+
+def _finalists(
+    original: Kernel, kernel: Kernel, judge: Judge, block_size: int | None, seeds: Iterable[int]
+) -> Iterator[Kernel]:
+    from subptx.passes.pipeline import Task, overlap_products, plans_for, run_plan  # loads numba
+
+    registers, program = register_budget(kernel, block_size), Program(kernel)
+    if delays_products(program):
+        kernel = overlap_products(kernel, registers)
+        program = Program(kernel)
+    task = Task(judge.worth_searching(program), judge.warps, registers, 0, double_writes(program, block_size))
+    if kernel is not original:
+        yield run_plan(kernel, task, [], original)
+    plans = plans_for(program)[: 1 if len(program.instructions) > _LARGE else None]
+    for seed in seeds if task.starts else ():
+        for plan in plans:
+            yield run_plan(kernel, replace(task, seed=seed), plan, original)

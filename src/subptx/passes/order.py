@@ -1,7 +1,7 @@
 """Instruction order and exchanged sources, searched together with the bank that each value should have."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +21,8 @@ from subptx.target.timing import timing_for
 
 # Bit-exact either way round. The FP64 and packed-half opcodes pass NaN payloads on, so they are not.
 THRIFT = 24
-SWITCH = 0
-FORCED = 1.5
-EXTRA = 0
+FORCED = 0.7
+EXTRA = 12
 PULL = 0.25
 _COMMUTATIVE = ("FFMA", "FMUL", "FADD")
 
@@ -67,9 +66,16 @@ def _exchanged(operation: Operation) -> Operation:
 class Scheduler:
     """Reorders some regions of a program, within the dependences of the registers that it has now."""
 
-    def __init__(self, webs: Webs, pending: Pending, regions: Sequence[Region], warps: int, doubles, loose) -> None:
-        self._doubles = doubles
-        self.webs, self.pending, self.regions = webs, pending, regions
+    def __init__(
+        self,
+        webs: Webs,
+        regions: Sequence[Region],
+        warps: int,
+        doubles: Mapping[int, int],
+        loosely: bool = False,
+    ) -> None:
+        self.webs, self.regions, self._doubles = webs, regions, doubles
+        self.pending = pending = Pending(webs.program)
         self.program: Program = webs.program
         self._machine = machine_for(self.program.kernel.arch)
         self._patience = max(1, round(CYCLE * patience(warps)))
@@ -81,7 +87,7 @@ class Scheduler:
         states = pending.solve()
         lightest = min(self.program.weight(region.block) for region in regions)
         for region in regions:
-            (connect_loosely if loose else connect)(region, pending, states)
+            (connect_loosely if loosely else connect)(region, pending, states)
             self._add(region, int(self.program.weight(region.block) / lightest))
 
     def _add(self, region: Region, weight: int) -> None:
@@ -108,7 +114,7 @@ class Scheduler:
             result = result_of(effects)
             row[columns.RESULT] = self.webs.written[index][result.number] if result else -1
             row[columns.COLLISION], row[columns.THRIFT] = collision, THRIFT
-            row[columns.SWITCH], row[columns.FORCED] = SWITCH, round(CYCLE * FORCED)
+            row[columns.FORCED] = round(CYCLE * FORCED)
             row[columns.GAP] = is_gap(effects)
             row[columns.DOUBLES] = self._doubles.get(self.program.instructions[index].tag, 0)
             row[columns.EXCHANGE] = _exchange_slot(self.program.instructions[index].operation, effects)
@@ -142,7 +148,9 @@ class Scheduler:
         for bit in sorted(unawaited):
             step = issued[pending.owner[bit]]
             if step != last:  # a load that is awaited after the region goes early, and nothing else later
-                lead = self._latency(bit) if pending.accesses[bit] else min(self._latency(bit - 1), last - step)
+                lead = (
+                    self._latency(bit) if pending.accesses[bit] else min(self._latency(bit - 1), last - step)
+                )
                 self._lead(first + step, min(lead, last), first + last, 0.5 if lead > 100 else 1)
 
     def _latency(self, bit: int) -> int:

@@ -9,7 +9,7 @@ from itertools import count
 
 from subptx.analysis.flow import Program
 from subptx.ir import ZERO, Control, File, Imm, Instruction, Kernel, Operand, Operation, Reg
-from subptx.model.estimate import Estimate, parts_of
+from subptx.model.estimate import Estimate, Part
 from subptx.target.machine import machine_for
 
 _RZ = Reg(File.R, ZERO)
@@ -52,7 +52,9 @@ def on_fma_pipe(operation: Operation) -> list[Operation]:
             return _sum(result, [term for term in (a, b, c) if term != _RZ])
         case "MOV", (result, source) if _is_plain(source):
             return [Operation("IMAD", ("MOV", "U32"), (result, _RZ, _RZ, source))]
-        case "LEA", (result, a, b, Imm(shift)) if _is_plain(a) and _is_plain(b) and b != _RZ and 0 < shift < 31:
+        case "LEA", (result, a, b, Imm(shift)) if (
+            _is_plain(a) and _is_plain(b) and b != _RZ and 0 < shift < 31
+        ):
             return [Operation("IMAD", (), (result, a, Imm(1 << shift), b))]
     return []
 
@@ -70,12 +72,13 @@ def _chosen(options: dict[int, list[Operation]], estimate: Estimate, interval: i
         yield index
 
 
-def balance_pipes(kernel: Kernel) -> Kernel:
-    """The kernel with its integer work shared out. Its stalls and reuse flags are yet to be settled."""
-    program, interval = Program(kernel), machine_for(kernel.arch).issue_interval["alu"]
+def balance_pipes(program: Program, parts: Sequence[Part]) -> Kernel:
+    """The kernel with the integer work of these parts shared out, or the same one."""
+    kernel = program.kernel
+    interval = machine_for(kernel.arch).issue_interval["alu"]
     instructions, before = list(program.instructions), {}
     tags = count(max(instruction.tag for instruction in instructions) + 1)
-    for part in parts_of(program):
+    for part in parts:
         indices = (index for block in part.blocks for index in range(*program.blocks[block]))
         free = (index for index in indices if instructions[index].tag not in kernel.pinned)
         options = {index: steps for index in free if (steps := on_fma_pipe(instructions[index].operation))}
@@ -83,4 +86,4 @@ def balance_pipes(kernel: Kernel) -> Kernel:
             (*first, last), (_, control, tag) = options[index], instructions[index]
             before[index] = [Instruction(each, Control(wait=control.wait), next(tags)) for each in first]
             instructions[index] = Instruction(last, control._replace(wait=0) if first else control, tag)
-    return program.rebuilt(instructions, before)
+    return program.rebuilt(instructions, before) if before else kernel

@@ -14,7 +14,9 @@ def can_wait_afresh(program: Program) -> bool:
     """Whether every scoreboard that the compiler used is one that we would know to assign."""
     pairs = zip(program.instructions, program.effects, strict=True)
     return not program.leaves and all(
-        effects.traits.variable for (_, control, _), effects in pairs if (control.read, control.write) != (None, None)
+        effects.traits.variable
+        for (_, control, _), effects in pairs
+        if (control.read, control.write) != (None, None)
     )
 
 
@@ -31,7 +33,7 @@ def wait_afresh(kernel: Kernel, original: Program) -> Kernel:
     new = Pending(program)
     indices = {instruction.tag: index for index, instruction in enumerate(program.instructions)}
     moved: dict[int, int] = {}  # each bit of the original, as a bit set of the new kernel
-    results = acquiring = sources = 0
+    results = acquiring = sources = unusual = 0
     for index, bit in old.first_bit.items():
         (_, control, tag), role = original.instructions[index], role_of(original.effects[index])
         if role is not Role.PURE:
@@ -39,10 +41,14 @@ def wait_afresh(kernel: Kernel, original: Program) -> Kernel:
             sources |= bool(old.accesses[bit] or control.read is not None) << bit
             result = bool(old.accesses[bit + 1] or control.write is not None) << bit + 1
             results, acquiring = results | result, acquiring | result * (role is not Role.READ_ONLY)
+            unusual |= (role is Role.STORE and bool(old.accesses[bit + 1])) << bit + 1
     needs = [0] * len(program.instructions)
     for index, state in enumerate(old.solve()):
         (_, control, tag), effects = original.instructions[index], original.effects[index]
         over = _observed(effects, results & ~old.queue_of(index), acquiring & ~old.queue_of(index), sources)
+        over |= unusual * (
+            effects.traits.kind is not Kind.PURE
+        )  # results of all but plain loads never come later
         if over := over & ~old.grouped & ~after_waits(state, control.wait)[-1]:
             needs[indices[tag]] = sum(moved[bit] for bit in bits(over))
     blank = [each._replace(control=each.control._replace(wait=0)) for each in program.instructions]

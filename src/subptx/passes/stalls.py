@@ -34,9 +34,8 @@ class _Stalls:
     def __init__(self, program: Program, fixed: Container[int]) -> None:
         self.program = program
         self.timing = timing_for(program.kernel.arch)
-        reaches = (self.timing.reach(effects, a) for effects in set(program.effects) for a in effects.accesses)
         reaches = (self.timing.reach(e, a) for e in set(program.effects) for a in e.accesses)
-        self.horizon = max(self.timing.longest_gap, self.timing.scoreboard_delay, *reaches)
+        self.horizon = max(_FENCE_REACH, self.timing.longest_gap, self.timing.scoreboard_delay, *reaches)
         self.controls = [instruction.control for instruction in program.instructions]
         self.fixed = [instruction.tag in fixed for instruction in program.instructions]
         self.padding = [0] * len(self.controls)  # cycles of NOPs before each instruction

@@ -8,7 +8,6 @@ from subptx.api.module import Module, load
 from subptx.api.optimize import REFUSED, optimize
 from subptx.errors import Error, Unsupported
 from subptx.target.timing import require_measured
-from subptx.triton.traffic import waits_for_memory
 from subptx.verify.findings import Finding
 from subptx.verify.hazards import find_hazards
 
@@ -42,8 +41,6 @@ def _treat(cubin: bytes, name: str, repair: bool) -> Treated:
     code = module.cubin.kernel(name)
     if findings := find_hazards(code):
         return _with_hazard(module, name, findings, repair)
-    if waits_for_memory(code):
-        return Treated(cubin, "unchanged")
     result = optimize(module, kernels=[name], jobs=1)
     (kernel,) = result.kernels
     if kernel.changed:

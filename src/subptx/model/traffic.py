@@ -1,7 +1,6 @@
-"""Telling the kernels that wait for memory, which are most of Inductor's, from those worth a search."""
+"""Telling the kernels that wait for memory from those worth a search."""
 
 from subptx.analysis.flow import Program
-from subptx.ir import Kernel
 from subptx.model.accesses import GLOBAL, words_of
 
 # An SM issues 128 threads' instructions in a cycle, and gets about 13 bytes from device memory.
@@ -10,12 +9,11 @@ _MATRIX_UNITS = ("tensor", "wgmma")
 _WORD = 4
 
 
-def waits_for_memory(kernel: Kernel) -> bool:
+def waits_for_memory(program: Program) -> bool:
     """Whether its loads and stores take longer than issuing its instructions, however well those are ordered.
 
     Matrix products do not count as such, since most of what they load comes from the L2 cache.
     """
-    program = Program(kernel)
     instructions = products = moved = 0
     for number in program.reachable:
         weight, (start, end) = program.weight(number), program.blocks[number]
