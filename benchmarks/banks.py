@@ -13,6 +13,7 @@ from benchmarks.bank_patterns import Pattern, line, patterns
 from subptx.files import write_atomically
 from subptx.ir import Instruction, Item, Kernel, Label, Parameter
 from subptx.module import Cubin
+from subptx.runtime import driver
 from subptx.runtime.bench import open_bench
 from subptx.runtime.builds import Build
 from subptx.runtime.launch import Launch
@@ -87,15 +88,17 @@ def measure(builds: list[Build], warps: int) -> list[float]:
 
 
 def main(output: Path) -> None:
-    """Measure every pattern, and write one row for each."""
-    rows = [(family, pattern) for family, members in patterns().items() for pattern in members]
-    builds = [Build.of(cubin_of(pattern), NAME) for _, pattern in rows]
+    """Measure every pattern. Each has a row of cycles, by WARPS, in the order of `patterns`."""
+    rows = [pattern for members in patterns().values() for pattern in members]
+    builds = [Build.of(cubin_of(pattern), NAME) for pattern in rows]
     columns = [measure(builds, warps) for warps in WARPS]
-    lines = [
-        json.dumps([family, [round(cycles / repeats(pattern), 3) for cycles in measured], "; ".join(pattern)])
-        for (family, pattern), *measured in zip(rows, *columns, strict=True)
+    with driver.using(0):
+        gpu = driver.device_name()
+    cycles = [
+        [round(each / repeats(row), 3) for each in measured]
+        for row, *measured in zip(rows, *columns, strict=True)
     ]
-    write_atomically(output, "\n".join(lines).encode())
+    write_atomically(output, json.dumps({"format": 1, "gpu": gpu, "warps": WARPS, "cycles": cycles}).encode())
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 from subptx.api.module import Module, Source, load
+from subptx.codec.encoding import EncodeError
 from subptx.errors import Error, Unsupported
 from subptx.ir import Kernel
 from subptx.module import Cubin
@@ -159,6 +160,10 @@ def _attempt(
             reason = f"it has a hazard already ({findings[0].code}); see `subptx check`"
             return KernelOptimization(name, reason, findings=findings), None
         result = improve(kernel, block_size)
+        if result.kernel:
+            cubin.replace(result.kernel)  # a fault shows here, where it costs no other kernel its gain
+    except EncodeError as error:
+        return KernelOptimization(name, f"{REFUSED}: {error}"), None
     except Unsupported as error:
         reason = str(error).removeprefix(f"{cubin.source}: ").removeprefix(f"{name}: ")
         return KernelOptimization(name, f"not supported: {reason}", supported=False), None

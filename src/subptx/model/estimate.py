@@ -10,7 +10,7 @@ from subptx.ir import Access, Effects, File
 from subptx.model.banks import BANKS, advance, sources_of
 from subptx.target.machine import machine_for
 
-COLLISION = 0.5
+_COLLISION = 0.5  # cycles
 
 
 class Estimate(NamedTuple):
@@ -72,7 +72,7 @@ def collision_cost(program: Program, start: int, end: int) -> float:
     """
     late = (effects for effects in program.effects[start:end] if effects.traits.variable)
     registers = sum(access.width for effects in late for access in effects.accesses if _is_result(access))
-    return COLLISION * min(registers / (end - start), 0.5)
+    return _COLLISION * min(registers / (end - start), 0.5)
 
 
 def result_of(effects: Effects) -> Access | None:

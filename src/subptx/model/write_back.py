@@ -5,7 +5,7 @@ a time soon comes. But a wide load from shared memory whose threads share their 
 registers at a time, and each such *double write* needs a *gap*: a cycle with no arithmetic result at all.
 When none comes for 16 cycles, issue stops for three, in which two double writes are made.
 
-`settle` is plain integer arithmetic, so that the estimate runs it as it is and the search compiles it.
+`settle` is plain integer arithmetic, so that the search can compile it.
 """
 
 from subptx.analysis.flow import Program
@@ -13,7 +13,6 @@ from subptx.model.accesses import words_of
 from subptx.model.loops import shape_of
 from subptx.model.trace import Tracer
 
-FORCED = 1.5  # the cycles lost for a double write that finds no gap
 EARLIEST, LATEST = 16, 34  # the cycles after a load's issue in which a gap serves it
 
 

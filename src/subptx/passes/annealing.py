@@ -26,9 +26,8 @@ PATIENCE = 6  # what a cycle costs in which this warp cannot issue, though other
 WEIGHT = 7
 VALUE, WEB = 8, 11  # three columns each, one for each slot; a web of -1 is a pair
 RESULT, COLLISION = 14, 15  # the web that it writes, or -1; the cost of that bank twice in a row
-THRIFT = 16  # what a hit in the reuse cache is worth, for the energy that it saves
-GAP, DOUBLES, FORCED = 17, 18, 19  # as `settle` takes the first two; the cost of a write with no gap
-COLUMNS = 20
+GAP, DOUBLES = 16, 17  # as `settle` takes them
+COLUMNS = 18
 WAIT, FIXED, LATE = 0, 1, 2
 PIPES = 7
 
@@ -39,6 +38,10 @@ _SETTLE = 5  # a changed stall can matter this many positions on
 _REACH = 96
 _WRITTEN = 32  # above this bit of the ports: 1 more than the bank that was last written
 _RENAME = CYCLE // 32  # the price of a bank that the allocator has yet to grant
+_HIT = (
+    CYCLE * 3 // 32
+)  # what a hit in the reuse cache is worth: it leaves a port free for loads and other warps
+_NO_GAP = CYCLE * 7 // 10  # under a cycle, since switches between warps leave gaps that we cannot foresee
 
 _advance = njit("UniTuple(i8, 4)(i8, i8, i8, i8, b1)", cache=True, forceinline=True)(advance)
 _settle = njit("UniTuple(i8, 2)(i8, i8, i8, b1, i8)", cache=True, forceinline=True)(settle)
@@ -113,9 +116,9 @@ def _replay(
             lost, hits, ports, cache = _advance(ports, 0 if stall else cache, sources, 7, late)
             written = at.bank[steps[step, RESULT]] + 1 if steps[step, RESULT] >= 0 else 0
             ports |= written << _WRITTEN
-            cost = lost * CYCLE + stall * steps[step, PATIENCE] - hits * steps[step, THRIFT]
+            cost = lost * CYCLE + stall * steps[step, PATIENCE] - hits * _HIT
             forced, owed = _settle(owed, stall + 1, lost, steps[step, GAP] != 0, steps[step, DOUBLES])
-            cost += forced * steps[step, FORCED]
+            cost += forced * _NO_GAP
             if written and written == before and not lost:
                 cost += steps[step, COLLISION]
             cycles = stall + 1

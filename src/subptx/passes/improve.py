@@ -74,15 +74,16 @@ def _program(kernel: Kernel) -> Program:
 def _finalists(
     original: Kernel, kernel: Kernel, judge: Judge, block_size: int | None, seeds: Iterable[int]
 ) -> Iterator[Kernel]:
-    from subptx.passes.pipeline import Task, overlap_products, plans_for, run_plan  # loads numba
+    from subptx.passes.pipeline import Task, overlap_products, plans_for, run_plan, settled  # loads numba
 
     registers, program = register_budget(kernel, block_size), Program(kernel)
     if delays_products(program):
-        kernel = overlap_products(kernel, registers)
+        deferred = settled(overlap_products(kernel, registers), original)
+        kernel = kernel if compare(deferred, original) else deferred
         program = Program(kernel)
     task = Task(judge.worth_searching(program), judge.warps, registers, 0, double_writes(program, block_size))
     if kernel is not original:
-        yield run_plan(kernel, task, [], original)
+        yield settled(kernel, original)
     plans = plans_for(program)[: 1 if len(program.instructions) > _LARGE else None]
     for seed in seeds if task.starts else ():
         for plan in plans:

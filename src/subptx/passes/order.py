@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subptx.analysis.dependences import Region, connect, connect_loosely, feeding_far_loads
+from subptx.analysis.dependences import Region, connect, connect_loosely
 from subptx.analysis.flow import Program
 from subptx.analysis.pending import Pending
 from subptx.analysis.webs import Webs, span
@@ -15,16 +15,14 @@ from subptx.model.banks import SLOTS, VALUES
 from subptx.model.estimate import collision_cost, is_gap, patience, result_of
 from subptx.passes import annealing as columns
 from subptx.passes.annealing import CYCLE, Ints, Schedule, Search, anneal
+from subptx.passes.leads import START, leads_of
 from subptx.passes.stalls import with_stall
 from subptx.target.machine import machine_for
 from subptx.target.timing import timing_for
 
-# Bit-exact either way round. The FP64 and packed-half opcodes pass NaN payloads on, so they are not.
-THRIFT = 24
-FORCED = 0.7
-EXTRA = 12
-PULL = 0.25
 _COMMUTATIVE = ("FFMA", "FMUL", "FADD")
+"""Bit-exact either way round. The FP64 and packed-half opcodes pass NaN payloads on, so they are not."""
+_SYMMETRIC = {"FMZ", "FTZ", "RM", "RP", "RZ", "SAT"}  # the modifiers that treat both sources alike
 
 
 class Wish(NamedTuple):
@@ -52,7 +50,11 @@ def _flat(lists: Sequence[Sequence[object]], *row: int) -> tuple[Ints, Ints]:
 
 def _exchange_slot(operation: Operation, effects: Effects) -> int:
     """The slot whose register may trade places with the one in slot 0, or 0 if none may."""
-    if operation.opcode not in _COMMUTATIVE or operation.hidden:
+    if (
+        operation.opcode not in _COMMUTATIVE
+        or operation.hidden
+        or not _SYMMETRIC.issuperset(operation.modifiers)
+    ):
         return 0
     slots = {access.operand: access.slot for access in effects.accesses if access.file is File.R}
     return slots[2] if slots.get(1) == 0 and 2 in slots else 0
@@ -82,13 +84,14 @@ class Scheduler:
         self._pipes = {unit: 1 + n for n, unit in enumerate(self._machine.issue_interval)}
         self._rows: list[list[int]] = []
         self._edges: list[list[tuple[int, int]]] = []
-        self._leads: list[list[tuple[int, int, int, int]]] = []
+        self._leads: list[list[tuple[int, ...]]] = []
         self._firsts: list[int] = []
         states = pending.solve()
         lightest = min(self.program.weight(region.block) for region in regions)
         for region in regions:
             (connect_loosely if loosely else connect)(region, pending, states)
-            self._add(region, int(self.program.weight(region.block) / lightest))
+            self._add(region, self.program.weight(region.block) // lightest)
+            self._add_leads(region, self._firsts[-1])
 
     def _add(self, region: Region, weight: int) -> None:
         first, count = len(self._rows), len(region.steps)
@@ -113,8 +116,7 @@ class Scheduler:
             row[columns.INTERVAL] = min(self._machine.issue_interval.get(effects.traits.unit, 1), 8)
             result = result_of(effects)
             row[columns.RESULT] = self.webs.written[index][result.number] if result else -1
-            row[columns.COLLISION], row[columns.THRIFT] = collision, THRIFT
-            row[columns.FORCED] = round(CYCLE * FORCED)
+            row[columns.COLLISION] = collision
             row[columns.GAP] = is_gap(effects)
             row[columns.DOUBLES] = self._doubles.get(self.program.instructions[index].tag, 0)
             row[columns.EXCHANGE] = _exchange_slot(self.program.instructions[index].operation, effects)
@@ -127,39 +129,12 @@ class Scheduler:
                     )
             for number in (n for access in self.webs.accesses[index] if access.write for n in span(access)):
                 values.pop(number, None)
-        self._add_leads(region, first)
 
     def _add_leads(self, region: Region, first: int) -> None:
-        """A wait should come late enough after what it waits for."""
-        pending, last = self.pending, len(region.steps) - 1
-        issued = {index: step for step, (index, scoreboard) in enumerate(region.steps) if scoreboard is None}
-        unawaited = {pending.first_bit[index] + 1 for index in issued if index in pending.first_bit}
-        for step, released in region.awaited.items():
-            inside = [bit for bit in released if issued.get(pending.owner[bit], step) < step]
-            unawaited.difference_update(inside)
-            if inside:
-                bit = max(inside, key=lambda bit: issued[pending.owner[bit]] + self._latency(bit))
-                self._lead(first + issued[pending.owner[bit]], self._latency(bit), first + step)
-            elif results := [bit for bit in released if bit % 2]:
-                # It was issued before the region, at a time that we do not know: never wait for it sooner.
-                self._lead(-1, min(max(map(self._latency, results)), step), first + step)
-        for index in sorted(feeding_far_loads(self.program, range(region.start, region.end - 1))):
-            self._lead(first + issued[index], last, first + last, PULL)
-        for bit in sorted(unawaited):
-            step = issued[pending.owner[bit]]
-            if step != last:  # a load that is awaited after the region goes early, and nothing else later
-                lead = (
-                    self._latency(bit) if pending.accesses[bit] else min(self._latency(bit - 1), last - step)
-                )
-                self._lead(first + step, min(lead, last), first + last, 0.5 if lead > 100 else 1)
-
-    def _latency(self, bit: int) -> int:
-        opcode = self.program.effects[self.pending.owner[bit]].opcode
-        return self._machine.latency_of(opcode) + EXTRA if bit % 2 else self._machine.source_latency
-
-    def _lead(self, early: int, positions: int, late: int, share: float = 1) -> None:
-        for step in {early, late} - {-1}:
-            self._leads[step].append((early, late, positions, round(self._patience * share)))
+        for early, late, positions, share in leads_of(region, self.pending):
+            ends = [early if early == START else first + early, first + late]
+            for step in set(ends) - {START}:
+                self._leads[step].append((*ends, positions, round(self._patience * share)))
 
     def run(self, effort: Effort, movable: Iterable[Sequence[int]] = ()) -> tuple[Kernel, list[Wish]]:
         """The reordered kernel, with the least stalls, and the banks that it was ordered for.

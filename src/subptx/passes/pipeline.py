@@ -118,8 +118,13 @@ def plans_for(program: Program) -> list[Plan]:
     return [REORDERING, HOISTING, RENAMING] if can_wait_afresh(program) else [REORDERING, RENAMING]
 
 
+def settled(kernel: Kernel, original: Kernel | None) -> Kernel:
+    """The kernel with its stalls and reuse flags. `original` is the compiler's, if there is one."""
+    return assign_reuse(settle_stalls(kernel, original=original))
+
+
 def run_plan(kernel: Kernel, task: Task, plan: Plan, original: Kernel | None = None) -> Kernel:
-    """The kernel after these passes, with its control codes settled. `original` is the compiler's."""
+    """The kernel after these passes, with its control codes settled."""
     for each in plan:
         kernel = each(kernel, task)
-    return assign_reuse(settle_stalls(kernel, original=original))
+    return settled(kernel, original)

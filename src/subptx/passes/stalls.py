@@ -1,6 +1,6 @@
 """Stall counts: lengthen them until every fixed latency is met, on every path."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator
 from heapq import heappop, heappush
 
 from subptx.analysis.dependences import distance

@@ -1,0 +1,55 @@
+"""How far ahead of its wait each late operation should issue. Unlike a dependence, a lead is only a wish."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from subptx.analysis.dependences import Region, feeding_far_loads
+from subptx.analysis.pending import Pending
+from subptx.target.machine import machine_for
+
+START = -1  # in place of a step: the start of the region
+_QUEUEING = 12  # the cycles that other warps add to a latency
+_FAR = 100  # a longer latency is partly hidden by other blocks, so it counts for half
+_FEEDING = 0.25  # what a load needs is drawn up with it, or the load would stay stuck behind it
+
+
+class Lead(NamedTuple):
+    """Each position less between two steps costs this share of an idle cycle."""
+
+    early: int
+    late: int
+    positions: int
+    share: float = 1
+
+
+def leads_of(region: Region, pending: Pending) -> Iterator[Lead]:
+    """The leads of a connected region."""
+    program, last = pending.program, len(region.steps) - 1
+    machine = machine_for(program.kernel.arch)
+
+    def latency(bit: int) -> int:
+        opcode = program.effects[pending.owner[bit]].opcode
+        return machine.latency_of(opcode) + _QUEUEING if bit % 2 else machine.source_latency
+
+    def lead(early: int, late: int, cycles: int) -> Lead:
+        return Lead(early, late, min(cycles, last), 0.5 if cycles > _FAR else 1)
+
+    issued = {index: step for step, (index, scoreboard) in enumerate(region.steps) if scoreboard is None}
+    unawaited = {pending.first_bit[index] + 1 for index in issued if index in pending.first_bit}
+    for step, released in region.awaited.items():
+        inside = [bit for bit in released if issued.get(pending.owner[bit], step) < step]
+        unawaited.difference_update(inside)
+        if inside:
+            bit = max(inside, key=lambda bit: issued[pending.owner[bit]] + latency(bit))
+            yield lead(issued[pending.owner[bit]], step, latency(bit))
+        elif results := [bit for bit in released if bit % 2]:
+            # It was issued before the region, at a time that we do not know: never wait for it sooner.
+            yield Lead(START, step, min(max(map(latency, results)), step))
+    for index in sorted(feeding_far_loads(program, range(region.start, region.end - 1))):
+        yield Lead(issued[index], last, last, _FEEDING)
+    for bit in sorted(unawaited):
+        step = issued[pending.owner[bit]]
+        if step != last:  # a load that is awaited after the region goes early, and a store no later
+            yield lead(
+                step, last, latency(bit) if pending.accesses[bit] else min(latency(bit - 1), last - step)
+            )

@@ -1,0 +1,46 @@
+"""The bank and reuse rule, against what benchmarks/banks.py measured."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from benchmarks.bank_patterns import line, patterns
+from subptx.model.banks import advance, sources_of
+from subptx.model.write_back import EARLIEST, LATEST, settle
+from subptx.target.effects import effects_of
+from subptx.text.instructions import parse_instruction
+
+MEASURED = json.loads((Path(__file__).parents[1] / "benchmarks/results/banks.json").read_text())
+LAPS = 12
+
+
+def predicted(pattern):
+    """The cycles for one pass through a pattern, in the steady state."""
+    instructions = [parse_instruction(line(text)) for text in pattern]
+    ports = cache = cycles = 0
+    for lap in range(2 * LAPS):
+        for operation, control, _ in instructions:
+            sources = sources_of(effects_of("sm_90a", operation))
+            lost, _, ports, cache = advance(ports, cache, sources, control.reuse, False)
+            cycles += (1 + lost) * (lap >= LAPS)
+    return cycles / LAPS
+
+
+def test_the_rule_predicts_plain_arithmetic():
+    rows = zip((p for family in patterns().values() for p in family), MEASURED["cycles"], strict=True)
+    plain = [row for row in rows if all(text[:4] in ("FFMA", "FMUL", "FADD") for text in row[0])]
+    right = sum(predicted(pattern) == pytest.approx(cycles[-1], rel=0.03) for pattern, cycles in plain)
+    assert len(plain) > 700
+    assert right >= 0.98 * len(plain)
+
+
+@pytest.mark.parametrize(
+    ("gaps", "forced"), [((), 2), ((EARLIEST,), 1), ((EARLIEST, LATEST), 0), ((EARLIEST - 2, LATEST + 1), 2)]
+)
+def test_only_a_gap_at_the_right_time_serves_a_double_write(gaps, forced):
+    total, owed = settle(0, 1, 0, True, 2)
+    for cycle in range(1, 2 * LATEST):
+        missed, owed = settle(owed, 1, 0, cycle in gaps, 0)
+        total += missed
+    assert (total, owed) == (forced, 0)
