@@ -8,6 +8,8 @@ import pytest
 
 import subptx
 from subptx.api.assembler import assemble
+from subptx.runtime.builds import Build
+from subptx.runtime.screening import Case, Outcome, screen
 from tests.editing import with_nops
 
 pytestmark = pytest.mark.gpu
@@ -70,21 +72,27 @@ def test_resources_of_a_kernel_from_nothing():
     )
 
 
-def edits_of(module, name):
+def edits_of(module):
     """NOPs at random places, put in through the IR and through the text, and control codes assigned anew."""
-    kernel = module.cubin.kernel(name)
-    moved = [subptx.Module(module.cubin.replace(with_nops(kernel, seed))) for seed in range(3)]
-    typed = re.sub(r"(?m)^(?!.*reuse) +\[B.*0[48c]0\b.*\n", r"\g<0>    NOP ;\n", module.to_text())
-    return [*moved, from_text(typed), from_text(re.sub(r"\[B[-\d]{6}:[^\]]*\]", "", module.to_text()))]
+    cubin, text = module.cubin, module.to_text()
+    edits = {
+        f"seed {n}": cubin.replace(*(with_nops(cubin.kernel(x), n) for x in cubin.names)) for n in range(3)
+    }
+    edits["typed"] = from_text(re.sub(r"(?m)^(?!.*reuse) +\[B.*0[48c]0\b.*\n", r"\g<0>    NOP ;\n", text))
+    edits["assigned"] = from_text(re.sub(r"\[B[-\d]{6}:[^\]]*\]", "", text))
+    return {label: edit.to_bytes() for label, edit in edits.items()}
 
 
 @pytest.mark.parametrize("stem", ["flow.13.5", "flow_lineinfo.12.8"])
-@pytest.mark.parametrize("topic", FLOW)
-def test_edited_kernels_give_the_same_bits(stem, topic):
-    module, name = subptx.load(TESTS / "cubins" / f"{stem}.cubin"), f"flow_{topic}"
+def test_edited_kernels_give_the_same_bits(stem):
+    module = subptx.load(TESTS / "cubins" / f"{stem}.cubin")
     data = np.random.default_rng(1).integers(0, 1 << 30, 256, np.int32)
     data[3] = 4  # so that flow_printf prints
-    launch = subptx.Launch(name, grid=1, block=64, arguments=[data, np.zeros(64, np.int32)])
-    result = subptx.run(launch, module, *edits_of(module, name), seconds=0)
-    assert result.written == ("arg1",)
-    assert [run.identical for run in result.kernels] == [True] * 6
+    launch = subptx.Launch(grid=1, block=64, arguments=[data, np.zeros(64, np.int32)])
+    edits, cases = edits_of(module), []
+    for original in (Build.of(module.cubin, f"flow_{topic}") for topic in FLOW):
+        variants = [original.variant(f"{original.name}: {label}", edit) for label, edit in edits.items()]
+        cases.append(Case(launch, original, variants))
+    verdicts = list(screen(cases, repeats=3, workers=1))
+    assert [verdict for verdict in verdicts if verdict.outcome is not Outcome.IDENTICAL] == []
+    assert len(verdicts) == len(FLOW) * len(edits)

@@ -9,7 +9,7 @@ from random import Random
 
 from subptx.codec import codec_for
 from subptx.errors import Error, Unsupported
-from subptx.ir import RAW, Control, File, Instruction, Operation
+from subptx.ir import CARRY, RAW, Control, File, Instruction, Operation
 from subptx.target.effects import effects_of
 from subptx.target.forms import Form
 from subptx.target.tables import tables_for
@@ -82,7 +82,7 @@ def _judge(architecture: Architecture, word: int, instruction: Instruction, text
 
 
 def _without_defaults(text: str) -> str:
-    return re.sub(r",(U?PT|RZ|0x0)\b", "", text)
+    return re.sub(r",(U?PT|RZ|0x0)\b", "", text).replace("SNAN", "QNAN")  # Maxwell's prints no SNAN
 
 
 def random_words(architecture: Architecture, count: int, seed: int) -> Counter[int]:
@@ -157,8 +157,12 @@ def _marked(
     for path in cubins:
         sections = {name: codec.decode(code) for name, (_, code) in code_sections(path).items()}
         for section, offset, marks in life_ranges(nvdisasm, path):
-            if marks:
-                yield sections[section][codec.index_of(offset)].operation, marks
+            code, index = sections[section], codec.index_of(offset)
+            controls = (each.control for each in code[max(index - 1, 0) : index + 1])
+            if marks and all(
+                control.stall or control.yields for control in controls
+            ):  # a pair shares its marks
+                yield code[index].operation, marks
 
 
 def judge_effects(architecture: Architecture, operation: Operation, marks: Marks) -> str:
@@ -168,7 +172,7 @@ def judge_effects(architecture: Architecture, operation: Operation, marks: Marks
     except Unsupported:
         return NO_EFFECTS
     ours = {(file, write): 0 for file in File for write in (False, True)}
-    for access in accesses:
+    for access in (x for x in accesses if (x.file, x.number) != (File.P, CARRY)):  # which is never marked
         ours[access.file, access.write] |= (1 << access.width) - 1 << access.number
     if (ours[File.UR, False] | ours[File.UR, True]) & _RESERVED_UNIFORMS:
         return UNMARKABLE

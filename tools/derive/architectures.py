@@ -37,6 +37,8 @@ class Architecture:
     key_mask: int = span(0, 11) | 1 << 91  # the bits that select the opcode and the kinds of its sources
     prefix_mask: int = 0  # in its place, where opcodes vary in length: the bits to look them up by
     modifier_mask: int = span(72, 90)  # where to look first for modifiers that make a word legal
+    thoroughness: int = 1  # how many times the usual number of random words each form is tested on
+    nonsense: re.Pattern[str] | None = None  # text that stands for an illegal word
     guard_at: int = 12
     control_at: int = 105
     nop: int = 0x918
@@ -115,6 +117,8 @@ _PASCAL = Architecture(
     key_mask=0,
     prefix_mask=span(54, 63),
     modifier_mask=0,
+    thoroughness=6,
+    nonsense=re.compile(r"TXQ.*, \d+,"),
     guard_at=16,
     control_at=64,
     nop=0x50B0000000000F00,

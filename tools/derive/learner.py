@@ -89,9 +89,9 @@ class _Learner:
 
     def correct(self, witnesses: list[int]) -> Asking[str, bool]:
         """Test random words and mend the faults. False if they do not run out."""
-        count = _SAMPLES
+        architecture, count = self.probes.architecture, _SAMPLES
         for _ in range(_ROUNDS):
-            words = [random_word(self.form, self.random) for _ in range(count)]
+            words = [random_word(self.form, self.random) for _ in range(count * architecture.thoroughness)]
             words += [*witnesses, *strays(self.probes.architecture, self.form, words[:_STRAYS], self.random)]
             yield from self.probes.ask(words)
             faults = list(islice(filter(self._wrong, words), _FAULTS_A_ROUND))
@@ -199,7 +199,9 @@ def learn_controls(probes: Probes, form: Form) -> Asking[str, None]:
     flagged = [
         Control(stall, yields, other=n)
         for stall, yields in ((1, False), (1, True), (0, True))
-        for n in range(16)
+        for n in range(
+            8 if probes.architecture.retired else 16
+        )  # there, the top flag depends on the modifiers
     ]
     codes = {controls.flags_bit(control): control for control in flagged}
     codes |= {

@@ -77,7 +77,7 @@ def life_ranges(nvdisasm: Path, cubin: Path) -> Iterator[tuple[str, int, Marks]]
                 int(instruction[1], 16),
                 {file: (int(row.translate(_READ), 2), int(row.translate(_WRITTEN), 2)) for file, row in rows},
             )
-        elif text.lstrip().startswith(".section"):
+        elif text.split()[:1] == [".section"]:
             section = text.split()[1].partition(",")[0]
         elif "#" in table:
             columns = [(_FILES[name], cell.index("#") + 2) for name, cell in zip(names, cells, strict=True)]

@@ -52,8 +52,9 @@ def _slots_at(probes: Probes, word: int) -> Asking[str, tuple[Slot, ...]]:
     for neighbour in neighbours:
         other = probes.known[neighbour]
         if other and other != operation and _wording(other) == wording:
-            for place, number in _numbers(other).items():
-                if number != numbers[place]:
+            changed = {place: n for place, n in _numbers(other).items() if n != numbers[place]}
+            if len(set(changed.values())) < 2 or ZERO not in changed.values():  # else a mode has changed
+                for place, number in changed.items():
                     flips[place][(neighbour ^ word).bit_length() - 1] = number
     slots = []
     for index, (kind, dress) in enumerate(map(shape_of, operation.operands)):

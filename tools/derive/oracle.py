@@ -125,6 +125,8 @@ class Disassembler:
             return subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
 
     def _with_relative(self, text: str, following: int) -> str:
+        if self.architecture.nonsense and self.architecture.nonsense.search(text):
+            return ILLEGAL
         mnemonic = text.split(None, 1)[-1] if text.startswith("@") else text
         absolute = self.architecture.absolute_labels.match(mnemonic)
         if not absolute and not self.architecture.relative_labels.match(mnemonic):

@@ -2,6 +2,7 @@
 
 from subptx.ir import File
 from subptx.target.forms import Form, Place
+from tools.derive.architectures import Architecture
 
 _NONE, _ONE, _PAIR = 0, 0b1, 0b11
 _READ, _WRITE, _UPDATE = (_ONE, _NONE), (_NONE, _ONE), (_ONE, _ONE)
@@ -25,7 +26,7 @@ UNMARKED: dict[str, set[File]] = {
     **{opcode: {File.P} for opcode in ("P2R", "R2P")},
     **{opcode: {File.UP} for opcode in ("UP2UR", "UR2UP")},
     **{opcode: {File.P} for opcode in _ZERO_FILLING},
-    "CALL": set(File),  # it is marked with all that the callee may touch
+    **{opcode: set(File) for opcode in ("CALL", "CAL", "JCAL", "BRX", "JMX")},  # marked as the callee
 }
 """By opcode: the files in which nvdisasm's marks are not the instruction's own reads and writes."""
 
@@ -43,8 +44,12 @@ def corrected(opcode: str, file: File, entries: dict[int, tuple[int, int]]) -> d
     return dict.fromkeys(entries, _READ) if never_marked else entries
 
 
-def stated_uses(form: Form, files: dict[Place, File]) -> dict[Place, tuple[int, int]] | None:
+def stated_uses(
+    architecture: Architecture, form: Form, files: dict[Place, File]
+) -> dict[Place, tuple[int, int]] | None:
     """The use of each register operand, or None if nvdisasm is to be asked."""
+    if form.opcode in _RULES and architecture.retired:  # code addresses have 32 bits
+        return dict.fromkeys(files, _WRITE if form.opcode == "LEPC" else _READ)
     if form.opcode in _RULES:
         return {place: _RULES[form.opcode].get(file, _READ) for place, file in files.items()}
     if form.opcode == "BMOV" and File.B in files.values():

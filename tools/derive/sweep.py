@@ -10,6 +10,7 @@ from subptx.target.forms import Form
 from subptx.target.shapes import numbers_of
 from tools.derive.architectures import Architecture, bits_of, span
 from tools.derive.choices import values_of
+from tools.derive.flags import settle_flags
 from tools.derive.learner import learn_form
 from tools.derive.oracle import NO_OPCODE, Asking, read, together
 from tools.derive.probes import Probes, kinds
@@ -104,7 +105,12 @@ def learn_key(
             if form and any(map(form.covers, waiting)):
                 forms.append(form)
                 waiting = _uncovered(probes, [form], waiting)
-    return forms[len(known) :], waiting
+    new = forms[len(known) :]
+    if architecture.retired:
+        new = [
+            x for parts in (yield from together(settle_flags(probes, form) for form in new)) for x in parts
+        ]
+    return new, waiting
 
 
 def _uncovered(probes: Probes, forms: list[Form], words: Iterable[int]) -> list[int]:

@@ -40,9 +40,13 @@ def learn_uses(architecture: Architecture, form: Form) -> Asking[Marks, None]:
         if file
     ]
     unprinted = [_Register(_UNPRINTED, File.UR, form.descriptor)] if form.descriptor else []
-    stated = stated_uses(form, {register.place: register.file for register in registers})
-    if stated is None:
-        tables = yield from _Learner(architecture, form, registers + unprinted).tables()
+    stated = stated_uses(architecture, form, {register.place: register.file for register in registers})
+    if stated is None and architecture.retired and not all(x.field.mask for x in registers):
+        tables = None  # a CAS with RZ for one half, whose marks do not tell its operands apart
+    elif stated is None:
+        own = [x for x in registers if not _is_second_half(x, registers)]
+        tables = yield from _Learner(architecture, form, own + unprinted).tables()
+        tables = tables and {x.place: (0, {0: (1, 0)}) for x in registers} | tables
     else:
         tables = {place: (0, {0: usage}) for place, usage in stated.items()}
     form.uses = None
@@ -52,6 +56,12 @@ def learn_uses(architecture: Architecture, form: Form) -> Asking[Marks, None]:
             for x in registers
             for mask, entries in [tables[x.place]]
         )
+
+
+def _is_second_half(register: _Register, registers: list[_Register]) -> bool:
+    """Before Volta, a CAS prints the second half of a wide source as an operand of its own."""
+    mask = register.field.mask
+    return any(mask and mask & x.field.mask == mask != x.field.mask for x in registers)
 
 
 def find_descriptors(architecture: Architecture, forms: list[Form]) -> None:
@@ -85,7 +95,7 @@ class _Learner:
         """For each register operand, the bits that decide its use, and its use for each value of them."""
         base, random = self.form.usual, Random(self.form.usual)
         samples = [base & ~unit | value for unit, values in self.units.items() for value in values]
-        for _ in range(_SAMPLES * (len(self.units) > 1)):
+        for _ in range(_SAMPLES * self.architecture.thoroughness * (len(self.units) > 1)):
             samples.append(base & ~sum(self.units) | sum(map(random.choice, self.units.values())))
         yield from self._ask([base, *samples])
         if self.known.get(base) is None:
@@ -157,7 +167,7 @@ class _Learner:
         return layout
 
     def _placed(self, word: int, layout: dict[Place, int]) -> int:
-        for place, _, field in self.registers:
+        for place, _, field in reversed(self.registers):
             word = word & ~field.mask | (field.put(layout[place]) or 0)
         return word
 

@@ -21,14 +21,14 @@ from subptx.module.lifting import INDIRECT
 from subptx.module.placement import LOADS_ADDRESS
 from subptx.module.returns import keep_returns
 from subptx.target.abi import abi_for
-from subptx.target.effects import effects_of, is_confirmed
+from subptx.target.effects import effects_of, is_confirmed, tests_carry
 from subptx.target.machine import machine_for
 from subptx.text.listing import KernelText, Place, Problems
 from subptx.verify.findings import Site
 from subptx.verify.hazards import find_hazards
 
 _ALLOW = "write `.allow hazards` in the kernel or give --allow-hazards"
-_ENDINGS = frozenset({"EXIT", "BRA", "BRX", "BRXU", "RET", RAW})
+_ENDINGS = INDIRECT | {"EXIT", "BRA", "RET", RAW}
 _MAX_LOCAL_BYTES = 512 << 10
 
 
@@ -107,7 +107,7 @@ def _check_ending(kernel: Kernel) -> None:
 
 def _stops(operation: Operation) -> bool:
     tested = any(isinstance(x, Reg) and x.file in (File.P, File.UP) for x in operation.operands)
-    return operation.opcode in _ENDINGS and not (operation.guard or tested)
+    return operation.opcode in _ENDINGS and not (operation.guard or tested or tests_carry(operation))
 
 
 def _registers(written: KernelText, operations: dict[Operation, int], problems: Problems) -> int:

@@ -40,8 +40,17 @@ class Codec:
             if reading and (control := known[bits, reading.controls, reading.reusable]):
                 instructions.append(Instruction(reading.operation, control, index))
             else:
-                instructions.append(Instruction(Operation(RAW, hidden=word), tag=index))
+                instructions.append(self._with_phase(word, index))
         return instructions
+
+    def _with_phase(self, word: int, index: int) -> Instruction:
+        """The reading in which some control bits are a modifier, or else the raw word."""
+        bits = word & self._control_mask & ~(controls.PHASE << self._control_at)
+        reading = self._readings[word ^ bits]
+        control = reading and self._controls[bits, reading.controls, reading.reusable]
+        if reading and control and not reading.operation.hidden & self._control_mask:
+            return Instruction(reading.operation, control, index)
+        return Instruction(Operation(RAW, hidden=word), tag=index)
 
     def encode(self, instructions: Iterable[Instruction]) -> bytes:
         """The code. Raises EncodeError for the first instruction that does not fit."""
@@ -78,7 +87,10 @@ class Codec:
     def _says_the_same(self, word: int, usual: int) -> bool:
         one, other = self._readings[word], self._readings[usual]
         return bool(
-            one and other and one.operation[:4] == other.operation[:4] and not word & self._control_mask
+            one
+            and other
+            and one.operation[:4] == other.operation[:4]
+            and not (word ^ usual) & self._control_mask
         )
 
     def _decode_control(self, key: tuple[int, int, int]) -> Control | None:

@@ -1,6 +1,6 @@
 """The immutable form of machine code that every other layer shares."""
 
-from subptx.ir.effects import GUARD, IMPLICIT, Access, Effects, Flow, Kind, Traits
+from subptx.ir.effects import CARRY, GUARD, IMPLICIT, Access, Effects, Flow, Kind, Traits
 from subptx.ir.instructions import MAX_STALL, RAW, SCOREBOARDS, Control, Instruction, Item, Label, Operation
 from subptx.ir.kernels import Kernel, Parameter, SourceLine
 from subptx.ir.operands import (
@@ -19,7 +19,7 @@ from subptx.ir.operands import (
 )
 
 __all__ = [
-    "GUARD", "IMPLICIT", "MAX_STALL", "RAW", "SCOREBOARDS", "ZERO",
+    "CARRY", "GUARD", "IMPLICIT", "MAX_STALL", "RAW", "SCOREBOARDS", "ZERO",
     "Access", "Address", "Control", "Effects", "File", "Float", "Flow", "Imm", "Instruction", "Item",
     "Kernel", "Kind", "Label", "Name", "Operand", "Operation", "Parameter", "Reg", "Relative",
     "SourceLine", "Target", "Traits",

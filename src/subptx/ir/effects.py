@@ -9,6 +9,8 @@ GUARD = -1
 """Access.operand of the guard predicate."""
 IMPLICIT = -2
 """Access.operand of a register that the text does not name, so that it cannot be renamed."""
+CARRY = 7
+"""Access.number, in file P, of the condition code CC that GPUs before Volta have."""
 
 
 class Access(NamedTuple):

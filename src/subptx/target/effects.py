@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from subptx.errors import Unsupported
 from subptx.ir import (
+    CARRY,
     GUARD,
     IMPLICIT,
     RAW,
@@ -13,15 +14,21 @@ from subptx.ir import (
     Address,
     Effects,
     File,
+    Flow,
     Imm,
+    Kernel,
+    Label,
+    Name,
     Operand,
     Operation,
     Reg,
+    Target,
     registers_of,
 )
 from subptx.target.advice import why_unknown
 from subptx.target.fields import Field
 from subptx.target.controls import TAKES_NO_WAIT
+from subptx.target.facts import facts_for
 from subptx.target.forms import Use
 from subptx.target.shapes import files_of
 from subptx.target.spellings import Spelling, spellings_of
@@ -30,6 +37,7 @@ from subptx.target.tables import tables_for
 from subptx.target.traits import traits_of
 
 _PREDICATES = 7
+_CC = "CC"
 _BY_MASK = {
     "P2R": (File.P, False),
     "R2P": (File.P, True),
@@ -48,10 +56,31 @@ def effects_of(arch: str, operation: Operation) -> Effects:
     guard = operation.guard
     accesses = [Access(guard.file, guard.number, 1, False, GUARD)] if guard and guard.number != ZERO else []
     accesses += _named(spelling, operation)
-    if operation.opcode in _BY_MASK:
+    if operation.opcode in _BY_MASK and not tests_carry(operation):
         accesses += _masked_predicates(operation)
+    if carrying := facts_for(arch, "traits").get("carry_modifiers"):
+        accesses += _carry(operation, carrying.split())
     traits = traits_of(arch, operation.opcode, operation.modifiers)
     return Effects(operation.opcode, operation.modifiers, traits, tuple(accesses), spelling.reusable)
+
+
+def effects_in(kernel: Kernel) -> list[Effects]:
+    """Those of each instruction. An indirect branch is a call if a PRET names the place behind it."""
+    arch, instructions = kernel.arch, kernel.instructions
+    effects = [effects_of(arch, each.operation) for each in instructions]
+    pushed = {each.operation.operands for each in instructions if each.operation.opcode == "PRET"}
+    last = -1
+    for item in kernel.body if pushed else ():
+        if not isinstance(item, Label):
+            last += 1
+        elif (Target(item.name),) in pushed and effects[last].opcode in ("BRX", "JMX"):
+            effects[last] = effects[last]._replace(traits=effects[last].traits._replace(flow=Flow.CALL))
+    return effects
+
+
+def tests_carry(operation: Operation) -> bool:
+    """Whether a branch or the like depends on the condition code, as BRA CC.EQ does."""
+    return any(type(operand) is Name and operand.text.startswith(_CC) for operand in operation.operands)
 
 
 def reuse_operands(arch: str, operation: Operation) -> dict[int, int]:
@@ -146,6 +175,14 @@ def _accesses(use: Use, word: int, register: Reg, index: int, part: int) -> Iter
             yield Access(
                 register.file, register.number + first, width, write, *owner, -1 if write else use.slot, align
             )
+
+
+def _carry(operation: Operation, carrying: list[str]) -> Iterator[Access]:
+    if tests_carry(operation) or any(modifier in carrying for modifier in operation.modifiers):
+        yield Access(File.P, CARRY, 1, False, IMPLICIT)
+    suffixed = any(type(x) is Reg and x.suffix.endswith(_CC) for x in operation.operands)
+    if suffixed or (operation.opcode == "R2P" and tests_carry(operation)):
+        yield Access(File.P, CARRY, 1, True, IMPLICIT)
 
 
 def _masked_predicates(operation: Operation) -> Iterator[Access]:

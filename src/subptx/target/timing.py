@@ -27,6 +27,7 @@ class Timing:
         self._min_stalls: Mapping[str, int] = facts["min_stall"]
         self._gaps: Rows = facts["gaps"]
         self._late_reads = _by_file(facts["late_reads"])
+        self._also_timed: list[str] = facts.get("also_timed", "").split()
         self._early_results = _by_file(facts["early_results"])
         self._rows: dict[tuple[str, str], Rows] = {
             (dependence, file): rows for dependence in DEPENDENCES for file, rows in facts[dependence].items()
@@ -119,6 +120,8 @@ class Timing:
         return self._roles[name].get("result" if access.write else _SLOTS.get(access.slot, ""), [name])
 
     def _is_timed(self, effects: Effects, access: Access) -> bool:
+        if access.write and effects.traits.unit in self._also_timed:
+            return True
         return access.file is not File.B and not self.late(effects, access)
 
     def _row(self, dependence: str, file: str, role: str) -> Mapping[str, int]:

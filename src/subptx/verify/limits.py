@@ -2,15 +2,19 @@
 
 from collections.abc import Hashable, Iterator
 
-from subptx.ir import MAX_STALL, SCOREBOARDS, File, Imm, Operation
+from subptx.codec import codec_for
+from subptx.codec.flaws import flaw_of
+from subptx.ir import MAX_STALL, RAW, SCOREBOARDS, Control, File, Imm, Kernel, Operation
 from subptx.target.controls import LONGEST_WITHOUT_YIELD
 from subptx.target.machine import machine_for
-from subptx.verify.findings import Code, Finding
+from subptx.text.instructions import format_operation
+from subptx.verify.findings import Code, Finding, Site
 from subptx.verify.program import Program
 from subptx.verify.registers import BASE, mask_of, names_of
 
 RESERVED = 2
 """From Volta on, the hardware keeps this many of a thread's registers for itself."""
+_ALIGN = "move the value to aligned registers"
 _RESIZE = "USETMAXREG"
 
 
@@ -40,6 +44,22 @@ def find_faults(program: Program) -> list[Finding]:
     return findings
 
 
+def find_flaws(kernel: Kernel) -> list[Finding]:
+    """The same faults, in words that they kept from being decoded. Nothing else can be checked then."""
+    findings = []
+    for index, (operation, _, tag) in enumerate(kernel.instructions):
+        if operation.opcode == RAW and (flaw := flaw_of(kernel.arch, operation.hidden)):
+            text = format_operation(flaw.operation)
+            site = Site(codec_for(kernel.arch).offset_of(index), text, kernel.lines.get(tag))
+            if flaw.control is None:
+                findings.append(Finding(Code.MISALIGNED, flaw.reason, _ALIGN, site))
+            elif _is_trapped(flaw.control):
+                findings.append(_yield_trap(flaw.control, site))
+            else:
+                findings.append(Finding(Code.ILLEGAL_CONTROL, flaw.reason, "correct the control code", site))
+    return findings
+
+
 def limit_set_by(operation: Operation) -> int | None:
     """The register count that a setmaxnreg switches to."""
     if operation.opcode != _RESIZE:
@@ -63,11 +83,19 @@ def _limits_at_entry(program: Program) -> dict[int, int]:
     return limits
 
 
+def _is_trapped(control: Control) -> bool:
+    return control.stall > LONGEST_WITHOUT_YIELD and not control.yields
+
+
+def _yield_trap(control: Control, site: Site) -> Finding:
+    message = f"a stall of {control.stall} without a yield lasts only a cycle or two"
+    return Finding(Code.YIELD_TRAP, message, "add the yield", site)
+
+
 def _control_faults(program: Program, index: int) -> Iterator[Finding]:
     control, tied = program.controls[index], not program.timing.dual_issue_apart
-    if tied and control.stall > LONGEST_WITHOUT_YIELD and not control.yields:
-        message = f"a stall of {control.stall} without a yield lasts only a cycle or two"
-        yield Finding(Code.YIELD_TRAP, message, "add the yield", program.site(index))
+    if tied and _is_trapped(control):
+        yield _yield_trap(control, program.site(index))
     if not (1 if tied and not control.yields else 0) <= control.stall <= MAX_STALL:
         message = f"a stall of {control.stall} is not legal here"
         yield Finding(Code.ILLEGAL_CONTROL, message, f"use 1 to {MAX_STALL}", program.site(index))
@@ -100,9 +128,7 @@ def _register_faults(program: Program, index: int, limit: int) -> Iterator[Findi
     for access in program.effects[index].accesses:
         if access.number % access.align:
             message = f"{names_of(mask_of(access))} does not start at a multiple of {access.align}"
-            yield Finding(
-                Code.MISALIGNED, message, "move the value to aligned registers", program.site(index)
-            )
+            yield Finding(Code.MISALIGNED, message, _ALIGN, program.site(index))
     first_illegal = _first_illegal(program, limit)
     if beyond := (program.reads[index] | program.writes[index]) >> first_illegal << first_illegal:
         reserved = machine_for(program.kernel.arch).reserved_registers

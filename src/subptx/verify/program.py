@@ -1,11 +1,13 @@
 """A kernel laid out for checking: flat lists by instruction index, and its graph."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from itertools import count
 from types import MappingProxyType
 
 from subptx.codec import codec_for
 from subptx.errors import Unsupported
-from subptx.ir import RAW, ZERO, Control, File, Kernel, Reg
+from subptx.ir import RAW, ZERO, Control, File, Kernel, Label, Reg
 from subptx.target.effects import effects_in
 from subptx.target.timing import timing_for
 from subptx.text.instructions import format_operation
@@ -30,7 +32,7 @@ class Program:
         self.kernel = kernel
         self.patches = patches
         self.timing = timing_for(kernel.arch)
-        self.offset_of = codec_for(kernel.arch).offset_of
+        self.offset_of: Callable[[int], int] = codec_for(kernel.arch).offset_of
         self.instructions = kernel.instructions
         self.operations = [instruction.operation for instruction in self.instructions]
         self.controls = [instruction.control for instruction in self.instructions]
@@ -53,6 +55,22 @@ class Program:
             if block.leaves or start in self.graph.outer_returns
         }
         """The calls and returns that lead out of the section, to code that may touch any register."""
+
+    def without_idle_blocks(self) -> "Program":
+        """The same without the blocks that only pass time. What is left keeps its offsets."""
+        idle: set[int] = set()
+        for start, block in self.graph.blocks.items():
+            code = (self.instructions[index] for index in range(start, block.stop))
+            if all(operation.opcode == "NOP" and not control.wait for operation, control, _ in code):
+                idle.update(range(start, block.stop))
+        if not idle:
+            return self
+        indices = count()
+        body = (item for item in self.kernel.body if isinstance(item, Label) or next(indices) not in idle)
+        rest = Program(replace(self.kernel, body=tuple(body)), self.patches)
+        kept = [index for index in range(len(self.instructions)) if index not in idle]
+        rest.offset_of = lambda index: self.offset_of(kept[index])
+        return rest
 
     def reachable(self) -> list[tuple[Block, int]]:
         """Each instruction that can run, with its block."""
