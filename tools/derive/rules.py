@@ -36,8 +36,12 @@ def can_be_carried(opcode: str) -> bool:
     return opcode not in _RULES and opcode != "BMOV"
 
 
-def corrected(opcode: str, file: File, entries: dict[int, tuple[int, int]]) -> dict[int, tuple[int, int]]:
-    """An operand's uses, where the marks are known to be off."""
+def corrected(
+    opcode: str, kind: str, file: File, entries: dict[int, tuple[int, int]]
+) -> dict[int, tuple[int, int]]:
+    """The uses of a register in an operand of this kind, where the marks are known to be off."""
+    if (opcode, kind, file) == ("LDGSTS", "[R.U32+UR]", File.R):  # marked as a pair; an H200 reads only one
+        return dict.fromkeys(entries, _READ)
     if opcode in _ZERO_FILLING and file is File.P:
         return {value: _READ if use == _UPDATE else use for value, use in entries.items()}
     never_marked = not any(map(any, entries.values()))  # such as one of the two in BAR.SYNC R2, R2

@@ -52,8 +52,9 @@ def learn_uses(architecture: Architecture, form: Form) -> Asking[Marks, None]:
     form.uses = None
     if tables is not None:
         form.uses = tuple(
-            Use(x.place, _slot(architecture, form, x), mask, corrected(form.opcode, x.file, entries))
+            Use(x.place, _slot(architecture, form, x), mask, corrected(form.opcode, kind, x.file, entries))
             for x in registers
+            for kind in [form.slots[x.place[0]].kind]
             for mask, entries in [tables[x.place]]
         )
 
