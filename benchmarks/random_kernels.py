@@ -16,18 +16,40 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import subptx
+from subptx.api.optimize import REFUSED
+from subptx.passes import pipeline
+from subptx.passes.improve import alternatives
 from subptx.runtime import driver
 from subptx.runtime.builds import Build
 from subptx.runtime.screening import Case, Outcome, screen
 from tests.random_kernels import random_kernel
 
 REPEATS = 3
+MOVES = 100  # a short search leaves a worse order, which tests as much
+PLANS = 3
 
 Row = dict[str, Any]
+
+
+def optimize(original: subptx.Module, seed: int) -> tuple[bytes, Row]:
+    """What `optimize` writes. Where it predicts no gain, a schedule that it would have turned down."""
+    pipeline.MOVES_PER_INSTRUCTION = MOVES
+    result = subptx.optimize(original, jobs=1)
+    (report,) = result.kernels
+    row: Row = {"reason": report.reason}
+    if not report.supported or report.findings or report.reason.startswith(REFUSED):
+        return original.to_bytes(), row | {"outcome": "refused"}
+    if not report.changed:
+        for kernel in islice(alternatives(original.cubin.kernel(report.name)), seed % PLANS, PLANS):
+            forced = original.cubin.replace(kernel).to_bytes()
+            if subptx.check(forced, against=original, jobs=1).passed:
+                return forced, row
+    return result.module.to_bytes(), row
 
 
 def build(seed: int, folder: Path, ptxas: str | None) -> Row:
@@ -39,14 +61,9 @@ def build(seed: int, folder: Path, ptxas: str | None) -> Row:
         try:
             original = subptx.load(source, ptxas=ptxas)
             original.save(folder / f"{seed}.original.cubin")
-            optimized = subptx.optimize(original)
-            optimized.module.save(folder / f"{seed}.optimized.cubin")
-            row = {
-                "changed": optimized.module.to_bytes() != original.to_bytes(),
-                "reason": optimized.kernels[0].reason,
-            }
-            if not optimized.kernels[0].supported:
-                row["outcome"] = "unsupported"
+            optimized, row = optimize(original, seed)
+            (folder / f"{seed}.optimized.cubin").write_bytes(optimized)
+            row["changed"] = optimized != original.to_bytes()
         except Exception as error:  # a crash is one of the things that this looks for
             row = {"changed": False, "outcome": "error", "detail": repr(error)}
         record.write_text(json.dumps({"seed": seed, **row}))
@@ -71,7 +88,7 @@ def summary(rows: list[Row]) -> Row:
         "changed": len(changed),
         "identical": sum(row.get("outcome") == Outcome.IDENTICAL for row in rows),
         "changed_and_identical": sum(row.get("outcome") == Outcome.IDENTICAL for row in changed),
-        "unchanged_because": Counter(row["reason"] for row in rows if not row["changed"] and "reason" in row),
+        "no_gain_because": Counter(row["reason"] for row in rows if row.get("reason")),
         "failures": [row for row in rows if row.get("outcome") not in (None, Outcome.IDENTICAL)],
     }
 

@@ -164,7 +164,8 @@ def connect(region: Region, pending: Pending, states: list[State]) -> None:
 def connect_loosely(region: Region, pending: Pending, states: list[State]) -> None:
     """The same, for code whose scoreboards will be assigned afresh. Its waits only say what is awaited."""
     program, steps, edges = pending.program, region.steps, region.edges
-    ledger, issued = _Ledger(), {}
+    ledger = _Ledger()
+    issued: dict[int, int] = {}  # the step of each instruction
     users: dict[Hashable, dict[int, bool]] = defaultdict(dict)  # by register: pending bits, and if they write
 
     def hold(bit: int) -> None:

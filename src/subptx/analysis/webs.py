@@ -206,9 +206,9 @@ class Webs:
                     second += others
                 live.difference_update(written)
                 live.update(read)
-        one, other, numbers = np.asarray(first), np.asarray(second), np.asarray(self.numbers, dtype=np.int64)
-        apart = numbers[one] != numbers[other]  # webs that share a register now may go on doing so
-        return both_ways(np.stack((one[apart], other[apart]), axis=1))
+        pairs = np.stack((first, second), axis=1)
+        ours, theirs = np.asarray(self.numbers, dtype=np.int64)[pairs].T
+        return both_ways(pairs[ours != theirs])  # webs that share a register now may go on doing so
 
     def _reserved(self, pending: Pending) -> dict[int, set[int]]:
         """For each instruction that writes, the webs that late operations may be using meanwhile."""

@@ -24,7 +24,7 @@ class Estimate(NamedTuple):
 
     def plus(self, other: "Estimate") -> "Estimate":
         """This code and that."""
-        return Estimate(*(a + b for a, b in zip(self, other, strict=True)))  # type: ignore[operator, arg-type]
+        return Estimate(*(a + b for a, b in zip(self, other, strict=True)))  # type: ignore[operator]
 
     @property
     def issue_bound(self) -> bool:

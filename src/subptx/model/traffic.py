@@ -7,6 +7,7 @@ from subptx.model.accesses import GLOBAL, words_of
 INSTRUCTIONS_PER_BYTE = 10
 _MATRIX_UNITS = ("tensor", "wgmma")
 _WORD = 4
+_REREAD = 4  # a loop may well load what a cache holds, so its bytes count for less
 
 
 def waits_for_memory(program: Program) -> bool:
@@ -14,7 +15,7 @@ def waits_for_memory(program: Program) -> bool:
 
     Matrix products do not count as such, since most of what they load comes from the L2 cache.
     """
-    instructions = products = moved = 0
+    instructions = products = moved = 0.0
     for number in program.reachable:
         weight, (start, end) = program.weight(number), program.blocks[number]
         for effects in program.effects[start:end]:
@@ -23,5 +24,5 @@ def waits_for_memory(program: Program) -> bool:
             instructions += weight
             products += weight * (effects.opcode == "FFMA")
             if effects.opcode in (*GLOBAL, "LDGSTS"):
-                moved += weight * _WORD * words_of(effects)
+                moved += weight * _WORD * words_of(effects) / (_REREAD if program.nests[number] else 1)
     return instructions < INSTRUCTIONS_PER_BYTE * moved and products < instructions / 2

@@ -73,8 +73,9 @@ class Schedule(NamedTuple):
 
 # With signatures, numba compiles each function once instead of once for every constant argument.
 _LIST, _TABLE = int64[::1], int64[:, ::1]
-_SEARCH = types.NamedTuple([_TABLE, _LIST, _TABLE, _LIST, _TABLE, *[_LIST] * 4], Search)
-_STATE = (_SEARCH, types.NamedUniTuple(_LIST, len(Schedule._fields), Schedule))
+_FIELDS = [_TABLE, _LIST, _TABLE, _LIST, _TABLE, *[_LIST] * 4]
+_SEARCH = types.NamedTuple(_FIELDS, Search)  # type: ignore[no-untyped-call]
+_STATE = (_SEARCH, types.NamedUniTuple(_LIST, len(Schedule._fields), Schedule))  # type: ignore[no-untyped-call]
 _compiled = partial(njit, cache=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
 _inner = partial(_compiled, no_cpython_wrapper=True)
 
@@ -83,7 +84,7 @@ _inner = partial(_compiled, no_cpython_wrapper=True)
 def _replay(
     s: Search, at: Schedule, trace: Ints, log: Ints, logged: int, low: int, high: int
 ) -> tuple[int, int]:
-    """Redo the trace from position `low`, at least to `high`. Returns the change in cost and the log's length."""
+    """Redo the trace from `low`, at least to `high`. Returns the change in cost and the log's length."""
     steps, first = s.steps, s.steps[at.order[low], FIRST]
     ports, cache, busy, owed = trace[low, _PORTS], trace[low, _CACHE], trace[low, _BUSY], trace[low, _OWED]
     if low == first:

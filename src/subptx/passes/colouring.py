@@ -85,7 +85,7 @@ def place_all(problem: Problem, place: Ints, order: Ints, moves: int) -> bool:
 
 
 def grant_wishes(problem: Problem, place: Ints, attempts: int) -> None:
-    """Move units to the banks that they wish for, the worthiest first. The placement stays valid throughout."""
+    """Move units to the banks that they wish for, the worthiest first. The placement stays valid."""
     queue = np.zeros_like(place)
     wishing = np.flatnonzero(problem.wish != NO_WISH)
     wishing = wishing[np.argsort(-problem.worth[wishing], kind="stable")]

@@ -86,7 +86,7 @@ class Allocator:
         return self.place[self.units] + self.offsets
 
     def place_units(self, units: Ints, wishes: Mapping[int, tuple[int, int]] | None = None) -> bool:
-        """Find new places for these units, the kept, the wide and the long-lived first. False if they do not fit."""
+        """Place these units, the kept, the wide and the long-lived first. False if they do not fit."""
         problem = self.problem(wishes)
         degree = self._by_unit(np.diff(self._neighbour_starts), np.add)[units]
         free = problem.highest[units] != problem.lowest[units]
@@ -148,7 +148,7 @@ class Allocator:
         return fits
 
     def _move(self, units: Ints) -> bool:
-        """Place these units again, or failing that all. Each keeps its bank if it can. False changes nothing."""
+        """Place these units again, or failing that all. Each keeps its bank if it can."""
         before = self.place.copy()
         wishes = {unit: (place % 2, 1) for unit, place in enumerate(before.tolist())}
         if self.place_units(units, wishes) or self.place_units(np.unique(self.units), wishes):
@@ -224,4 +224,4 @@ def _limits(webs: Webs, limit: int) -> Ints:
         return count
 
     program.propagate(program.kernel.registers, through, min)
-    return np.maximum(limits, np.array(webs.numbers) + 1)
+    return np.maximum(limits, np.array(webs.numbers) + 1, out=limits)

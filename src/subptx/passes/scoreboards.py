@@ -14,6 +14,7 @@ from subptx.analysis.webs import span
 from subptx.ir import SCOREBOARDS, Control, File, Instruction, Kernel
 from subptx.passes.ordering import READ, WRITE, ordering_needs
 from subptx.passes.stalls import NOP
+from subptx.target.effects import can_wait
 from subptx.target.machine import machine_for
 
 _COMMITS = {"LDGDEPBAR": WRITE, "UTMACMDFLUSH": READ}
@@ -123,7 +124,7 @@ def _choose(costs: dict[int, dict[int, float]], taken: dict[int, int], allowed: 
 def assign_scoreboards(kernel: Kernel, fixed: Container[int] = (), more_needs: Sequence[int] = ()) -> Kernel:
     """Give scoreboards and waits to all instructions but those whose tags are fixed.
 
-    Where a fixed instruction needs a scoreboard that was assigned here, a NOP before it does the waiting.
+    Where an instruction is fixed or cannot wait, a NOP before it does the waiting.
     `more_needs` has, by instruction, further bits of `Pending` that must be over when it issues.
     """
     program = Program(kernel)
@@ -162,10 +163,17 @@ def assign_scoreboards(kernel: Kernel, fixed: Container[int] = (), more_needs: S
         return controls[index]._replace(wait=waits[index] | controls[index].wait)
 
     pending.solve(control_at)
+    nops = {
+        index: [Instruction(NOP, Control(wait=wait))]
+        for index, wait in enumerate(waits)
+        if wait and (is_fixed[index] or not can_wait(kernel.arch, program.instructions[index].operation))
+    }
     return program.rebuilt(
         [
-            each if is_fixed[i] else each._replace(control=controls[i]._replace(wait=waits[i]))
+            each
+            if is_fixed[i]
+            else each._replace(control=controls[i]._replace(wait=waits[i] * (i not in nops)))
             for i, each in enumerate(program.instructions)
         ],
-        {i: [Instruction(NOP, Control(wait=wait))] for i, wait in enumerate(waits) if wait and is_fixed[i]},
+        nops,
     )

@@ -36,6 +36,7 @@ class _Stalls:
         self.timing = timing_for(program.kernel.arch)
         reaches = (self.timing.reach(e, a) for e in set(program.effects) for a in e.accesses)
         self.horizon = max(_FENCE_REACH, self.timing.longest_gap, self.timing.scoreboard_delay, *reaches)
+        self.gaps: Mapping[tuple[int, int], int] | None = None  # the original's, if there is one
         self.controls = [instruction.control for instruction in program.instructions]
         self.fixed = [instruction.tag in fixed for instruction in program.instructions]
         self.padding = [0] * len(self.controls)  # cycles of NOPs before each instruction
@@ -50,7 +51,7 @@ class _Stalls:
         return self.entered_from.get(index, [index - 1])
 
     def recent(self, last: int) -> Iterator[tuple[int, int]]:
-        """The instructions that may have issued within the horizon before `last` is over, and how long ago."""
+        """What may have issued within the horizon before `last` is over, and how long ago."""
         seen = set()
         work = [(max(self.controls[last].stall, 1), last)]
         while work and work[0][0] < self.horizon:
@@ -126,7 +127,7 @@ def settle_stalls(kernel: Kernel, fixed: Container[int] = (), original: Kernel |
     """
     program = Program(kernel)
     stalls = _Stalls(program, fixed)
-    stalls.gaps = original and _Stalls(Program(original), ()).fence_gaps()
+    stalls.gaps = _Stalls(Program(original), ()).fence_gaps() if original else None
     intervals = {
         unit: cycles for unit, cycles in machine_for(kernel.arch).issue_interval.items() if cycles == 2
     }
