@@ -103,6 +103,17 @@ BY_FIRST_ARCHITECTURE = {
         *_matrix("m16n8k32.row.col.s32.s8.s8.s32", 2, 2, 4, sparse=True),
         *_matrix("m16n8k64.row.col.s32.s8.s8.s32", 4, 4, 4, sparse=True),
     ],
+    89: [
+        *_matrix("m16n8k32.row.col.f32.e4m3.e4m3.f32", 4, 2, 4),
+        *_matrix("m16n8k64.row.col.f32.e4m3.e4m3.f32", 4, 4, 4, sparse=True),
+    ],
+    100: [
+        *(
+            f"{_PAIR}; {_OTHER}; {name} %w, %w, %d; {_SPLIT}"
+            for name in ("add.s64", "min.u64", "mul.rn.f32x2")
+        ),
+        *(f"{_PAIR}; {_OTHER}; setp.lt.s64 %p, %w, %d; {choice}" for choice in _CHOICES),
+    ],
 }
 
 

@@ -84,7 +84,8 @@ def _about_kinds(mnemonic: str, forms: list[Form], wanted: tuple[str, ...]) -> s
             if len(x) == len(wanted) and fits((*wanted[:index], x[index], *wanted[index + 1 :]), x)
         ]
         if others:
-            return f"operand {index + 1} of {mnemonic} must be {' or '.join(map(_describe, others))}, not {_describe(kind)}"
+            allowed = " or ".join(map(_describe, others))
+            return f"operand {index + 1} of {mnemonic} must be {allowed}, not {_describe(kind)}"
     listed = " or ".join(f"({', '.join(kinds)})" for kinds in options[:_SHOWN])
     return f"{mnemonic} does not take the operands ({', '.join(wanted)}); it takes {listed}"
 

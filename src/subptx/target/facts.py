@@ -11,16 +11,41 @@ from subptx.errors import Unsupported
 
 T = TypeVar("T")
 _MOST_MODIFIERS = 3
+_DATA = Path(__file__).with_name("data")
+_NOT_INHERITED = ("measured_on",)
 
 
 @cache
 def facts_for(arch: str, topic: str) -> dict[str, Any]:
-    """The table on a topic ("traits", "timing") that lists this architecture."""
-    for path in sorted(Path(__file__).with_name("data").glob(f"*.{topic}.toml")):
-        table = tomllib.loads(path.read_text(encoding="utf-8"))
-        if arch in table["architectures"]:
-            return table
+    """The table on a topic ("traits", "timing") that lists this architecture, over those that it extends."""
+    likeliest_first = sorted(
+        _DATA.glob(f"*.{topic}.toml"), key=lambda x: (not x.name.startswith(arch[:5]), x)
+    )
+    for path in likeliest_first:
+        if arch in _read(path)["architectures"]:
+            return _extended(path, topic)
     raise Unsupported(f"{arch} is not supported: there is no table of its {topic}")
+
+
+@cache
+def _read(path: Path) -> dict[str, Any]:
+    return tomllib.loads(path.read_text(encoding="utf-8"))
+
+
+def _extended(path: Path, topic: str) -> dict[str, Any]:
+    table = _read(path)
+    if "extends" not in table:
+        return table
+    base = _extended(_DATA / f"{table['extends']}.{topic}.toml", topic)
+    merged = _merged({key: value for key, value in base.items() if key not in _NOT_INHERITED}, table)
+    return merged | {"group": base.get("group", []) + table.get("group", [])}
+
+
+def _merged(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    return base | {
+        key: _merged(base.get(key, {}), value) if isinstance(value, dict) else value
+        for key, value in own.items()
+    }
 
 
 def most_specific(table: Mapping[str, T], opcode: str, modifiers: tuple[str, ...]) -> T | None:

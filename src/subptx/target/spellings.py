@@ -12,6 +12,9 @@ from subptx.target.forms import NO_ELISION, Choice, Elision, Form, Place, read_o
 from subptx.target.shapes import IMM, LABEL, TARGET, kind_of, shape_of
 from subptx.target.tables import Tables
 
+_METADATA_FLAG = 0b1000
+"""The reuse flag of a sparse matrix product's metadata, which ptxas sets and nvdisasm does not print."""
+
 Shapes = tuple[tuple[str, str], ...]
 
 
@@ -47,7 +50,8 @@ class Spelling:
     @cached_property
     def reusable(self) -> int:
         """The reuse flags that it takes."""
-        return sum(1 << bit for bit in self.reuse)
+        product = self.reuse and self.form.opcode.endswith("MMA")
+        return sum(1 << bit for bit in self.reuse) | _METADATA_FLAG * bool(product)
 
 
 def spellings_of(tables: Tables, operation: Operation) -> tuple[Spelling, ...]:

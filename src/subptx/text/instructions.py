@@ -2,7 +2,8 @@
 
 What nvdisasm's spelling would lose follows in a note, which only such instructions have:
 `{hidden=0x10 nan=0xfffffe0000000 other=0x1}` gives Operation.hidden, the fraction of each NaN as a double,
-and Control.other. A word that cannot be decoded is `.raw 0x...`, with its control code inside.
+and Control.other; `reuse=0x8` is a reuse flag that no operand shows.
+A word that cannot be decoded is `.raw 0x...`, with its control code inside.
 """
 
 import re
@@ -27,11 +28,12 @@ _FLAGS = re.ASCII | re.IGNORECASE
 _CONTROL = re.compile(r"\[B([-0][-1][-2][-3][-4][-5]):R([-0-5]):W([-0-5]):([-Y]):S(0\d|1[0-5])\]", _FLAGS)
 _HEAD = re.compile(r"\s*(?:@(\S*)\s+)?([A-Z]\w*)((?:\.\w+)*)(?:\s+|$)", _FLAGS)
 _RAW = re.compile(r"\s*\.raw\s+0x([0-9a-f]{1,32})\s*", _FLAGS)
-_NOTE = re.compile(r"(hidden|nan|other)=(0x[0-9a-f]{1,32}(?:,0x[0-9a-f]{1,32})*)", _FLAGS)
+_NOTE = re.compile(r"(hidden|nan|other|reuse)=(0x[0-9a-f]{1,32}(?:,0x[0-9a-f]{1,32})*)", _FLAGS)
 _COMMA = re.compile(r",(?![\d,]{0,20}\})")
 _BASE = re.compile(r"\b(U?R(?:\d+|Z))\s(?=\s*[-`\w])", _FLAGS)
 _REUSE = re.compile(r"\.reuse\b", _FLAGS)
-_LOWER_CASE_X = re.compile(r"(?<=\d)X(?=\d)")
+_LOWER_CASE = re.compile(r"(?<=[\d.])X(?=\d)|DP\d+BIT(?:_T\d+)*")
+"""What nvdisasm prints small in a modifier: 64x8x16, x32, 16dp32bit_t0_t15."""
 
 
 class ParseError(Error):
@@ -48,7 +50,7 @@ class ParseError(Error):
 
 def format_operation(operation: Operation) -> str:
     """An operation as nvdisasm prints it, without the semicolon."""
-    return _format_text(operation, ()).rstrip() + _format_note(operation, 0)
+    return _format_text(operation, ()).rstrip() + _format_note(operation)
 
 
 def format_instruction(instruction: Instruction, arch: str = DEFAULT_ARCH) -> str:
@@ -68,8 +70,8 @@ def format_control(control: Control) -> str:
 
 def parse_operation(text: str) -> Operation:
     """The inverse of format_operation. Only the encoder knows whether the operation exists."""
-    operation, reused, other = _parse_body(text)
-    if reused or other:
+    operation, reused, flags = _parse_body(text)
+    if reused or any(flags):
         raise ParseError(
             "reuse flags belong to an instruction, not to an operation", max(reused.values(), default=1)
         )
@@ -100,7 +102,8 @@ def _format_body(operation: Operation, reuse: int, other: int, arch: str) -> str
     if operation.opcode == RAW:
         return f"{RAW} 0x{operation.hidden:0{-(-tables.layout.bits // 4)}x} ;"
     text = _format_text(operation, reused, tables.older_spelling)
-    return f"{text.rstrip()} ;{_format_note(operation, other)}"
+    unshown = reuse & ~sum([1 << bit for bit, _ in operands])
+    return f"{text.rstrip()} ;{_format_note(operation, other, unshown)}"
 
 
 def _format_text(operation: Operation, reused: tuple[int, ...], older: bool = False) -> str:
@@ -120,7 +123,7 @@ def _format_text(operation: Operation, reused: tuple[int, ...], older: bool = Fa
     return f"{'.'.join((head, *modifiers))} {', '.join(texts)}"
 
 
-def _format_note(operation: Operation, other: int) -> str:
+def _format_note(operation: Operation, other: int = 0, reuse: int = 0) -> str:
     notes = []
     if operation.hidden and operation.opcode != RAW:
         notes.append(f"hidden={operation.hidden:#x}")
@@ -129,6 +132,8 @@ def _format_note(operation: Operation, other: int) -> str:
         notes.append(f"nan={','.join(map(hex, fractions))}")
     if other:
         notes.append(f"other={other:#x}")
+    if reuse:
+        notes.append(f"reuse={reuse:#x}")
     return f" {{{' '.join(notes)}}}" if notes else ""
 
 
@@ -146,8 +151,7 @@ def _parse_control(text: str, reuse: int, other: int) -> Control | None:
 
 @lru_cache(maxsize=1 << 17)
 def _parse_flagged(text: str, arch: str) -> tuple[Operation, int, int]:
-    operation, reused, other = _parse_body(text)
-    reuse = 0
+    operation, reused, (other, reuse) = _parse_body(text)
     if reused:
         try:
             bits = {index: bit for bit, index in reuse_operands(arch, operation).items()}
@@ -160,8 +164,8 @@ def _parse_flagged(text: str, arch: str) -> tuple[Operation, int, int]:
     return operation, reuse, other
 
 
-def _parse_body(text: str) -> tuple[Operation, dict[int, int], int]:
-    """The operation, the column of each operand that is marked for reuse by its index, and Control.other."""
+def _parse_body(text: str) -> tuple[Operation, dict[int, int], tuple[int, int]]:
+    """The operation, by index the column of each operand that is marked for reuse, and the note's flags."""
     if len(text) > MAX_LINE:
         raise ParseError(f"an instruction has at most {MAX_LINE:,} characters", MAX_LINE)
     note = text.rfind("{") if "=" in text else -1
@@ -169,7 +173,7 @@ def _parse_body(text: str) -> tuple[Operation, dict[int, int], int]:
     head = _HEAD.match(code)
     if not head:
         if note < 0 and (raw := _RAW.fullmatch(code)):
-            return Operation(RAW, hidden=int(raw[1], 16)), {}, 0
+            return Operation(RAW, hidden=int(raw[1], 16)), {}, (0, 0)
         column = len(code) - len(code.lstrip()) + 1
         raise ParseError("expected an instruction, such as @!P0 FADD.FTZ R0, R1, R2", column)
     opcode, modifiers, floating = parse_mnemonic(head[2], head[3])
@@ -177,15 +181,15 @@ def _parse_body(text: str) -> tuple[Operation, dict[int, int], int]:
     operands, reused = _parse_operands(code, head.end(), opcode, floating)
     operation = Operation(opcode, modifiers, operands, guard)
     if note < 0:
-        return operation, reused, 0
-    operation, other = _apply_note(operation, text[note:], note + 1)
-    return operation, reused, other
+        return operation, reused, (0, 0)
+    operation, flags = _apply_note(operation, text[note:], note + 1)
+    return operation, reused, flags
 
 
 @lru_cache(maxsize=1 << 12)
 def parse_mnemonic(opcode: str, modifiers: str) -> tuple[str, tuple[str, ...], bool]:
     """An opcode and its dotted modifiers as the tables spell them, and whether its immediates are floats."""
-    names = _LOWER_CASE_X.sub("x", modifiers.upper()).split(".")[1:]
+    names = _LOWER_CASE.sub(lambda small: small[0].lower(), modifiers.upper()).split(".")[1:]
     return opcode.upper(), tuple(names), bool(_FLOATING.match(opcode.upper()))
 
 
@@ -223,12 +227,13 @@ def _parse_piece(piece: str, floating: bool) -> tuple[Operand, bool]:
     return parse_operand(text.strip(), floating), flags > 0
 
 
-def _apply_note(operation: Operation, note: str, column: int) -> tuple[Operation, int]:
+def _apply_note(operation: Operation, note: str, column: int) -> tuple[Operation, tuple[int, int]]:
     inner = note.rstrip().removesuffix(";").rstrip()
     matches = [_NOTE.fullmatch(item) for item in inner[1:-1].split()]
     values = {m[1].lower(): [int(n, 16) for n in m[2].split(",")] for m in matches if m}
-    hidden, other, fractions = values.get("hidden", [0]), values.get("other", [0]), values.get("nan", [])
-    if not inner.endswith("}") or len(values) != len(matches) or len(hidden + other) != 2:
+    hidden, other, reuse = (values.get(key, [0]) for key in ("hidden", "other", "reuse"))
+    fractions = values.get("nan", [])
+    if not inner.endswith("}") or len(values) != len(matches) or len(hidden + other + reuse) != 3:
         raise ParseError("a note looks like {hidden=0x10 nan=0xfffffe0000000 other=0x1}", column)
     operands = list(operation.operands)
     nans = [(index, x) for index, x in enumerate(operands) if isinstance(x, Float) and is_nan(x)]
@@ -238,4 +243,4 @@ def _apply_note(operation: Operation, note: str, column: int) -> tuple[Operation
         if not 0 < fraction <= FRACTION or (fraction ^ nan.bits) & QUIET:
             raise ParseError(f"{fraction:#x} is not the fraction of {format_operand(nan).strip()}", column)
         operands[index] = nan._replace(bits=nan.bits & ~FRACTION | fraction)
-    return operation._replace(operands=tuple(operands), hidden=hidden[0]), other[0]
+    return operation._replace(operands=tuple(operands), hidden=hidden[0]), (other[0], reuse[0])

@@ -121,7 +121,8 @@ def _parse_dressed(match: re.Match[str]) -> Reg | Address:
     suffix = (match["inner"] or "") + match["outer"]
     if match["file"]:
         number = int(match["number"]) if match["number"].isdigit() else ZERO
-        return Reg(File(match["file"].upper()), number, negate, absolute, invert, suffix.upper())
+        suffix = suffix.upper().replace("F32X2", "F32x2")
+        return Reg(File(match["file"].upper()), number, negate, absolute, invert, suffix)
     selector: Reg | int | None = None
     if match["first"] is not None:
         registers, constant = _parse_sum(match["first"])
