@@ -1,8 +1,7 @@
 """ChaCha20's block function with the Builder. Run this file to check it on a GPU and race it with chacha.cu.
 
 Hopper runs integer additions, logic and shifts in one pipe that takes an instruction every other cycle, and
-integer multiplications in another. So every addition here is a multiplication by 1, and one rotation in four
-is a multiplication by a power of 2, whose two halves the next instructions put together.
+integer multiplications in another. So every addition here is a multiplication by 1.
 """
 
 from pathlib import Path
@@ -12,21 +11,21 @@ import numpy as np
 import subptx
 
 THREADS, ROUNDS = 256, 20
-OR_XOR = 0x56  # the truth table with which LOP3 gives (a | b) ^ c
+XOR = 0x3C  # the truth table with which LOP3 gives a ^ b
 
 
-def mixes(round_number: int):
-    """A round as steps of `x[total] += x[addend]; x[mixed] = rotate(x[mixed] ^ x[total])`, four abreast."""
-    lean = round_number % 2
-    quarters = [[4 * row + (i + row * lean) % 4 for row in range(4)] for i in range(4)]
-    for total, addend, mixed, rotation in ((0, 1, 3, 16), (2, 3, 1, 12), (0, 1, 3, 8), (2, 3, 1, 7)):
-        yield [(quarter[total], quarter[addend], quarter[mixed], rotation) for quarter in quarters]
+def mixes():
+    """The rounds as steps of `x[total] += x[addend]; x[mixed] = rotate(x[mixed] ^ x[total], rotation)`."""
+    for number in range(ROUNDS):
+        quarters = [[4 * row + (i + row * (number % 2)) % 4 for row in range(4)] for i in range(4)]
+        for total, addend, mixed, rotation in ((0, 1, 3, 16), (2, 3, 1, 12), (0, 1, 3, 8), (2, 3, 1, 7)):
+            yield from ((quarter[total], quarter[addend], quarter[mixed], rotation) for quarter in quarters)
 
 
 def reference(states: np.ndarray, times: int) -> np.ndarray:
     for _ in range(times):
         x = states.T.copy()
-        for total, addend, mixed, rotation in (m for n in range(ROUNDS) for step in mixes(n) for m in step):
+        for total, addend, mixed, rotation in mixes():
             x[total] += x[addend]
             x[mixed] ^= x[total]
             x[mixed] = x[mixed] << rotation | x[mixed] >> 32 - rotation
@@ -34,8 +33,8 @@ def reference(states: np.ndarray, times: int) -> np.ndarray:
     return states
 
 
-def build(multiplied: tuple[int, ...] = (16,)) -> subptx.Module:
-    """chacha(uint4 *states, int times). The `multiplied` rotations go to the multiplier."""
+def build() -> subptx.Module:
+    """chacha(uint4 *states, int times)."""
     k = subptx.Builder("chacha", threads=THREADS)
     states, times = k.parameter("states", 8), k.parameter("times", 4)
     thread, block, left, own = (
@@ -54,35 +53,17 @@ def build(multiplied: tuple[int, ...] = (16,)) -> subptx.Module:
     for i in range(0, 16, 4):
         k.LDG.E[128](state[i : i + 4], [own, 4 * i])
 
-    def added(value, parts):
-        for part in parts:
-            result = k.register("sum")
-            k.IMAD(result, part, 1, value)
-            value = result
-        return value
-
-    def rotated(value, rotation):
-        result = k.register("rotated", 2 if rotation in multiplied else 1)
-        if len(result) == 2:
-            k.IMAD.WIDE.U32(result, value, 1 << rotation, "RZ")
-        else:
-            k.SHF.L.W.U32.HI(result, value, rotation, value)
-        return result
-
     top = k.place(k.label("top"))
     with k.reorder():
-        x = list(state)  # each word is one register, or two whose bits do not overlap
-        for step in (step for number in range(ROUNDS) for step in mixes(number)):
-            for total, addend, _, _ in step:
-                x[total] = added(x[total], x[addend])
-            for total, _, mixed, _ in step:
-                parts, x[mixed] = list(x[mixed]), k.register("mixed")
-                k.LOP3.LUT(x[mixed], parts[0], [*parts, "RZ"][1], x[total], OR_XOR, "!PT")
-            for _, _, mixed, rotation in step:
-                x[mixed] = rotated(x[mixed], rotation)
-        for word, parts in zip(state, x, strict=True):
-            for part in parts:
-                k.IMAD(word, part, 1, word)
+        x = list(state)  # which register holds each word at present
+        for total, addend, mixed, rotation in mixes():
+            new_total, new_mixed = k.register("total"), k.register("mixed")
+            k.IMAD(new_total, x[addend], 1, x[total])
+            k.LOP3.LUT(new_mixed, x[mixed], new_total, "RZ", XOR, "!PT")
+            k.SHF.L.W.U32.HI(new_mixed, new_mixed, rotation, new_mixed)
+            x[total], x[mixed] = new_total, new_mixed
+        for word, result in zip(state, x, strict=True):
+            k.IMAD(word, result, 1, word)
         k.IADD3(left, left, -1, "RZ")
         k.ISETP.GT.AND(more, "PT", left, 0, "PT")
     k.BRA(top, when=more)

@@ -16,7 +16,9 @@ from subptx.target.fields import double_value
 BASE = 0x7F00_FFFF_F000  # small arrays cross a multiple of 2 ** 32
 LOW = np.uint64(0xFFFFFFFF)
 POISON = 0x7FC0DEAD
-RELATIONS = {name: getattr(operator, name.lower()) for name in ("LT", "LE", "GT", "GE", "EQ", "NE")}
+RELATIONS = {
+    name: getattr(operator, name[:2].lower()) for name in ("LT", "LE", "GT", "GE", "EQ", "NE", "NEU")
+}
 
 
 class Memory:
@@ -105,7 +107,9 @@ class Block:
         return 4 if "128" in self.modifiers else 2 if "64" in self.modifiers else 1
 
     def in_global(self, x, allowed):
-        total = sum(self.get(term, 2) for term in x.terms) + self.get(Imm(x.offset), 2)
+        total = sum(self.get(term, 1 if term.suffix == ".U32" else 2) for term in x.terms) + self.get(
+            Imm(x.offset), 2
+        )
         return self.memory.indices(total[self.active], self.width(), allowed)
 
     def in_shared(self, x):
@@ -191,6 +195,11 @@ class Block:
         both = self.get(low) | self.get(high) << np.uint64(32)
         both = both << self.get(count) if "L" in self.modifiers else both >> self.get(count)
         self.put(to, both >> np.uint64(32) if "HI" in self.modifiers else both)
+
+    def LEA(self, to, low, addend, high, count):
+        assert self.modifiers == ("HI",)
+        both = self.get(low) | self.get(high) << np.uint64(32)
+        self.put(to, (both << self.get(count) >> np.uint64(32)) + self.get(addend))
 
     def SHFL(self, _, to, source, mask, __):
         assert self.modifiers == ("BFLY",)

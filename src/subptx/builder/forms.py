@@ -42,9 +42,9 @@ def check_operation(arch: str, operation: Operation, values: Sequence[Value]) ->
                 if access.number % access.align:
                     raise Error(f"{what}: {value} must start at a multiple of {access.align}")
     words = max((access.width for access in accesses if access.write), default=1)
-    for value in values:
-        if isinstance(value, Constant) and "LDC" in operation.opcode and words > -(-value.size // WORD):
-            raise Error(f"{mnemonic} loads {words} words, and {value.name} has {value.size} bytes")
+    for source in values:
+        if isinstance(source, Constant) and "LDC" in operation.opcode and words > -(-source.size // WORD):
+            raise Error(f"{mnemonic} loads {words} words, and {source.name} has {source.size} bytes")
     if bank := other_bank(operation):
         raise Error(f"a kernel that is built from nothing has no constant bank {bank}")
     operands = tuple(with_registers(x, list(map(_stand_in, registers_of(x)))) for x in operation.operands)

@@ -134,7 +134,7 @@ def _address(terms: list[Term], descriptor: Register | None) -> Address:
         operand = operand_of(term, descriptor, False)
         if isinstance(operand, Reg):
             is_pair = isinstance(term, Register) and term.width == 2 and operand.file is File.R
-            registers.append(operand._replace(suffix=".64") if is_pair else operand)
+            registers.append(operand._replace(suffix=operand.suffix or ".64") if is_pair else operand)
         elif isinstance(operand, Imm):
             offset += operand.value
         else:
