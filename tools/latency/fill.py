@@ -70,7 +70,7 @@ def _table(title: str, rows: dict[str, Any]) -> str:
     for name, row in sorted(rows.items(), key=lambda item: (item[0] == ANY, item[0])):
         if isinstance(row, dict):
             cells = sorted(row.items(), key=lambda item: (item[0] == ANY, item[1], item[0]))
-            row = "{ " + ", ".join(f"{_key(column)} = {distance}" for column, distance in cells) + " }"  # noqa: PLW2901
+            row = "{ " + ", ".join(f"{_key(column)} = {distance}" for column, distance in cells) + " }"
         lines.append(f"{_key(name)} = {row}")
     return "\n".join(lines) + "\n"
 

@@ -1,6 +1,6 @@
 """Which variable-latency operations keep their order? Only the second of a pair is waited for.
 
-If they complete in order, the first one's result is then there. If they read in order, its source is then free.
+If they complete in order, the first one's result is then there. If they read in order, its source is free.
 In a template, {w} is the result and {r} a source that may be overwritten with another small multiple of 16.
 """
 

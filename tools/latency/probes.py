@@ -140,7 +140,6 @@ READERS = {
         "PLOP3.LUT P2, PT, PT, PT, {r}, 0x80, 0x0",
         "@{r} UMOV UR12, {u}",
         "@{r} UIADD3 UR12, {u}, {v}, URZ",
-        "BRA.U {r}, `(skip); MOV R40, {a}",
         "@{r} ULDC UR12, c[0x0][0x218]",
     ],
 }

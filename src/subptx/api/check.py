@@ -14,7 +14,7 @@ from subptx.errors import Error, Unsupported
 from subptx.module import Cubin
 from subptx.module.bundle import Bundle, Part
 from subptx.module.search import compiled_files
-from subptx.passes.repair import repair
+from subptx.passes.repair import repair_cubin
 from subptx.target.timing import require_measured
 from subptx.verify.cubins import Comparison
 from subptx.verify.findings import Finding
@@ -172,9 +172,9 @@ class Checker:
         before = self._inspect(parts)
         faulty = {(each.file, each.name) for each in before if each.findings}
         for number, cubin, names in parts:
-            if kernels := [cubin.kernel(name) for name in names if (cubin.source, name) in faulty]:
+            if chosen := [name for name in names if (cubin.source, name) in faulty]:
                 require_measured(cubin.arch, unverified)
-                edited = bundle.replace(number, cubin.replace(*map(repair, kernels)))
+                edited = bundle.replace(number, repair_cubin(cubin, chosen))
                 if edited is None:
                     raise Unsupported(f"{cubin.source}: the repaired code does not fit its place in the file")
                 bundle = edited

@@ -1,11 +1,13 @@
 """Repairing hazards by adding stalls and waits. No computation is moved, renamed or removed."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from subptx.codec import codec_for
-from subptx.ir import MAX_STALL, SCOREBOARDS, Control, Imm, Instruction, Item, Kernel, Name, Operation
+from subptx.codec.flaws import flaw_of, with_control
+from subptx.ir import MAX_STALL, RAW, SCOREBOARDS, Control, Imm, Instruction, Item, Kernel, Name, Operation
+from subptx.module import Cubin
 from subptx.target.controls import LONGEST_WITHOUT_YIELD
 from subptx.verify.findings import Code, Finding
 from subptx.verify.hazards import find_hazards
@@ -16,8 +18,27 @@ _GROUPS = Name("gsb0")
 _DRAIN = Instruction(Operation("WARPGROUP", ("DEPBAR", "LE"), (_GROUPS, Imm(0))), Control(stall=2))
 
 
+def repair_cubin(cubin: Cubin, names: Sequence[str]) -> Cubin:
+    """The cubin without the hazards that waiting can cure. The others stay, for the checker to report."""
+    kernels = map(cubin.kernel, names)
+    cubin = cubin.replace(
+        *(replace(k, body=tuple(_untrapped(k.arch, item) for item in k.body)) for k in kernels)
+    )
+    return cubin.replace(*(repair(cubin.kernel(name)) for name in names))
+
+
+def _untrapped(arch: str, item: Item) -> Item:
+    """A long stall without a yield keeps its word from being decoded, so this mends the word itself."""
+    if isinstance(item, Instruction) and item.operation.opcode == RAW:
+        flaw = flaw_of(arch, item.operation.hidden)
+        if flaw and flaw.control:
+            word = with_control(arch, item.operation.hidden, _stalled(flaw.control, 1))
+            return item._replace(operation=item.operation._replace(hidden=word))
+    return item
+
+
 def repair(kernel: Kernel) -> Kernel:
-    """The kernel without the hazards that waiting can cure. The others stay, for the checker to report."""
+    """The same for one kernel."""
     for _ in range(_ROUNDS):
         patch = _Patch(kernel)
         for finding in find_hazards(kernel):
@@ -47,7 +68,7 @@ class _Patch:
             case _ if finding.shortfall:
                 self._stall(origin, site, finding.shortfall)
             case Code.YIELD_TRAP:
-                self._set(site, self._edited[site].control._replace(yields=True, reuse=0))
+                self._set(site, _stalled(self._edited[site].control, 1))
             case Code.STALE_REUSE:
                 self._set(origin, self._edited[origin].control._replace(reuse=0))
             case Code.SCOREBOARD_RAW | Code.SCOREBOARD_WAW | Code.SCOREBOARD_WAR:

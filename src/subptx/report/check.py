@@ -8,6 +8,7 @@ from subptx.api.check import CheckResult, KernelCheck
 from subptx.errors import Unsupported
 from subptx.module.names import demangle
 from subptx.target.timing import timing_for
+from subptx.text.listing import printable
 from subptx.verify.findings import Finding, Site
 
 _SHOWN = 20
@@ -82,9 +83,9 @@ def _site_fields(site: Site | None) -> dict[str, object] | None:
 
 def _kernel_lines(kernel: KernelCheck) -> Iterator[Text]:
     name = demangle(kernel.name)
-    yield Text(f"{kernel.file}: {name[:_NAME]}{'...' if len(name) > _NAME else ''}", "bold")
+    yield Text(printable(f"{kernel.file}: {name[:_NAME]}{'...' if len(name) > _NAME else ''}"), "bold")
     if kernel.unsupported:
-        yield Text(f"  not supported: {kernel.unsupported}", "yellow")
+        yield Text(printable(f"  not supported: {kernel.unsupported}"), "yellow")
     for finding in kernel.repaired[:_SHOWN]:
         yield Text(f"  repaired {finding.code} at {finding.offset:#06x}: {finding.message}")
     for finding in kernel.findings[:_SHOWN]:
@@ -94,7 +95,7 @@ def _kernel_lines(kernel: KernelCheck) -> Iterator[Text]:
 
 
 def _finding_lines(finding: Finding) -> Iterator[Text]:
-    yield Text.assemble("  ", (finding.code, "bold red"), f": {finding.message}")
+    yield Text.assemble("  ", (finding.code, "bold red"), printable(f": {finding.message}"))
     for site in (finding.origin, finding.site):
         if site:
             yield _site_line(site)
@@ -110,7 +111,7 @@ def _finding_lines(finding: Finding) -> Iterator[Text]:
 
 def _site_line(site: Site) -> Text:
     source = f"  {site.source.file}:{site.source.line}" if site.source else ""
-    return Text.assemble(f"    {site.offset:#06x}  {site.text}", (source, "dim"))
+    return Text.assemble(f"    {site.offset:#06x}  {site.text}", (printable(source), "dim"))
 
 
 def _summary(result: CheckResult) -> str:

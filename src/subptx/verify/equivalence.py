@@ -3,7 +3,7 @@
 Definition. Call an instruction an *anchor* unless it is pure arithmetic (Kind.PURE), and call the code
 between two labels or fences a *stretch*. NEW is equivalent to OLD when:
 
-1. Flow. Their reachable blocks correspond one to one, in order, with the same edges.
+1. Flow. Their reachable blocks, but for those of NOPs alone, correspond one to one, with the same edges.
 2. Order. Corresponding blocks hold the same anchors in the same order, but for the numbers of R registers.
    Only loose loads (memory.py) may move, between the same stores and fences; a weak one overtakes no
    ordered load.
@@ -26,6 +26,7 @@ from subptx.ir import Kernel
 from subptx.verify.completion import LostWaits
 from subptx.verify.findings import Finding
 from subptx.verify.hazards import hazards_in
+from subptx.verify.limits import find_flaws
 from subptx.verify.pairing import Difference, Pairing
 from subptx.verify.program import UNPATCHED, Patches, Program
 from subptx.verify.resources import compare_resources
@@ -39,6 +40,8 @@ def compare(
 
     A Kernel does not hold its relocations or constant banks; cubins.Comparison brings those in.
     """
+    if flaws := find_flaws(new):
+        return flaws
     program = Program(new, new_patches)
     try:
         original = Program(old, old_patches)
@@ -46,7 +49,7 @@ def compare(
         raise Unsupported(f"in the original, {error}") from error
     findings = compare_resources(new, old) + hazards_in(program)
     try:
-        pairing = Pairing(program, original)
+        pairing = Pairing(program.without_idle_blocks(), original.without_idle_blocks())
         prove_values(pairing)
     except Difference as difference:
         return [difference.finding, *findings]

@@ -3,7 +3,7 @@
 from subptx.ir import Kernel
 from subptx.verify.findings import Finding
 from subptx.verify.latencies import Distances, Gaps
-from subptx.verify.limits import find_faults
+from subptx.verify.limits import find_faults, find_flaws
 from subptx.verify.program import Program
 from subptx.verify.reuse import StaleReuse
 from subptx.verify.scoreboards import EarlyWaits, LateAccesses
@@ -11,7 +11,7 @@ from subptx.verify.scoreboards import EarlyWaits, LateAccesses
 
 def find_hazards(kernel: Kernel) -> list[Finding]:
     """The hazards on every path, in the order of the code. Raises Unsupported rather than guess."""
-    return hazards_in(Program(kernel))
+    return find_flaws(kernel) or hazards_in(Program(kernel))
 
 
 def hazards_in(program: Program) -> list[Finding]:
