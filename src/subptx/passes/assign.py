@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from subptx.ir import Control, Instruction, Item, Kernel
+from subptx.passes.pairing import pair_instructions
 from subptx.passes.reuse import assign_reuse
 from subptx.passes.scoreboards import assign_scoreboards
 from subptx.passes.stalls import settle_stalls, with_stall
@@ -26,7 +27,7 @@ _CUSTOMARY = {
 
 
 def assign_controls(kernel: Kernel, fixed: frozenset[int] = frozenset()) -> Kernel:
-    """Choose stalls, yields, scoreboards, waits and reuse flags, except where an instruction's tag is fixed."""
+    """Choose the whole control code of each instruction whose tag is not fixed."""
     timing = timing_for(kernel.arch)
 
     def cleared(item: Item) -> Item:
@@ -38,6 +39,6 @@ def assign_controls(kernel: Kernel, fixed: frozenset[int] = frozenset()) -> Kern
         return item._replace(control=with_stall(control, stall))
 
     kernel = replace(kernel, body=tuple(map(cleared, kernel.body)))
-    for assign in (assign_scoreboards, settle_stalls, assign_reuse):
+    for assign in (assign_scoreboards, pair_instructions, settle_stalls, assign_reuse):
         kernel = assign(kernel, fixed)
     return kernel

@@ -47,7 +47,7 @@ def _needs(pending: Pending) -> list[int]:
 
 
 def _counted(program: Program) -> int | None:
-    """The scoreboard on which groups of copies are counted, if there are any: the lowest that a DEPBAR names."""
+    """The scoreboard that counts groups of copies, if there are any: the lowest that a DEPBAR names."""
     if not any(effects.opcode in _COMMITS for effects in program.effects):
         return None
     named = (named_scoreboard(each.operation) for each in program.instructions)
