@@ -31,7 +31,7 @@ from tests.random_kernels import random_kernel
 
 REPEATS = 3
 MOVES = 100  # a short search leaves a worse order, which tests as much
-PLANS = 3
+PLANS = 4
 
 Row = dict[str, Any]
 

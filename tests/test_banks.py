@@ -7,7 +7,6 @@ import pytest
 
 from benchmarks.bank_patterns import line, patterns
 from subptx.model.banks import advance, sources_of
-from subptx.model.write_back import EARLIEST, LATEST, settle
 from subptx.target.effects import effects_of
 from subptx.text.instructions import parse_instruction
 
@@ -33,14 +32,3 @@ def test_the_rule_predicts_plain_arithmetic():
     right = sum(predicted(pattern) == pytest.approx(cycles[-1], rel=0.03) for pattern, cycles in plain)
     assert len(plain) > 700
     assert right >= 0.98 * len(plain)
-
-
-@pytest.mark.parametrize(
-    ("gaps", "forced"), [((), 2), ((EARLIEST,), 1), ((EARLIEST, LATEST), 0), ((EARLIEST - 2, LATEST + 1), 2)]
-)
-def test_only_a_gap_at_the_right_time_serves_a_double_write(gaps, forced):
-    total, owed = settle(0, 1, 0, True, 2)
-    for cycle in range(1, 2 * LATEST):
-        missed, owed = settle(owed, 1, 0, cycle in gaps, 0)
-        total += missed
-    assert (total, owed) == (forced, 0)

@@ -81,11 +81,6 @@ def result_of(effects: Effects) -> Access | None:
     return result if result and result.width == 1 and not effects.traits.variable else None
 
 
-def is_gap(effects: Effects) -> bool:
-    """Whether an instruction leaves both banks free for a load's results."""
-    return effects.traits.variable or not any(map(_is_result, effects.accesses))
-
-
 def _is_result(access: Access) -> bool:
     return access.write and access.file is File.R
 

@@ -12,7 +12,6 @@ from numba import int64, njit, types
 from numpy.typing import NDArray
 
 from subptx.model.banks import BOTH, SLOTS, SOURCE_BITS, advance
-from subptx.model.write_back import settle
 
 Ints = NDArray[np.int64]
 CYCLE = 256  # costs are in these parts of a cycle
@@ -26,13 +25,12 @@ PATIENCE = 6  # what a cycle costs in which this warp cannot issue, though other
 WEIGHT = 7
 VALUE, WEB = 8, 11  # three columns each, one for each slot; a web of -1 is a pair
 RESULT, COLLISION = 14, 15  # the web that it writes, or -1; the cost of that bank twice in a row
-GAP, DOUBLES = 16, 17  # as `settle` takes them
-COLUMNS = 18
+COLUMNS = 16
 WAIT, FIXED, LATE = 0, 1, 2
 PIPES = 7
 
 # Columns of the trace, which has a row for each position, and one before the first.
-_PORTS, _CACHE, _BUSY, _OWED, _CYCLES, _COST, _TRACED = range(7)
+_PORTS, _CACHE, _BUSY, _CYCLES, _COST, _TRACED = range(6)
 _BUSY_BITS = int("01111111" * PIPES, 2)
 _SETTLE = 5  # a changed stall can matter this many positions on
 _REACH = 96
@@ -41,10 +39,8 @@ _RENAME = CYCLE // 32  # the price of a bank that the allocator has yet to grant
 _HIT = (
     CYCLE * 3 // 32
 )  # what a hit in the reuse cache is worth: it leaves a port free for loads and other warps
-_NO_GAP = CYCLE * 7 // 10  # under a cycle, since switches between warps leave gaps that we cannot foresee
 
 _advance = njit("UniTuple(i8, 4)(i8, i8, i8, i8, b1)", cache=True, forceinline=True)(advance)
-_settle = njit("UniTuple(i8, 2)(i8, i8, i8, b1, i8)", cache=True, forceinline=True)(settle)
 
 
 class Search(NamedTuple):
@@ -86,9 +82,9 @@ def _replay(
 ) -> tuple[int, int]:
     """Redo the trace from `low`, at least to `high`. Returns the change in cost and the log's length."""
     steps, first = s.steps, s.steps[at.order[low], FIRST]
-    ports, cache, busy, owed = trace[low, _PORTS], trace[low, _CACHE], trace[low, _BUSY], trace[low, _OWED]
+    ports, cache, busy = trace[low, _PORTS], trace[low, _CACHE], trace[low, _BUSY]
     if low == first:
-        ports = cache = busy = owed = 0
+        ports = cache = busy = 0
     change, position = 0, low
     while position < len(steps) and steps[at.order[position], FIRST] == first:
         step = at.order[position]
@@ -118,8 +114,6 @@ def _replay(
             written = at.bank[steps[step, RESULT]] + 1 if steps[step, RESULT] >= 0 else 0
             ports |= written << _WRITTEN
             cost = lost * CYCLE + stall * steps[step, PATIENCE] - hits * _HIT
-            forced, owed = _settle(owed, stall + 1, lost, steps[step, GAP] != 0, steps[step, DOUBLES])
-            cost += forced * _NO_GAP
             if written and written == before and not lost:
                 cost += steps[step, COLLISION]
             cycles = stall + 1
@@ -130,7 +124,6 @@ def _replay(
             ports == trace[position, _PORTS]
             and cache == trace[position, _CACHE]
             and busy == trace[position, _BUSY]
-            and owed == trace[position, _OWED]
         )
         log[logged, _TRACED] = position
         for column in range(_TRACED):
@@ -138,7 +131,7 @@ def _replay(
         logged += 1
         change += cost - trace[position, _COST]
         trace[position, _PORTS], trace[position, _CACHE], trace[position, _BUSY] = ports, cache, busy
-        trace[position, _OWED], trace[position, _CYCLES], trace[position, _COST] = owed, cycles, cost
+        trace[position, _CYCLES], trace[position, _COST] = cycles, cost
         if (same and position > high) or position > high + _REACH:
             break
     return change, logged

@@ -30,6 +30,13 @@ class Verdict(NamedTuple):
     parts: list[tuple[float, Prediction]]  # each with its share of the total, in cycles
 
 
+class Losses(NamedTuple):
+    """Shares of a kernel's time."""
+
+    banks: float
+    waiting: float
+
+
 class Judge:
     """Weighs builds that have the blocks and loops of one kernel."""
 
@@ -45,23 +52,24 @@ class Judge:
     def _cycles(self, part: Part) -> float:
         return part.weight * part.estimate.cycles(self.warps)
 
-    def _losses(self, part: Part) -> float:
-        """The share of the kernel's time that another order might save in this part."""
-        estimate = part.estimate
+    def losses(self, part: Part) -> Losses:
+        """What another schedule might save in a part of this build or of another."""
+        estimate, share = part.estimate, part.weight / self._total
         waiting = patience(self.warps) * estimate.idle if part.weight > 1 else 0
-        return part.weight * (estimate.conflicts * estimate.issue_bound + waiting) / self._total
+        return Losses(share * estimate.conflicts * estimate.issue_bound, share * waiting)
+
+    def room(self, kernel: Kernel | None = None) -> Losses:
+        """The same, for a whole build. It is the judge's own unless one is given."""
+        parts = parts_of(Program(kernel)) if kernel else self.parts
+        return Losses(*map(sum, zip(*map(self.losses, parts), strict=True)))
 
     def costly_parts(self) -> list[Part]:
         """Those that take a fair share of the time."""
         return [part for part in self.parts if self._cycles(part) > _COSTLY * self._total]
 
-    def room(self) -> float:
-        """The share of its time that another order might save the kernel."""
-        return sum(map(self._losses, self.parts))
-
     def worth_searching(self, program: Program) -> frozenset[int]:
         """The starts of the regions that lose time, where that time matters."""
-        blocks = {block for part in self.parts if self._losses(part) > _WORTH for block in part.blocks}
+        blocks = {block for part in self.parts if sum(self.losses(part)) > _WORTH for block in part.blocks}
         return frozenset(
             region.start
             for region in regions_of(program)

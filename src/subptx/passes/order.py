@@ -1,7 +1,7 @@
 """Instruction order and exchanged sources, searched together with the bank that each value should have."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from subptx.analysis.pending import Pending
 from subptx.analysis.webs import Webs, span
 from subptx.ir import Control, Effects, File, Instruction, Kernel, Kind, Operation
 from subptx.model.banks import SLOTS, VALUES
-from subptx.model.estimate import collision_cost, is_gap, patience, result_of
+from subptx.model.estimate import collision_cost, patience, result_of
 from subptx.passes import annealing as columns
 from subptx.passes.annealing import CYCLE, Ints, Schedule, Search, anneal
 from subptx.passes.leads import START, leads_of
@@ -68,15 +68,8 @@ def _exchanged(operation: Operation) -> Operation:
 class Scheduler:
     """Reorders some regions of a program, within the dependences of the registers that it has now."""
 
-    def __init__(
-        self,
-        webs: Webs,
-        regions: Sequence[Region],
-        warps: int,
-        doubles: Mapping[int, int],
-        loosely: bool = False,
-    ) -> None:
-        self.webs, self.regions, self._doubles = webs, regions, doubles
+    def __init__(self, webs: Webs, regions: Sequence[Region], warps: int, loosely: bool = False) -> None:
+        self.webs, self.regions = webs, regions
         self.pending = pending = Pending(webs.program)
         self.program: Program = webs.program
         self._machine = machine_for(self.program.kernel.arch)
@@ -117,8 +110,6 @@ class Scheduler:
             result = result_of(effects)
             row[columns.RESULT] = self.webs.written[index][result.number] if result else -1
             row[columns.COLLISION] = collision
-            row[columns.GAP] = is_gap(effects)
-            row[columns.DOUBLES] = self._doubles.get(self.program.instructions[index].tag, 0)
             row[columns.EXCHANGE] = _exchange_slot(self.program.instructions[index].operation, effects)
             for access in self.webs.accesses[index]:
                 if not access.write and 0 <= access.slot < SLOTS:

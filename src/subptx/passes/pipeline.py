@@ -1,7 +1,7 @@
 """The optimiser's passes, and the plans that put them in order."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from subptx.analysis.dependences import Region, regions_of
@@ -19,7 +19,7 @@ from subptx.passes.stalls import settle_stalls
 from subptx.target.machine import machine_for
 
 MOVES_PER_INSTRUCTION = 2500
-MOST_MOVES = 3_000_000
+MOST_MOVES = 2_000_000
 _STACK_POINTER = 1  # debuggers and sanitizers use it even where the kernel does not
 _ROOMS = [(512, 24), (512, 0), (0, 12)]
 """How far global loads and other late results should be free to move up, from the most to the least."""
@@ -33,7 +33,6 @@ class Task:
     warps: int  # on a sub-core
     registers: int  # the highest count that the kernel may declare
     seed: int = 0
-    doubles: Mapping[int, int] = field(default_factory=dict)  # as `double_writes` gives them
 
     def regions(self, program: Program) -> list[Region]:
         """Those regions, in a program that still has all its instructions in the same regions."""
@@ -81,7 +80,7 @@ def balance_banks(kernel: Kernel, task: Task, heat: float) -> Kernel:
     """Search order and banks together, then rename the registers to suit."""
     program = Program(kernel)
     webs, regions = Webs(program, File.R), task.regions(program)
-    scheduler = Scheduler(webs, regions, task.warps, task.doubles)
+    scheduler = Scheduler(webs, regions, task.warps)
     kernel, wishes = scheduler.run(task.effort(regions, heat), webs.single_bank_units())
     allocator, _ = _allocator(kernel, task.registers)
     allocator.grant(dict(_by_unit(allocator, wishes)))
@@ -100,7 +99,7 @@ def reorder(kernel: Kernel, task: Task, heat: float, loosely: bool = False) -> K
     """Search the order alone. `loosely` frees loads from their scoreboards, and assigns all those afresh."""
     program = Program(kernel)
     regions = task.regions(program)
-    scheduler = Scheduler(Webs(program, File.R), regions, task.warps, task.doubles, loosely)
+    scheduler = Scheduler(Webs(program, File.R), regions, task.warps, loosely)
     kernel = scheduler.run(task.effort(regions, heat))[0]
     return wait_afresh(kernel, program) if loosely else kernel
 
@@ -108,14 +107,15 @@ def reorder(kernel: Kernel, task: Task, heat: float, loosely: bool = False) -> K
 Plan = Sequence[Callable[[Kernel, Task], Kernel]]
 REORDERING: Plan = [partial(reorder, heat=0.2)]
 RENAMING: Plan = [partial(balance_banks, heat=0.2), partial(reorder, heat=0.1)]
-HOISTING: Plan = [accumulate_in_place, leave_room, partial(reorder, heat=0.2, loosely=True)]
+LOOSENING: Plan = [partial(reorder, heat=0.2, loosely=True)]
+HOISTING: Plan = [accumulate_in_place, leave_room, *LOOSENING]
 
 
 def plans_for(program: Program) -> list[Plan]:
     """The plans that suit a kernel, the plainest first."""
     if program.leaves:  # code that we cannot see expects its values in certain registers
         return [REORDERING]
-    return [REORDERING, HOISTING, RENAMING] if can_wait_afresh(program) else [REORDERING, RENAMING]
+    return [REORDERING, LOOSENING, HOISTING, RENAMING] if can_wait_afresh(program) else [REORDERING, RENAMING]
 
 
 def settled(kernel: Kernel, original: Kernel | None) -> Kernel:

@@ -1,6 +1,6 @@
 """Stall counts: lengthen them until every fixed latency is met, on every path."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from heapq import heappop, heappush
 
 from subptx.analysis.dependences import distance
@@ -36,6 +36,7 @@ class _Stalls:
         self.timing = timing_for(program.kernel.arch)
         reaches = (self.timing.reach(e, a) for e in set(program.effects) for a in e.accesses)
         self.horizon = max(_FENCE_REACH, self.timing.longest_gap, self.timing.scoreboard_delay, *reaches)
+        self.shortest = 0 if self.timing.dual_issue_apart else 1  # the cycles that a stall of 0 takes
         self.gaps: Mapping[tuple[int, int], int] | None = None  # the original's, if there is one
         self.controls = [instruction.control for instruction in program.instructions]
         self.fixed = [instruction.tag in fixed for instruction in program.instructions]
@@ -53,7 +54,7 @@ class _Stalls:
     def recent(self, last: int) -> Iterator[tuple[int, int]]:
         """What may have issued within the horizon before `last` is over, and how long ago."""
         seen = set()
-        work = [(max(self.controls[last].stall, 1), last)]
+        work = [(max(self.controls[last].stall, self.shortest), last)]
         while work and work[0][0] < self.horizon:
             elapsed, index = heappop(work)
             if index not in seen:
@@ -61,7 +62,7 @@ class _Stalls:
                 yield index, elapsed
                 elapsed += self.padding[index]
                 for earlier in self.previous(index):
-                    heappush(work, (elapsed + max(self.controls[earlier].stall, 1), earlier))
+                    heappush(work, (elapsed + max(self.controls[earlier].stall, self.shortest), earlier))
 
     def needed(self, first: int, second: int) -> int:
         effects = self.program.effects
@@ -106,7 +107,7 @@ class _Stalls:
         if cycles <= 0:
             return
         control = self.controls[last]
-        if not self.fixed[last] and control.stall:
+        if not self.fixed[last] and (control.stall or not control.yields):
             self.controls[last] = with_stall(control, min(control.stall + cycles, MAX_STALL))
         self.padding[index] += cycles - (self.controls[last].stall - control.stall)
 
