@@ -84,9 +84,10 @@ class Study:
         yield self.sized("histogram", "CACHE_BYTES", "cache")
         yield self.sized("total", "THREADS", "threads")
         yield self.row("stencil", "stencil")
-        yield self.row("stencil, checked", "stencil", ["-DCHECKED"])
+        yield self.row("stencil, checked", "stencil", ["-DCHECKED", "-DONE_EXIT"], ["-DCHECKED"])
         yield self.scan()
-        for stem in ("matmul", "saxpy", "empty"):
+        yield self.row("matmul", "matmul", ["-DALIGNMENT=16"], [])
+        for stem in ("saxpy", "empty"):
             yield self.row(stem, stem)
 
 

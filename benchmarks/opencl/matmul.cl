@@ -1,8 +1,12 @@
 // The textbook matrix product, with 16x16 tiles in local memory.
 #define SIDE 16
+#ifndef ALIGNMENT
+#define ALIGNMENT 4
+#endif
 
 kernel void matmul(global const float* a, global const float* b, global float* c, int n) {
-  local float left[SIDE][SIDE], right[SIDE][SIDE];
+  local float left[SIDE][SIDE] __attribute__((aligned(ALIGNMENT)));
+  local float right[SIDE][SIDE] __attribute__((aligned(ALIGNMENT)));
   const int x = get_local_id(0), y = get_local_id(1), column = get_global_id(0), row = get_global_id(1);
   float sum = 0;
   for (int base = 0; base < n; base += SIDE) {

@@ -17,6 +17,8 @@ _VENDORS = Path("/etc/OpenCL/vendors")
 _WITHOUT = "PTX that was saved from the driver can be read without it"
 _TARGET = re.compile(r"^\s*\.target\b[^\n]*\btexmode_independent\b", re.MULTILINE)
 
+_LOOSE_ARRAY = re.compile(r"^\s*\.shared\s+\.align\s+[1248]\s+\.b8\s[^;\[]*\[", re.MULTILINE)
+
 
 class Code(NamedTuple):
     """What the driver made of a program, and unless it was read back from a file, what from."""
@@ -29,6 +31,16 @@ class Code(NamedTuple):
 def from_driver(ptx: str) -> bool:
     """Whether PTX is OpenCL's. CUDA never keeps samplers apart from textures."""
     return bool(_TARGET.search(ptx))
+
+
+def misalignment(ptx: str) -> str | None:
+    """A warning for a program whose `local` arrays the driver will not align as ptxas does."""
+    if not _LOOSE_ARRAY.search(ptx):
+        return None
+    return (
+        "the OpenCL driver keeps the first byte of local memory for itself, so accesses to `local` arrays "
+        "may be narrower than CUDA's and than the rendering shows; try __attribute__((aligned(16)))"
+    )
 
 
 @cache

@@ -141,6 +141,8 @@ def _loaded(source: Source, settings: Settings, notes: list[Note]) -> Module:
         module = load(source, allow_hazards=True, **keywords)
     if module.opencl:
         notes.append(Note("rendering", f"{module.bundle.source}: {opencl.RENDERING}"))
+        if warning := opencl.misalignment(module.opencl.ptx):
+            notes.append(Note("local-alignment", f"{module.bundle.source}: {warning}"))
     return module
 
 

@@ -83,6 +83,8 @@ def run_in(
                     f"correctly by default. {remedy} {opencl.CORRECT_ROUNDING}."
                 )
                 caveats.append(Caveat("loose-math", message))
+        if mixed and module.opencl and (warning := opencl.misalignment(module.opencl.ptx)):
+            caveats.append(Caveat("local-alignment", f"{build.label}: {warning}."))
     job = compare_apis if any(module.opencl for module in modules) else compare
     (result,) = sandbox.stream(job, launch, builds + rounded, timeout, seconds, outputs)
     return replace(result, caveats=(*caveats, *result.caveats))

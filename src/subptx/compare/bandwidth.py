@@ -1,55 +1,64 @@
-"""The time that a region's bytes need to come from device memory, which the cycle model leaves out."""
+"""The time that a kernel's bytes need to come from device memory, which the cycle model leaves out."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from subptx.analysis.flow import reach
-from subptx.compare.dataflow import memory_operand
 from subptx.compare.sides import Side, Tally
 from subptx.compare.traffic import transfer_of
-from subptx.ir import Name
-from subptx.model.accesses import LINE
+from subptx.ir import Address, Name
 from subptx.model.occupancy import WARP
 
 BYTES_PER_CYCLE = 2.9  # for each sub-core: an H100's 3 TB/s, over 528 of them at 1.98 GHz
+_SECTOR = 32
 _TILED = 4  # a kernel that reads each byte so often from shared memory also shares it among blocks
 
 
-def _fed_by(side: Side) -> dict[str, set[int]]:
-    """The instructions whose results depend on each index, and under "data" on anything loaded."""
-    seeds = defaultdict(list)
+def _fed_by(side: Side) -> dict[str | int, set[int]]:
+    """The instructions that depend on each index of the block, and on each constant by its offset."""
+    seeds: dict[str | int, list[int]] = defaultdict(list)
     for index, (operation, _, _) in enumerate(side.program.instructions):
-        if transfer_of(side.program.effects[index]):
-            seeds["data"].append(index)
         for operand in operation.operands:
-            if isinstance(operand, Name) and operand.text.startswith(("SR_TID", "SR_CTAID")):
-                seeds["thread" if "_TID" in operand.text else operand.text].append(index)
+            if isinstance(operand, Name) and operand.text.startswith("SR_CTAID"):
+                seeds[operand.text].append(index)
+            elif isinstance(operand, Address) and operand.prefix == "c":
+                seeds[operand.offset].append(index)
     return {name: reach(starts, side.flow.users.__getitem__) for name, starts in seeds.items()}
 
 
-def streaming_cycles(tallies: list[Tally]) -> float:
-    """Counts only accesses that differ between all threads of all blocks, and overlapping ones once."""
-    side = tallies[0].side
+def _new_bytes(side: Side, loop: int | None, fed: dict[str | int, set[int]]) -> dict[int, float]:
+    """For each access that differs in all blocks, the bytes of a warp that no earlier one has touched."""
+    seen: dict[object, set[int]] = defaultdict(set)
+    moved, runs = Counter[int](), Counter[int]()
+    for visit in side.model.traced(loop)[0].visits:
+        transfer = transfer_of(side.program.effects[visit.index])
+        if transfer is None or not transfer.kind.startswith("global"):
+            continue
+        origins = frozenset(name for name in fed if not fed[name].isdisjoint(side.flow.address(visit.index)))
+        if any(isinstance(name, str) and name not in origins for name in fed):
+            continue
+        warps = int((visit.passes >= 0).sum())
+        runs[visit.index] += warps
+        if visit.addresses is not None:
+            sectors, known = set((visit.addresses // _SECTOR).tolist()), seen[transfer.kind, origins]
+            moved[visit.index] += _SECTOR * len(sectors - known)
+            known |= sectors
+        elif side.opcode(visit.index) == "LDGSTS":  # the trace follows only its address in shared memory
+            moved[visit.index] += warps * WARP * transfer.bytes
+    return {index: count / runs[index] for index, count in moved.items()}
+
+
+def streaming_cycles(tallies: dict[int | None, Tally]) -> float:
+    """For one side's tallies, by their loops. Kernels that work on tiles are taken to live in the cache."""
+    side = tallies[None].side
     fed = _fed_by(side)
-    data = fed.pop("data", set())
-    if len(fed) < 2 or "thread" not in fed:
-        return 0.0
-    moved: dict[object, float] = {}
-    shared = 0.0
-    for tally in tallies:
+    streamed = shared = 0.0
+    for loop, tally in tallies.items():
+        new = _new_bytes(side, loop, fed)
         for index, runs in tally.runs.items():
-            effects, operation = side.program.effects[index], side.program.instructions[index].operation
-            transfer, writers = transfer_of(effects), frozenset(side.flow.address(index))
-            if effects.opcode.endswith("MMA"):
+            if side.opcode(index).endswith("MMA"):
                 return 0.0
-            if transfer and transfer.kind == "shared load":
-                shared += runs * transfer.bytes
-            elif (
-                transfer
-                and "global" in transfer.kind
-                and not writers & data
-                and all(writers & each for each in fed.values())
-            ):
-                line = getattr(operation.operands[memory_operand(operation) or 0], "offset", 0) // LINE
-                moved[transfer.kind, writers, line] = runs * transfer.bytes
-    total = sum(moved.values())
-    return 0.0 if shared > _TILED * total else total * WARP / BYTES_PER_CYCLE
+            streamed += runs * new.get(index, 0)
+            transfer = transfer_of(side.program.effects[index])
+            shared += runs * WARP * transfer.bytes if transfer and transfer.kind == "shared load" else 0
+    blocks_differ = any(isinstance(name, str) for name in fed)
+    return streamed / BYTES_PER_CYCLE if blocks_differ and shared <= _TILED * streamed else 0.0

@@ -85,12 +85,12 @@ def charges_of(suspect: Tally, other: Tally, unmatched: list[int]) -> list[Charg
     message = "more instructions are issued" if added > changed / 2 else "the instructions are slower ones"
     culprits = {index: suspect.cycles([index]) for index in new}
     charges += [
-        Charge(Role.PLAIN, message, facts, culprits, work * (1 - explained) if work > 0 else work),
-        _banks(suspect, other, ours, banks * (1 - explained) if banks > 0 else banks),
-        _schedule(suspect, other, ours, waiting * (1 - sweeping) if waiting > 0 else 0),
+        Charge(Role.PLAIN, message, facts, culprits, work * (1 - explained)),
+        _banks(suspect, other, ours, banks * (1 - explained)),
+        _schedule(suspect, other, ours, waiting * (1 - sweeping)),
     ]
     # Stalls that have gone were hiding the new cycles, so what remains is shared among all.
-    lost = suspect.cycles() - other.cycles() - sum(min(charge.gross, 0) for charge in charges)
+    lost = suspect.cycles() - other.cycles() - min(max(work, added), 0) - min(banks, 0)
     charges = [charge for charge in charges if charge.gross > 0]
     scale = min(max(lost, 0) / sum(charge.gross for charge in charges), 1) if charges else 0
     return [charge._replace(cycles=charge.gross * scale) for charge in charges]

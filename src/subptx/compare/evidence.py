@@ -13,6 +13,7 @@ from subptx.ir import Flow, Imm, Name
 SERIALIZED = "wgmma-serialized"
 _MORE = 1.2  # a count must grow so much to be a change, and not rounding in the measure of work
 _LISTED = 4
+_FLOAT_TEST = 0.4
 _APPROXIMATIONS = ("SIN", "COS", "LG2", "TANH")  # the accurate functions do without these
 
 
@@ -92,35 +93,47 @@ def _double_precision(suspect: Tally, other: Tally) -> Iterator[Sign]:
 
 
 def _precision(suspect: Tally, other: Tally) -> Iterator[Sign]:
-    def approximations(tally: Tally) -> float:
-        effects = tally.side.program.effects
-        return tally.count(
-            i
-            for i in tally.runs
-            if effects[i].opcode == "MUFU" and effects[i].modifiers[0] in _APPROXIMATIONS
-        )
-
-    message = "division, square roots or library functions are the accurate ones"
-    signs = list(_more_of(suspect, other, Role.PRECISE, message, 12))
-    before, after = approximations(other), approximations(suspect)
+    """There are more of the accurate functions' steps, or fewer of the approximations that they replace."""
+    ours, theirs = suspect.having(Role.PRECISE), other.having(Role.PRECISE)
+    wide = [index for index in ours if suspect.side.opcode(index) == "MUFU"]
+    if wide and not other.having(
+        Role.FP64
+    ):  # a division is no more exact than before: it has become a double
+        return
+    before, after = _care(other, theirs), _care(suspect, ours)
+    added = after - before if after > _MORE * before else 0
+    facts = growth(suspect, other, ours, theirs)
+    before, after = _approximations(other), _approximations(suspect)
     if before > _MORE * after and suspect.count() > other.count():
-        sign = signs[0] if signs else Sign(Role.PRECISE, message, [], [], [], 0, 12)
-        facts = [*sign.facts, change("hardware sines, logarithms and the like", before, after)]
-        signs = [sign._replace(facts=facts, added=sign.added + 2 * (before - after))]
-    for sign in signs:
-        paths = [_calls(tally) for tally in (other, suspect)]
-        facts = [change("calls of slow paths in the kernel", *paths)] * (paths[1] > paths[0])
-        if any(
-            "64H" in "".join(suspect.side.program.effects[i].modifiers) for i in sign.ours
-        ) and not other.having(Role.FP64):
-            continue  # the division is no more exact than before: it has become a double
-        yield sign._replace(
-            facts=[*sign.facts, *facts, change("instructions", other.count(), suspect.count())]
-        )
+        added += 2 * (before - after)
+        facts.append(change("hardware sines, logarithms and the like", before, after))
+    if added:
+        facts += _more_calls(suspect, other, "calls of slow paths in the kernel")
+        facts.append(change("instructions", other.count(), suspect.count()))
+        message = "division, square roots or library functions are the accurate ones"
+        yield Sign(Role.PRECISE, message, facts, ours, theirs, added, 12)
 
 
-def _calls(tally: Tally) -> int:
-    return sum(effects.traits.flow is Flow.CALL for effects in tally.side.program.effects)
+def _care(tally: Tally, steps: list[int]) -> float:
+    """Even the fast functions test for subnormal numbers, so a comparison alone counts for little."""
+    return sum(
+        tally.runs[index] * (_FLOAT_TEST if tally.side.opcode(index) == "FSETP" else 1) for index in steps
+    )
+
+
+def _approximations(tally: Tally) -> float:
+    effects = tally.side.program.effects
+    return tally.count(
+        i for i in tally.runs if effects[i].opcode == "MUFU" and effects[i].modifiers[0] in _APPROXIMATIONS
+    )
+
+
+def _more_calls(suspect: Tally, other: Tally, what: str) -> list[str]:
+    before, after = (
+        sum(effects.traits.flow is Flow.CALL for effects in tally.side.program.effects)
+        for tally in (other, suspect)
+    )
+    return [change(what, before, after)] * (after > before)
 
 
 def _bounds(suspect: Tally, other: Tally) -> Iterator[Sign]:
@@ -139,8 +152,9 @@ def _bounds(suspect: Tally, other: Tally) -> Iterator[Sign]:
 def _accesses(suspect: Tally, other: Tally) -> Iterator[Sign]:
     """Accesses that are narrower, or that take more passes for their width."""
     ours, theirs = _by_kind(suspect), _by_kind(other)
-    for kind in ours.keys() & theirs.keys():
+    for kind in sorted(ours.keys() & theirs.keys()):
         after, before = (_Traffic.of(*each) for each in ((suspect, ours[kind]), (other, theirs[kind])))
+        known = suspect.side.unknown.isdisjoint(ours[kind]) and other.side.unknown.isdisjoint(theirs[kind])
         if (
             after.accesses > _MORE * before.accesses
             and _MORE * after.bytes / after.accesses < before.bytes / before.accesses
@@ -148,10 +162,7 @@ def _accesses(suspect: Tally, other: Tally) -> Iterator[Sign]:
             facts = [f"{kind}s: {before.widths} to {after.widths}"]
             message, added = "memory is accessed in narrower pieces", after.accesses - before.accesses
             yield Sign(Role.ACCESS, message, facts, ours[kind], theirs[kind], added, 6)
-        elif (
-            after.passes / after.bytes > _MORE**2 * before.passes / before.bytes
-            and after.passes > before.passes
-        ):
+        elif known and after.passes > _MORE**2 * before.passes * max(after.bytes / before.bytes, 1):
             trouble = "bank conflicts" if "shared" in kind else "scattered addresses"
             facts = [change(f"passes of {kind}s", before.passes, after.passes)]
             message = f"each pass over memory serves fewer threads, because of {trouble}"
@@ -212,9 +223,7 @@ def _waits(suspect: Tally, other: Tally) -> Iterator[Sign]:
             t.count(i for i in w if _allowed(t, i) is not None) for t, w in ((other, theirs), (suspect, ours))
         ]
         facts = [change(f"waits for {figure(suspect.count(products))} wgmmas", *counted)]
-        facts += [change("calls in the kernel", _calls(other), _calls(suspect))] * (
-            _calls(suspect) > _calls(other)
-        )
+        facts += _more_calls(suspect, other, "calls in the kernel")
         message = "each wgmma is awaited before the next one starts"
         yield Sign(SERIALIZED, message, facts, ours + products, theirs + others, awaited - before, 12)
         return

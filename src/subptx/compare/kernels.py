@@ -23,7 +23,8 @@ from subptx.text.instructions import format_instruction
 
 NOTICEABLE = 0.01  # the model cannot tell smaller differences
 MAX_INSTRUCTIONS = 100_000
-_MINOR = 0.03  # of the weightiest cause
+_CLOSE = 0.05  # the model's verdict is dropped within this, if the signs in the code go against it
+_MINOR, _GAIN = 0.03, 0.2  # of the weightiest cause: the least for another cause, and for a gain
 _HIDDEN_WEIGHT = 0.1  # in ranking, of the cycles that other stalls hide
 _DIFFUSE = (BANKS, SCHEDULE, Role.PLAIN)
 _LINES = 3
@@ -83,8 +84,12 @@ def _compared(result: KernelDiff, a: Side, b: Side) -> KernelDiff:
     slower = None if max(ratio, 1 / ratio) < 1 + NOTICEABLE else int(ratio > 1)
     if slower is None:  # then what is left are signs in the code, which something hides
         ranked = [[each for each in own if each[1].code not in (BANKS, SCHEDULE)] for own in ranked]
-    blamed = int(sum(w for w, _ in ranked[1]) >= sum(w for w, _ in ranked[0])) if slower is None else slower
+    weights = [sum(weight for weight, _ in own) for own in ranked]
+    blamed = int(weights[1] >= weights[0])
+    if slower is not None and slower != blamed:
+        slower, blamed = (None, blamed) if max(ratio, 1 / ratio) < 1 + _CLOSE else (slower, slower)
     causes, gains = (tuple(cause for _, cause in ranked[place]) for place in (blamed, 1 - blamed))
+    least = max(NOTICEABLE, _GAIN * causes[0].cost if causes else 0)
     result = replace(
         result,
         a=result.a._replace(warps=a.warps),
@@ -92,7 +97,7 @@ def _compared(result: KernelDiff, a: Side, b: Side) -> KernelDiff:
         ratio=ratio,
         slower=None if slower is None else _WHICH[slower],
         causes=causes,
-        gains=tuple(cause for cause in gains if cause.cost >= NOTICEABLE),
+        gains=tuple(cause for cause in gains if cause.cost >= least),
         loops=tuple(
             _loop_pair(region, pairs, sum(times)) for region, pairs in zip(regions, aligned, strict=True)
         ),
@@ -132,7 +137,7 @@ def _causes(
         charges.sort(key=lambda each: -each[0].weight * _weight(each[1]))
         weight = sum(region.weight * _weight(charge) for region, charge in charges) / base
         cost = sum(region.weight * charge.cycles for region, charge in charges) / base
-        if weight >= (NOTICEABLE if code in _DIFFUSE else NOTICEABLE * _HIDDEN_WEIGHT):
+        if weight >= NOTICEABLE or code not in _DIFFUSE:
             ranked.append((weight, _cause(charges, place, cost)))
     ranked.sort(key=lambda each: -each[0])
     return [each for each in ranked if each[0] >= _MINOR * ranked[0][0]]

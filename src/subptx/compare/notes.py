@@ -38,17 +38,25 @@ def sameness(a: Kernel, b: Kernel) -> Iterator[Note]:
 
 def notes_of(result: KernelDiff, regions: list[Region]) -> Iterator[Note]:
     """Why a change may not show, and where the comparison is unsure."""
-    sides = [[region.tallies[place].scaled(region.weight) for region in regions] for place in (0, 1)]
-    longer = max(sum(tally.own_cycles for tally in tallies) for tallies in sides)
-    streaming = max(map(streaming_cycles, sides))
-    if result.causes and streaming >= _BOUND * longer:
+    sides = [{region.loops[n]: region.tallies[n].scaled(region.weight) for region in regions} for n in (0, 1)]
+    shorter, longer = sorted(sum(tally.own_cycles for tally in side.values()) for side in sides)
+    streaming = min(map(streaming_cycles, sides)) if result.causes else 0
+    if streaming >= _BOUND * longer:
         yield Note(
             "bandwidth",
             "the change is likely to be hidden by memory bandwidth, so it may not show: unless the data "
             f"is in cache, moving it takes about {streaming / longer:.1f} times the slower build's cycles",
         )
+    elif _BOUND * streaming > shorter:
+        yield Note(
+            "partly-hidden",
+            "unless the data is in cache, memory bandwidth holds back the faster build: expect the two to "
+            f"differ by about {longer / streaming:.1f}x",
+        )
     elif result.causes and not result.slower:
-        yield Note("hidden", "other warps or stalls hide this in the model; it may show with fewer blocks")
+        yield Note(
+            "hidden", "this makes little difference in the model; it may with fewer blocks or shorter loops"
+        )
     if result.a.arch.rstrip("af") != result.b.arch.rstrip("af"):
         yield Note("cannot-tell", "the architectures differ, and cycles of one are not cycles of the other")
     if result.slower and not result.causes:

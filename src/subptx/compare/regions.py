@@ -122,7 +122,7 @@ def _fill(tally: Tally, other: Tally, loop: int) -> bool:
     """Give a loop with no partner the trips that make up the other side's work. Says whether any do."""
     side = tally.side
     own, wanted = side.work(tally.runs), other.side.work(other.runs)
-    each = side.work({index: tally.runs.get(index, 0.0) for index in side.indices[loop]})
+    each = side.work(side.simulation(loop).runs)
     lacking = [(wanted[key] - own[key]) / each[key] for key in each if each[key] and isinstance(key, str)]
     if not lacking or statistics.median(lacking) + 1 < _LEAST_TRIPS:
         return False

@@ -4,14 +4,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from subptx.analysis.flow import Program
 from subptx.compare.dataflow import Dataflow
 from subptx.compare.roles import Role, roles_of
 from subptx.compare.work import STEP, Work, measures_of, step_of
 from subptx.ir import Kernel
+from subptx.model.accesses import GLOBAL, words_of
 from subptx.model.loops import Model, Setting, Simulation
 from subptx.model.occupancy import warps_of
 from subptx.model.records import Cause as Stall
+from subptx.model.trace import Doubt
 
 
 class Side:
@@ -30,6 +34,7 @@ class Side:
             for each, effects in zip(program.instructions, program.effects, strict=True)
         ]
         self._simulations: dict[tuple[int | None, int], Simulation] = {}
+        self.unknown: set[int] = set()  # the accesses whose addresses come from data
         self.indices = [
             {index for block in loop for index in range(*program.blocks[block])} for loop in program.loops
         ]
@@ -41,8 +46,19 @@ class Side:
     def simulation(self, loop: int | None, blocks: int | None = None) -> Simulation:
         key = loop, blocks or self.blocks
         if key not in self._simulations:
+            self._discount_data(loop)
             self._simulations[key] = self.model.simulate(*key)
         return self._simulations[key]
+
+    def _discount_data(self, loop: int | None) -> None:
+        """Take addresses that come from data as orderly. Made-up ones would conflict by luck on one side."""
+        trace, _, passes = self.model.traced(loop)
+        self.unknown |= trace.doubts.get(Doubt.DATA_ADDRESS, set())
+        for visit, row in zip(trace.visits, passes, strict=True):
+            if visit.addresses is None and self.opcode(visit.index) in GLOBAL:
+                self.unknown.add(visit.index)
+            if visit.index in self.unknown:  # a row holds twice the passes
+                np.minimum(row, 2 * words_of(self.program.effects[visit.index]), out=row)
 
     def opcode(self, index: int) -> str:
         return self.program.effects[index].opcode

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,8 @@ def compare_apis(
         changed = {array.name for array in written} | {each.array for own in differences for each in own}
         restored = [array for array in arrays if array.name in changed]
         *times, control = interleaved([bench.timer(own, restored) for bench, own in entries], seconds).T
+        bursts = [partial(bench.queuing_time, own, restored) for bench, own in entries[:-1]]
+        queuing = np.median(interleaved(bursts, seconds * QUEUING_SHARE), axis=0)
         functions = [function for _, function in entries[:-1]]
         kernels = tuple(
             KernelRun(
@@ -54,17 +57,13 @@ def compare_apis(
                 differences[index],
                 kept[index] if outputs else {},
                 build.api,
-                _queuing(*entries[index], seconds * QUEUING_SHARE / len(builds)),
+                float(queuing[index]),
             )
             for index, build in enumerate(builds)
         )
         caveats = tuple(_caveats(launch, opencl.device, functions)) if CUDA in benches else ()
     names = tuple(array.name for array in written)
     yield Run(opencl.device.name, kernels, noise(control, times[0]), not differences[-1], names, caveats)
-
-
-def _queuing(bench: Any, function: Function | OpenClFunction, seconds: float) -> float:  # noqa: ANN401
-    return float(np.median(interleaved([lambda: bench.queuing_time(function)], seconds)))
 
 
 def device_figures(device: Any) -> dict[str, tuple[int, int]]:  # noqa: ANN401

@@ -18,6 +18,7 @@ from subptx.runtime.launch import Launch, arrays_of
 from subptx.runtime.memory import Memory
 
 TIMEOUT = 10.0
+BURST = 4
 MIN_ROUNDS = 5
 MAX_ROUNDS = 1000
 WARM_UP = 0.15  # the share of rounds, at the start, that is thrown away while clocks settle
@@ -138,13 +139,15 @@ class Bench:
 
         return launch
 
-    def queuing_time(self, function: Function) -> float:
-        """The host's time to hand one launch to an idle device."""
-        self._working.copy_from(self._initial, self._arrays)
-        self._wait(function)
-        seconds = function.enqueue(self._launch, self._working.addresses, self.stream)
-        self._wait(function)
-        return seconds
+    def queuing_time(self, function: Function, restored: list[Array]) -> float:
+        """The host's time to hand over a launch: the least in a burst, since the first finds it cold."""
+        times = []
+        for _ in range(BURST):
+            self._working.copy_from(self._initial, restored)
+            times.append(function.enqueue(self._launch, self._working.addresses, self.stream))
+        with within(function.build.place):
+            driver.wait(self.stream, BURST * self._timeout)
+        return min(times)
 
     def _record(self, function: Function, restored: list[Array], cleanup: ExitStack) -> _Graph:
         """A graph that restores the arrays and then launches between two events, with no host in between."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from subptx import opencl
 from subptx.errors import Error, within
 from subptx.runtime.arguments import Array
-from subptx.runtime.bench import Timer
+from subptx.runtime.bench import BURST, Timer
 from subptx.runtime.builds import Build
 from subptx.runtime.driver import POLL_SECONDS, Fault, Hang
 from subptx.runtime.launch import Launch, arrays_of
@@ -94,37 +94,37 @@ class OpenClBench:
         """Gives the device's time for one launch, from the driver's own time stamps."""
         return partial(self._timed, function, restored)
 
-    def queuing_time(self, function: OpenClFunction) -> float:
-        """The host's time to hand one launch to an idle device."""
-        self._restore(self._arrays)
-        self._queue.finish()
-        return self._launched(function)[1]
+    def queuing_time(self, function: OpenClFunction, restored: Sequence[Array]) -> float:
+        """The host's time to hand over a launch: the least in a burst, since the first finds it cold."""
+        launches = [self._queued(function, restored) for _ in range(BURST)]
+        for event, _ in launches:
+            self._wait(function, event)
+        return min(seconds for _, seconds in launches)
 
     def _timed(self, function: OpenClFunction, restored: Sequence[Array]) -> float:
-        self._restore(restored)
-        stamps = self._launched(function)[0].profile
-        return float(stamps.end - stamps.start) / 1e9
+        event, _ = self._queued(function, restored)
+        self._wait(function, event)
+        return float(event.profile.end - event.profile.start) / 1e9
 
-    def _restore(self, arrays: Sequence[Array]) -> None:
-        for array in arrays:
-            opencl.api().enqueue_copy(self._queue, self._working[array], self._initial[array])
-
-    def _launched(self, function: OpenClFunction) -> tuple[Any, float]:
-        """A launch that has finished, and the time that the host took to queue it."""
-        enqueue, queue = opencl.api().enqueue_nd_range_kernel, self._queue
+    def _queued(self, function: OpenClFunction, restored: Sequence[Array]) -> tuple[Any, float]:
+        """A launch's event, and the time that the host took to queue it."""
+        cl, queue = opencl.api(), self._queue
         with _calling(f"{function.build.place}: work-groups of {math.prod(function.block)}"):
-            began = time.perf_counter()
-            event = enqueue(queue, function.kernel, self._threads, function.block)
+            for array in restored:
+                cl.enqueue_copy(queue, self._working[array], self._initial[array])
             queue.flush()
-            queued = time.perf_counter()
+            began = time.perf_counter()
+            event = cl.enqueue_nd_range_kernel(queue, function.kernel, self._threads, function.block)
+            queue.flush()
+            return event, time.perf_counter() - began
+
+    def _wait(self, function: OpenClFunction, event: Any) -> None:  # noqa: ANN401
+        deadline = time.monotonic() + self._timeout
         with _calling(f"{function.build.place}: the kernel faulted", Fault):
-            while (status := event.command_execution_status) > 0:
-                if time.perf_counter() > queued + self._timeout:
-                    break
+            while (status := event.command_execution_status) > 0 and time.monotonic() < deadline:
                 time.sleep(POLL_SECONDS)
         with within(function.build.place):
             if status > 0:
                 raise Hang(f"the kernel hung: it was still running after {self._timeout:g} s")
             if status < 0:
                 raise Fault(f"the kernel faulted: OpenCL's status is {status}")
-        return event, queued - began
