@@ -120,10 +120,12 @@ def _largest(side: Side, loops: list[int]) -> list[int]:
 
 def _fill(tally: Tally, other: Tally, loop: int) -> bool:
     """Give a loop with no partner the trips that make up the other side's work. Says whether any do."""
-    side = tally.side
-    own, wanted = side.work(tally.runs), other.side.work(other.runs)
-    each = side.work(side.simulation(loop).runs)
-    lacking = [(wanted[key] - own[key]) / each[key] for key in each if each[key] and isinstance(key, str)]
+    side, trip = tally.side, tally.side.simulation(loop).runs
+    each, own, wanted = side.work(trip), side.work(tally.runs), other.side.work(other.runs)
+    lacking = [(wanted[key] - own[key]) / each[key] for key in each if isinstance(key, str)]
+    if not lacking:  # integer arithmetic has no measure, so each of the other side's instructions votes
+        ours, theirs, one = side.mix(tally.runs), other.side.mix(other.runs), side.mix(trip)
+        lacking = [(theirs[key] - ours[key]) / one[key] for key in theirs.elements() if one[key]]
     if not lacking or statistics.median(lacking) + 1 < _LEAST_TRIPS:
         return False
     tally.add(loop, statistics.median(lacking), set())
