@@ -54,7 +54,8 @@ def span(access: Access) -> range:
 def both_ways(pairs: NDArray[np.int64]) -> NDArray[np.int64]:
     """Rows of two numbers with their mirror images, each once, sorted."""
     one, other = pairs.T
-    keys = np.unique(np.concatenate((one << 32 | other, other << 32 | one)))
+    keys = np.sort(np.concatenate((one << 32 | other, other << 32 | one)))
+    keys = keys[np.diff(keys, prepend=-1) != 0]  # np.unique hashes, which takes ten times as long
     return np.stack((keys >> 32, keys & 0xFFFFFFFF), axis=1)
 
 

@@ -1,15 +1,18 @@
 """How far ahead of its wait each late operation should issue. Unlike a dependence, a lead is only a wish."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from subptx.analysis.dependences import Region, feeding_far_loads
 from subptx.analysis.pending import Pending
+from subptx.model.accesses import words_of
 from subptx.target.machine import machine_for
 
 START = -1  # in place of a step: the start of the region
 _QUEUEING = 12  # the cycles that other warps add to a latency
 _FAR = 100  # a longer latency is partly hidden by other blocks, so it counts for half
+_CROWDING = 0.4  # the sub-cores share one path to shared memory, so loads in a burst only queue
 _FEEDING = 0.25  # what a load needs is drawn up with it, or the load would stay stuck behind it
 
 
@@ -45,6 +48,10 @@ def leads_of(region: Region, pending: Pending) -> Iterator[Lead]:
         elif results := [bit for bit in released if bit % 2]:
             # It was issued before the region, at a time that we do not know: never wait for it sooner.
             yield Lead(START, step, min(max(map(latency, results)), step))
+    shared = [index for index in issued if program.effects[index].opcode == "LDS"]
+    for index, following in pairwise(shared):
+        spacing = min(machine.sub_cores * words_of(program.effects[index]), last // len(shared))
+        yield Lead(issued[index], issued[following], spacing, _CROWDING)
     for index in sorted(feeding_far_loads(program, range(region.start, region.end - 1))):
         yield Lead(issued[index], last, last, _FEEDING)
     for bit in sorted(unawaited):

@@ -16,6 +16,7 @@ from subptx.model.estimate import collision_cost, patience, result_of
 from subptx.passes import annealing as columns
 from subptx.passes.annealing import CYCLE, Ints, Schedule, Search, anneal
 from subptx.passes.leads import START, leads_of
+from subptx.passes.lockstep import in_lockstep
 from subptx.passes.stalls import with_stall
 from subptx.target.machine import machine_for
 from subptx.target.timing import timing_for
@@ -127,7 +128,17 @@ class Scheduler:
             for step in set(ends) - {START}:
                 self._leads[step].append((*ends, positions, round(self._patience * share)))
 
-    def run(self, effort: Effort, movable: Iterable[Sequence[int]] = ()) -> tuple[Kernel, list[Wish]]:
+    def lockstep(self) -> list[int]:
+        """An order to start from, other than the one that the code has."""
+        return [
+            first + step
+            for region, first in zip(self.regions, self._firsts, strict=True)
+            for step in in_lockstep(self.program, region, leads_of(region, self.pending))
+        ]
+
+    def run(
+        self, effort: Effort, movable: Iterable[Sequence[int]] = (), start: Sequence[int] = ()
+    ) -> tuple[Kernel, list[Wish]]:
         """The reordered kernel, with the least stalls, and the banks that it was ordered for.
 
         `movable` has the groups of webs that the allocator could move to the other bank together.
@@ -150,10 +161,11 @@ class Scheduler:
         ]
         search = Search(steps, *_flat(self._edges, 2), *_flat(self._leads, 4), *_flat(units), *_flat(uses))
         count = len(steps)
+        order = np.array(start or range(count), np.int64)
         banks = np.array([*self.webs.numbers, 0], np.int64) % 2
         schedule = Schedule(
-            np.arange(count),
-            np.arange(count),
+            order,
+            np.argsort(order),
             np.zeros(count, np.int64),
             banks,
             np.zeros(len(units), np.int64),

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 from subptx.analysis.dependences import Region, regions_of
 from subptx.analysis.flow import Program
@@ -21,8 +22,8 @@ from subptx.target.machine import machine_for
 MOVES_PER_INSTRUCTION = 2500
 MOST_MOVES = 2_000_000
 _STACK_POINTER = 1  # debuggers and sanitizers use it even where the kernel does not
-_ROOMS = [(512, 24), (512, 0), (0, 12)]
-"""How far global loads and other late results should be free to move up, from the most to the least."""
+_FAR = 512  # a global load should be free to move up by so many instructions,
+_LEAST, _NEAR = 16, 160  # and another by a number between these
 
 
 @dataclass(frozen=True)
@@ -61,18 +62,16 @@ def overlap_products(kernel: Kernel, registers: int) -> Kernel:
     return defer(Program(allocator.renamed()), chosen) if chosen else kernel
 
 
-def accumulate_in_place(kernel: Kernel, task: Task) -> Kernel:
-    """Keep each running sum in one register, if the registers allow it."""
-    allocator, pending = _allocator(kernel, task.registers)
-    indices = [index for region in task.regions(pending.program) for index in range(region.start, region.end)]
-    return allocator.renamed() if allocator.unite(list(running_sums(allocator.webs, indices))) else kernel
-
-
-def leave_room(kernel: Kernel, task: Task) -> Kernel:
-    """Give loads registers that let them move up, as far as the spare ones go."""
+def make_room(kernel: Kernel, task: Task) -> Kernel:
+    """Keep each running sum in one register, and let loads move up as far as the spare registers allow."""
+    near = min(_NEAR, 2 * (task.registers - kernel.registers) + _LEAST)
     allocator, pending = _allocator(kernel, task.registers)
     stretches = [range(region.start, region.end) for region in task.regions(pending.program)]
-    fits = any(allocator.separate(blocking_loads(allocator.webs, stretches, *room)) for room in _ROOMS)
+    if allocator.unite(list(running_sums(allocator.webs, list(chain(*stretches))))):
+        kernel = allocator.renamed()
+    allocator, _ = _allocator(kernel, task.registers)
+    rooms = (_FAR, near), (_FAR, 0), (0, near // 2)
+    fits = any(allocator.separate(blocking_loads(allocator.webs, stretches, *room)) for room in rooms)
     return allocator.renamed() if fits else kernel
 
 
@@ -95,12 +94,15 @@ def _by_unit(allocator: Allocator, wishes: Sequence[Wish]) -> Iterator[tuple[int
         yield int(allocator.units[web]), (int(bank + allocator.offsets[web]) % 2, worth)
 
 
-def reorder(kernel: Kernel, task: Task, heat: float, loosely: bool = False) -> Kernel:
-    """Search the order alone. `loosely` frees loads from their scoreboards, and assigns all those afresh."""
+def reorder(kernel: Kernel, task: Task, heat: float, loosely: bool = False, afresh: bool = False) -> Kernel:
+    """Search the order alone. `loosely` frees loads from their scoreboards, and assigns all those anew.
+
+    `afresh` starts from an order in lockstep, and not from the compiler's.
+    """
     program = Program(kernel)
     regions = task.regions(program)
     scheduler = Scheduler(Webs(program, File.R), regions, task.warps, loosely)
-    kernel = scheduler.run(task.effort(regions, heat))[0]
+    kernel = scheduler.run(task.effort(regions, heat), start=scheduler.lockstep() if afresh else ())[0]
     return wait_afresh(kernel, program) if loosely else kernel
 
 
@@ -108,7 +110,7 @@ Plan = Sequence[Callable[[Kernel, Task], Kernel]]
 REORDERING: Plan = [partial(reorder, heat=0.2)]
 RENAMING: Plan = [partial(balance_banks, heat=0.2), partial(reorder, heat=0.1)]
 LOOSENING: Plan = [partial(reorder, heat=0.2, loosely=True)]
-HOISTING: Plan = [accumulate_in_place, leave_room, *LOOSENING]
+HOISTING: Plan = [make_room, partial(reorder, heat=0.2, loosely=True, afresh=True)]
 
 
 def plans_for(program: Program) -> list[Plan]:
