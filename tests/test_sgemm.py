@@ -59,7 +59,7 @@ def test_every_kernel_passes_the_check_and_multiplies(variant):
     module, tile = module_of(variant), variant.tile
     assert subptx.check(module).passed
     assert occupancy_of(module.cubin.kernel(variant.name), tile.threads).blocks >= TILES[tile].resident
-    m, n, k = tile.rows - 3 - variant.wide_a, tile.columns - 3 - variant.wide_b, 27
+    m, n, k = tile.rows - 3 - variant.wide_a, tile.columns - 19 - variant.wide_b, 27
     memory = emulator.Memory(m * k + k * n + m * n + 8)
     floats, b_at, c_at = memory.words.view(np.float32), -(-m * k // 4) * 4, len(memory.words) - m * n
     floats[:c_at] = np.random.default_rng(0).integers(-8, 8, c_at)

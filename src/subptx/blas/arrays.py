@@ -1,5 +1,6 @@
 """The caller's arrays: what they must be like, and the Problem that they pose."""
 
+import ctypes
 import sys
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -49,7 +50,9 @@ def _exported(value: object) -> Array:
         raise Error("the array is on the host, not on a GPU")
     if view.type != "float32":
         raise Error(f"expected float32, not {view.type}")
-    return Array(view.address, view.shape, view.strides, view.device, view.library)
+    # CuPy exports a negative stride as if its bytes were unsigned.
+    strides = tuple(ctypes.c_int64(stride * FLOAT).value // FLOAT for stride in view.strides)
+    return Array(view.address, view.shape, strides, view.device, view.library)
 
 
 def product_shape(a: Array, b: Array) -> tuple[int, ...]:

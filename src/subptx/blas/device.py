@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 from subptx.blas.kernels import cubin_of, name_of
 from subptx.blas.planning import Plan
@@ -25,6 +25,19 @@ def _despite_capture() -> Iterator[None]:
         yield
     finally:
         driver.call("cuThreadExchangeStreamCaptureMode", before)
+
+
+class _Packed:
+    """A kernel's arguments as cuLaunchKernel's `extra`, which is valid while this object lives."""
+
+    def __init__(self, arguments: bytes) -> None:
+        self._parts = ctypes.create_string_buffer(arguments), ctypes.c_size_t(len(arguments))
+        start, size = map(ctypes.addressof, self._parts)
+        self._extra = (ctypes.c_void_p * 5)(_BUFFER, start, _BUFFER_SIZE, size, _END)
+        self.address = ctypes.addressof(self._extra)
+
+
+_packed = lru_cache(maxsize=1 << 10)(_Packed)
 
 
 class Device:
@@ -62,12 +75,8 @@ class Device:
     def _launch(self, calls: Sequence[Call], stream: int) -> None:
         for variant, grid, arguments in calls:
             threads = variant.tile.threads if variant else SUM_ROWS * SUM_COLUMNS
-            size, start = ctypes.c_size_t(len(arguments)), ctypes.cast(arguments, ctypes.c_void_p)  # type: ignore[arg-type]
-            extra = (ctypes.c_void_p * 5)(_BUFFER, start, _BUFFER_SIZE, ctypes.addressof(size), _END)
-            shape = (*grid, 1, threads, 1, 1)
-            driver.call(
-                "cuLaunchKernel", self._function(variant), *shape, 0, stream, 0, ctypes.addressof(extra)
-            )
+            function, packed = self._function(variant), _packed(arguments)
+            driver.call("cuLaunchKernel", function, *grid, 1, threads, 1, 1, 0, stream, 0, packed.address)
 
     @cached_property
     def _pool(self) -> object:

@@ -23,8 +23,8 @@ class Operand:
     """A or B, on its way from global memory through shared memory into registers.
 
     A stage holds it as [k][across]. A thread copies from a uniform base, which moves along k, plus offsets of
-    its own. Offsets beyond the matrix's edge are moved back onto its last row or column: what they add to is
-    never stored, so the loop needs no test for them.
+    its own. Where one would lie beyond the matrix's edge, the thread repeats its last one inside, and with
+    none inside it copies nothing. The sums that come of this are never stored.
     """
 
     def __init__(self, w: Writer, name: str, variant: Variant) -> None:
@@ -36,38 +36,54 @@ class Operand:
         self.pitch = (self.passes * self.span + QUAD) * FLOAT  # the padding spreads k over the banks
         self.size = self.pitch * DEPTH
         self.quad_pitch = (LANE_ROWS if is_a else LANE_COLUMNS) * QUAD * FLOAT
+        # If C is stored by words, B's columns are dealt to the lanes in turn, to make those words adjacent.
+        self.deals = not is_a and self.width == 1 and self.span == QUAD * LANE_COLUMNS
         length = tile.thread_rows if is_a else tile.thread_columns
         self.fragments = w.register(name, length), w.register(name, length)
         self.slot, self.target, self.source = (w.register(x) for x in ("slot", "target", "source"))
 
-    def locate(self, batch: Register, first: Register, end: Register, k: Register, shared: int) -> None:
-        """Work out what this thread copies, for a tile that starts at `first` across and at `k` along."""
-        w, name, self.shared = self.w, self.name, shared
+    def share_out(self) -> Register:
+        """Give the thread its k and its slot in a stage. Returns its place across k, within a pass."""
+        w = self.w
         self.own_k, across = w.split(w.thread, self.span // self.width)
         if self.width == QUAD:
             w.IMAD(across, across, QUAD, "RZ")
         else:  # neighbouring threads take neighbours in memory
-            by_k = w.holds("RZ", "NE", w.argument(f"{name}_by_k"))
+            by_k = w.holds("RZ", "NE", w.argument(f"{self.name}_by_k"))
             w.LOP3.LUT(self.own_k, w.thread, DEPTH - 1, "RZ", AND, "!PT", when=by_k)
             w.SHF.R.U32.HI(across, "RZ", DEPTH.bit_length() - 1, w.thread, when=by_k)
+        w.IMAD(self.slot, across, FLOAT, "RZ")
+        w.IMAD(self.slot, self.own_k, self.pitch, self.slot)
+        if self.deals:
+            narrow, (lane, word) = w.holds("RZ", "EQ", w.argument("wide_c")), w.split(across, QUAD)
+            w.IMAD(across, word, LANE_COLUMNS, lane, when=narrow)
+        return across
+
+    def locate(self, batch: Register, first: Register, end: Register, k: Register, shared: int) -> None:
+        """Work out what this thread copies, for a tile that starts at `first` across and at `k` along."""
+        w, name, self.shared = self.w, self.name, shared
+        across, length = self.share_out(), w.uniform("length")
         self.along, stride = w.argument(f"{name}_along"), w.argument(f"{name}_across")
-        last = w.uniform("last")
-        w.UIADD3(last, end, -self.width, -first)
+        w.UIADD3(length, end, -self.width, -first)
         matrix = w.uniform_address(w.argument(name), batch, w.argument(f"{name}_batch"))
         self.base = w.uniform_address(w.uniform_address(matrix, first, stride), k, self.along)
         self.leap = w.uniform_address("URZ", DEPTH, self.along)
-        w.IMAD(self.slot, across, FLOAT, "RZ")
-        indices = [w.plus(across, number * self.span) for number in range(self.passes)]
-        w.IMAD(self.slot, self.own_k, self.pitch, self.slot)
-        for index in indices:
-            w.VIMNMX.U32(index, index, last, "PT")
+        room = w.plus(-across, length)
+        self.inside = w.holds(room, "GE", 0)
+        w.VIMNMX.U32(room, room, self.passes * self.span, "PT")
+        last, steps = w.split(room, self.span)[0], [w.register("step") for _ in range(self.passes)]
+        w.IMAD(last, last, self.span, "RZ")
+        for number, step in enumerate(steps):
+            w.VIMNMX.U32(step, last, number * self.span, "PT")
         if self.far:
-            self.offsets = w.addresses(w.addresses("RZ", [self.own_k], self.along)[0], indices, stride)
+            (start,) = w.addresses(w.addresses("RZ", [self.own_k], self.along)[0], [across], stride)
+            self.offsets = w.addresses(start, steps, stride)
             return
-        w.IMAD(across, self.own_k, self.along[0], "RZ")
-        for index in indices:
-            w.IMAD(index, index, stride[0], across)
-        self.offsets = [index.suffixed(".U32") for index in indices]
+        w.IMAD(across, across, stride[0], "RZ")
+        w.IMAD(across, self.own_k, self.along[0], across)
+        for step in steps:
+            w.IMAD(step, step, stride[0], across)
+        self.offsets = [step.suffixed(".U32") for step in steps]
 
     def copies(
         self, target: Register, start: int, *valid: Register, when: Register | None = None
@@ -82,7 +98,7 @@ class Operand:
 
     def copy_first(self, count: Register) -> None:
         """Fill the first stage with so many values of k, so that all the later ones are whole."""
-        for copy in self.copies(self.slot, 0, self.w.holds(self.own_k, "LT", count)):
+        for copy in self.copies(self.slot, 0, self.w.holds(self.own_k, "LT", count, self.inside)):
             copy()
         self.base = self.w.uniform_address(self.base, count, self.along)
 
@@ -148,8 +164,8 @@ class Generator:
         w.MOV(self.left, rest)
         w.LDGDEPBAR()
         for stage in range(1, STAGES - 1):
-            more = w.holds(self.left, "GE", stage * DEPTH)
-            for operand in (self.a, self.b):
+            mores = [w.holds(self.left, "GE", stage * DEPTH, x.inside) for x in (self.a, self.b)]
+            for operand, more in zip((self.a, self.b), mores, strict=True):
                 for action in operand.copy_next(operand.slot, stage * self.stage_size, more):
                     action()
             w.LDGDEPBAR()
@@ -203,12 +219,14 @@ class Generator:
     def chores(self, again: Register) -> tuple[list[Action], Action]:
         """A trip's copies and counting; and the change to the next stage, which must come after those."""
         w, a, b = self.w, self.a, self.b
-        more, wraps, following = w.predicate("more"), w.predicate("wraps", uniform=True), w.uniform("next")
+        wraps, following = w.predicate("wraps", uniform=True), w.uniform("next")
+        more_a, more_b, ahead = w.predicate("more"), w.predicate("more"), (STAGES - 1) * DEPTH
         chores: list[Action] = [
-            partial(w.ISETP.GE.AND, more, "PT", self.left, (STAGES - 1) * DEPTH, "PT"),
+            partial(w.ISETP.GE.AND, more_a, "PT", self.left, ahead, a.inside),
+            partial(w.ISETP.GE.AND, more_b, "PT", self.left, ahead, b.inside),
             partial(w.UIADD3, following, self.stage, self.stage_size, "URZ"),
-            *a.copy_next(a.target, 0, more),
-            *b.copy_next(b.target, 0, more),
+            *a.copy_next(a.target, 0, more_a),
+            *b.copy_next(b.target, 0, more_b),
             w.LDGDEPBAR,
             partial(w.UISETP.EQ.AND, wraps, "UPT", following, STAGES * self.stage_size, "UPT"),
             partial(w.ISETP.GE.AND, again, "PT", self.left, DEPTH, "PT"),
@@ -244,11 +262,13 @@ class Generator:
         row, column = w.register("row"), w.register("column")
         w.LEA.HI(row, self.a.source, self.first_row, "RZ", 30)  # the source's address, in floats
         w.LEA.HI(column, self.b.source, self.first_column, "RZ", 30)
+        narrow, unread = w.holds("RZ", "EQ", w.argument("wide_c")), w.predicate("unread")
+        if self.b.deals:
+            w.IMAD(column, self.lane_place(w.split(w.thread, WARP)[1])[1], 1 - QUAD, column, when=narrow)
         start = w.element(corner, column)
         self.rows_left, self.columns_left = w.plus(-row, w.argument("m")), w.plus(-column, w.argument("n"))
         self.row_offsets = [i // QUAD * QUAD * LANE_ROWS + i % QUAD for i in range(tile.thread_rows)]
         pointers = w.addresses(start, [w.plus(row, offset) for offset in self.row_offsets], stride)
-        narrow, unread = w.holds("RZ", "EQ", w.argument("wide_c")), w.predicate("unread")
         w.FSETP.EQ.AND(unread, "PT", "RZ", beta, "PT")
         results = [w.register("results", tile.thread_columns) for _ in self.sums]
         for result, sums in zip(results, self.sums, strict=True):
@@ -285,7 +305,7 @@ class Generator:
         """A few rows at a time: some results, their address, and whether that is inside C."""
         w, rows = self.w, list(zip(results, pointers, self.row_offsets, strict=True))
         for j in range(0, self.tile.thread_columns, width):
-            offset = j // QUAD * QUAD * LANE_COLUMNS + j % QUAD
+            offset = j // QUAD * QUAD * LANE_COLUMNS + j % QUAD * (LANE_COLUMNS if self.b.deals else 1)
             inside = w.holds(self.columns_left, "GT", offset)
             for i in range(0, len(rows), ROWS_AT_ONCE):
                 yield [

@@ -5,6 +5,7 @@ part of nearly whole waves, a band below it whose k is sliced to make more and s
 along the edges for smaller tiles. A small product may be sliced as a whole.
 """
 
+import math
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -17,11 +18,13 @@ MAX_BLOCKS = 2**31 - 1
 MAX_WORKSPACE = 64 << 20
 _SLICES = (*range(1, 17), 20, 24, 32, 44, 64, 96, 128, 192, 256, 512, 1024)
 _SHORTEST_SLICE = 32
+_ENOUGH_WAVES = 6  # more slices cannot pay
+_SHORTEST_CUT = 200_000  # cycles; a shorter product is not worth a second launch
 _ROW_CUTS = 12  # how many heights of the main part are tried
 
 # Costs are in cycles, fitted on an H200.
 _SUB_CORES = 4
-_LAUNCH = 4000
+_LAUNCH = 3000
 _START_AND_END = 3000  # a block's first loads and last stores
 _STORES_PER_CYCLE = 8
 _PER_SLICE = 100  # for adding it up
@@ -93,36 +96,50 @@ def _cycles(tile: Tile, blocks: int, k: int, setting: Setting) -> float:
     own, trips = ceiling(blocks, setting.multiprocessors), ceiling(k, DEPTH)
     sums = tile.thread_rows * tile.thread_columns
     trip, setup = DEPTH * sums / efficiency, _SETUP_INSTRUCTIONS + 3 * sums
-    issuing = ceiling(own * tile.threads // WARP, _SUB_CORES) * (trips * trip + setup)
-    waiting = trips * max(trip * _LONE_WARP, _SHORTEST_TRIP) + setup
-    rounds, ends = ceiling(own, resident), _START_AND_END + tile.rows * tile.columns / _STORES_PER_CYCLE
-    return max(issuing + ends * rounds / resident, rounds * (waiting + ends))
+    ends = _START_AND_END + tile.rows * tile.columns / _STORES_PER_CYCLE
+    alone = trips * max(trip * _LONE_WARP, _SHORTEST_TRIP) + setup + ends
+
+    def together(count: int) -> float:
+        issuing = ceiling(count * tile.threads // WARP, _SUB_CORES) * (trips * trip + setup)
+        return max(issuing + ends / resident, alone) if count else 0
+
+    return own // resident * together(resident) + together(own % resident)
 
 
-def options_for(m: int, n: int, setting: Setting) -> Iterator[tuple[float, Tile, int]]:
-    """The cycles for a rectangle of C, with each tile and each length of a slice."""
+def _slicings(tile: Tile, blocks: int, m: int, n: int, setting: Setting) -> Iterator[tuple[float, Tile, int]]:
+    """The cycles for a rectangle of C, with each length of a slice."""
     batch, k = setting.batch, setting.k
     traffic = FLOAT * batch * (m * k + k * n + m * n) / _BYTES_PER_CYCLE
-    for tile in [FAR.tile] if setting.is_far else TILES:
-        blocks = batch * ceiling(m, tile.rows) * ceiling(n, tile.columns)
-        for wanted in _SLICES if blocks <= MAX_BLOCKS else ():
-            k_slice = ceiling(max(k, 1), wanted * DEPTH) * DEPTH
-            slices = max(ceiling(k, k_slice), 1)
-            workspace = _workspace(batch, m, n, slices)
-            if wanted > 1 and (workspace > MAX_WORKSPACE or k_slice < _SHORTEST_SLICE):
-                break
-            own = _cycles(tile, blocks * slices, k_slice, setting)
-            cycles = _LAUNCH + max(own, traffic) + min(own, traffic) / 16  # the two never overlap in full
-            if slices > 1:
-                cycles += _LAUNCH + workspace / _BYTES_PER_CYCLE + _PER_SLICE * slices
-            yield cycles, tile, k_slice
+    for wanted in _SLICES:
+        k_slice = ceiling(max(k, 1), wanted * DEPTH) * DEPTH
+        slices = max(ceiling(k, k_slice), 1)
+        workspace = _workspace(batch, m, n, slices)
+        if wanted > 1 and (workspace > MAX_WORKSPACE or k_slice < _SHORTEST_SLICE):
+            return
+        own = _cycles(tile, blocks * slices, k_slice, setting)
+        cycles = _LAUNCH + max(own, traffic) + min(own, traffic) / 16  # the two never overlap in full
+        if slices > 1:
+            cycles += _LAUNCH + workspace / _BYTES_PER_CYCLE + _PER_SLICE * slices
+        yield cycles, tile, k_slice
+        if blocks * slices > _ENOUGH_WAVES * TILES[tile].resident * setting.multiprocessors:
+            return
 
 
 @lru_cache(maxsize=1 << 12)
 def _best(m: int, n: int, setting: Setting) -> tuple[float, Tile, int]:
-    best = min(options_for(m, n, setting), default=None)
-    if best is None:
+    """Tiles are tried in the order of the time that they would take in whole waves, while that can win."""
+    candidates = []
+    for tile in [FAR.tile] if setting.is_far else TILES:
+        blocks = setting.batch * ceiling(m, tile.rows) * ceiling(n, tile.columns)
+        rate = TILES[tile].efficiencies[setting.wide_operands] * WARP * _SUB_CORES * setting.multiprocessors
+        if blocks <= MAX_BLOCKS:
+            candidates.append((blocks * tile.rows * tile.columns * setting.k / rate, tile, blocks))
+    if not candidates:
         raise Error(f"sgemm: the product needs over {MAX_BLOCKS:,} blocks")
+    best = math.inf, FAR.tile, 0
+    for ideal, tile, blocks in sorted(candidates):
+        if ideal + _LAUNCH < best[0]:
+            best = min(best, *_slicings(tile, blocks, m, n, setting))
     return best
 
 
@@ -151,9 +168,10 @@ def pieces_for(m: int, n: int, setting: Setting) -> tuple[Piece, ...]:
         cycles, tile, k_slice = _best(len(rows), len(columns), setting)
         return Piece(rows, columns, tile, k_slice, cycles)
 
-    large = [tile for tile, rating in TILES.items() if rating.resident == 1 and setting.batch == 1]
-    cuts = [[(range(m), range(n))], *(cut for tile in large for cut in _cuts(m, n, tile))]
-    options = (tuple(piece(*rectangle) for rectangle in cut) for cut in cuts)
+    options: list[tuple[Piece, ...]] = [(piece(range(m), range(n)),)]
+    if setting.batch == 1 and options[0][0].cycles > _SHORTEST_CUT:
+        cuts = (cut for tile, rating in TILES.items() if rating.resident == 1 for cut in _cuts(m, n, tile))
+        options += [tuple(piece(*rectangle) for rectangle in cut) for cut in cuts]
     return min(options, key=lambda pieces: sum(piece.cycles for piece in pieces))
 
 
