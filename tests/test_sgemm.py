@@ -8,12 +8,15 @@ import numpy as np
 import pytest
 
 import subptx
-from subptx.blas import kernels
+from subptx.blas import arrays, kernels
 from subptx.blas.arrays import Array, problem_of
+from subptx.blas.device import Device
 from subptx.blas.planning import MAX_WORKSPACE, Piece, Plan, Setting, pieces_for, plan_for
 from subptx.blas.problems import Matrices, Problem, multiplying
 from subptx.blas.tiles import FAR, SUM_COLUMNS, SUM_ROWS, TILES, VARIANTS
 from subptx.model.occupancy import occupancy_of
+from subptx.runtime import driver
+from subptx.runtime.foreign import View
 from tests import emulator
 from tests.sgemm_cases import Case
 
@@ -37,11 +40,11 @@ def emulate(calls, memory):
 def run_case(case, plan_of):
     """Nothing outside A and B may be read, nor C unless beta is not 0; and only C may be written."""
     starts = np.cumsum([0, *(-(-len(buffer) // 4) * 4 for buffer in case.buffers)]).tolist()
-    arrays = [
+    placed = [
         Array(emulator.BASE + 4 * (start + layout.offset), layout.shape, layout.strides, 0, None)
         for start, layout in zip(starts, case.layouts, strict=False)
     ]
-    plan = plan_of(problem_of(*arrays, case.alpha, case.beta))
+    plan = plan_of(problem_of(*placed, case.alpha, case.beta))
     memory = emulator.Memory(starts[-1] + plan.workspace // 4)
     memory.readable[: starts[-1]] = memory.writable[: starts[-1]] = False
     for start, layout, buffer in zip(starts, case.layouts, case.buffers, strict=False):
@@ -168,3 +171,16 @@ def test_kernels_are_kept_on_disk_and_damage_is_noticed(tmp_path, monkeypatch):
     path.write_bytes(SAMPLE.read_bytes())
     monkeypatch.setattr(kernels, "generate", None)
     assert subptx.load(kernels.cubin_of(None)).kernels == ("sgemm_sum",)
+
+
+def test_other_gpus_are_refused(monkeypatch):
+    monkeypatch.setattr(driver, "device_attribute", lambda name: 8 if name.endswith("MAJOR") else 0)
+    monkeypatch.setattr(driver, "device_name", lambda: "NVIDIA A100")
+    with pytest.raises(subptx.Error, match=r"needs a Hopper GPU.*A100"):
+        Device(0)
+
+
+def test_a_negative_stride_survives_an_export_that_makes_it_unsigned(monkeypatch):
+    view = View(1 << 20, 0, "float32", (2, 3), (2**62 - 3, 1), "cupy", None)
+    monkeypatch.setattr(arrays, "view_of", lambda value, strided: view)
+    assert arrays.array_of(np.ones(1), "a").strides == (-3, 1)

@@ -18,6 +18,7 @@ MAX_BLOCKS = 2**31 - 1
 MAX_WORKSPACE = 64 << 20
 _SLICES = (*range(1, 17), 20, 24, 32, 44, 64, 96, 128, 192, 256, 512, 1024)
 _SHORTEST_SLICE = 32
+_LONGEST_WHOLE = 128  # slicing so short a k costs the host more than it saves the GPU
 _ENOUGH_WAVES = 6  # more slices cannot pay
 _SHORTEST_CUT = 200_000  # cycles; a shorter product is not worth a second launch
 _ROW_CUTS = 12  # how many heights of the main part are tried
@@ -110,7 +111,7 @@ def _slicings(tile: Tile, blocks: int, m: int, n: int, setting: Setting) -> Iter
     """The cycles for a rectangle of C, with each length of a slice."""
     batch, k = setting.batch, setting.k
     traffic = FLOAT * batch * (m * k + k * n + m * n) / _BYTES_PER_CYCLE
-    for wanted in _SLICES:
+    for wanted in _SLICES if k > _LONGEST_WHOLE else (1,):
         k_slice = ceiling(max(k, 1), wanted * DEPTH) * DEPTH
         slices = max(ceiling(k, k_slice), 1)
         workspace = _workspace(batch, m, n, slices)
