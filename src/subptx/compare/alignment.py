@@ -4,6 +4,7 @@ An instruction is known by what it computes from what. Matching starts with the 
 and ends with the opcode alone. One of the less unrolled loop can stand for several of the other's.
 """
 
+from bisect import bisect_right
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator
 
@@ -81,3 +82,12 @@ def rows(many: list[int], few: list[int], found: dict[int, int]) -> Iterator[tup
     for index in many:
         yield index, found.get(index)
         yield from ((None, lone) for lone in following.pop(found.get(index), ()))
+
+
+def moved(pairs: list[tuple[int, int]]) -> float:
+    """The least share of the pairs that must move for both sides to be in one order."""
+    ends: list[int] = []  # of the longest rising runs
+    for _, index in sorted(pairs):
+        place = bisect_right(ends, index)
+        ends[place : place + 1] = [index]
+    return 1 - len(ends) / len(pairs) if pairs else 0.0

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from subptx.codec import codec_for
 from subptx.compare.advice import ADVICE
-from subptx.compare.alignment import matches, rows
+from subptx.compare.alignment import matches, moved, rows
 from subptx.compare.costs import BANKS, OCCUPANCY, SCHEDULE, Charge, charges_of
 from subptx.compare.evidence import change
 from subptx.compare.notes import notes_of, sameness
@@ -92,8 +92,8 @@ def _compared(result: KernelDiff, a: Side, b: Side) -> KernelDiff:
     least = max(NOTICEABLE, _GAIN * causes[0].cost if causes else 0)
     result = replace(
         result,
-        a=result.a._replace(warps=a.warps),
-        b=result.b._replace(warps=b.warps),
+        a=result.a._replace(block=a.model.threads, warps=a.warps),
+        b=result.b._replace(block=b.model.threads, warps=b.warps),
         ratio=ratio,
         slower=None if slower is None else _WHICH[slower],
         causes=causes,
@@ -202,9 +202,9 @@ def _loop_pair(region: Region, pairs: _Rows, total: float) -> LoopPair:
         )
         places.append([None if (index := pair[place]) is None else offset_of(index) for pair in pairs])
     share = region.weight * (spans[0].cycles + spans[1].cycles) / total
-    return LoopPair(
-        spans[0], spans[1], region.loops[0] is None, region.ratio.value, share, tuple(map(Row, *places))
-    )
+    work = region.ratio.value
+    order = moved([(a, b) for a, b in pairs if a is not None and b is not None]) if work == 1 else None
+    return LoopPair(spans[0], spans[1], region.loops[0] is None, work, share, order, tuple(map(Row, *places)))
 
 
 def _listing(side: Side) -> dict[int, tuple[str, SourceLine | None]]:

@@ -59,6 +59,12 @@ def notes_of(result: KernelDiff, regions: list[Region]) -> Iterator[Note]:
         )
     if result.a.arch.rstrip("af") != result.b.arch.rstrip("af"):
         yield Note("cannot-tell", "the architectures differ, and cycles of one are not cycles of the other")
+    for side in (tally.side for tally in regions[0].tallies):
+        if not side.model.profile.device:
+            yield Note(
+                "uncalibrated", f"the timing of {side.kernel.arch} is not calibrated (subptx calibrate)"
+            )
+            break
     if result.slower and not result.causes:
         yield Note("cannot-tell", "cannot tell why: the difference is spread over many small changes")
     elif not result.causes:

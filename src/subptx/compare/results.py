@@ -38,6 +38,7 @@ class Resources(NamedTuple):
     registers: int
     shared_bytes: int
     local_bytes: int
+    block: int | None = None  # the threads that the model was given
     warps: int | None = None  # resident on an SM
 
 
@@ -65,6 +66,7 @@ class LoopPair(NamedTuple):
     outside: bool
     work: float  # in a trip of B's, if that in a trip of A's is 1
     share: float  # of the two kernels' time
+    moved: float | None  # the share of counterparts that are in another order, if the work is the same
     rows: tuple[Row, ...]
 
 

@@ -14,6 +14,7 @@ from subptx.module.names import demangle
 
 BASIS = "Every figure is an estimate from the cycle model, for the same work; `subptx run` measures."
 _LOOPS = 4
+_REORDERED = 0.05
 _LISTED = 12
 _SHOWN_IDENTICAL = 3
 
@@ -31,11 +32,18 @@ def verdict_of(kernel: KernelDiff) -> str:
     return f"B is {word}: it takes {kernel.ratio:.2f}x the time of A"
 
 
-def place_of(loop: LoopPair) -> str:
-    if loop.outside:
-        return "outside paired loops"
-    work = f", {figure(loop.work)}x the work in a trip of B" * (loop.work != 1)
-    return f"loop at {loop.a.start:#x} and {loop.b.start:#x}{work}"
+def summary_of(loop: LoopPair) -> str:
+    a, b = loop.a, loop.b
+    place = "outside paired loops" if loop.outside else f"loop at {a.start:#x} and {b.start:#x}"
+    parts = [
+        f"{figure(a.instructions)} to {figure(b.instructions)} instructions",
+        f"{figure(a.cycles)} to {figure(b.cycles)} cycles",
+    ]
+    if loop.work != 1:
+        parts.append(f"for the same work, of which B does {figure(loop.work)}x at a time")
+    elif loop.moved and loop.moved >= _REORDERED:
+        parts.append(f"{loop.moved:.0%} reordered")
+    return f"{place}: {', '.join(parts)}"
 
 
 def line_of(line: SourceLine) -> str:
@@ -69,13 +77,13 @@ def _kernel(kernel: KernelDiff) -> Iterator[RenderableType]:
     style = {"a": "green", "b": "red", None: ""}[kernel.slower]
     yield Text.assemble((title_of(kernel), "bold"), ": ", (verdict_of(kernel), style))
     for label, side in (("A", kernel.a), ("B", kernel.b)) if kernel.loops else ():
-        yield _indented(f"{label}  {side.source}: {side.registers} registers, {side.warps} warps on an SM", 2)
+        yield _indented(
+            f"{label}  {side.source}: {side.registers} registers, {side.warps} warps, blocks of {side.block}",
+            2,
+        )
     loops = [loop for loop in kernel.loops if not loop.outside] or kernel.loops
     for loop in sorted(loops, key=lambda loop: -loop.share)[:_LOOPS]:
-        counts = f"{figure(loop.a.instructions)} to {figure(loop.b.instructions)} instructions"
-        yield _indented(
-            f"{place_of(loop)}: {counts}, {figure(loop.a.cycles)} to {figure(loop.b.cycles)} cycles", 2
-        )
+        yield _indented(summary_of(loop), 2)
     for rank, cause in enumerate(kernel.causes, 1):
         yield from _cause(rank, cause)
     for cause in kernel.gains:
@@ -106,7 +114,7 @@ def diff_fields(result: Diff) -> dict[str, object]:
 
     def loop(each: LoopPair) -> dict[str, object]:
         spans = {"a": each.a._asdict(), "b": each.b._asdict()}
-        return spans | {"outside": each.outside, "work": each.work, "share": each.share}
+        return spans | {"outside": each.outside, "work": each.work, "share": each.share, "moved": each.moved}
 
     kernels = [
         {
@@ -136,5 +144,5 @@ def write_diff_page(path: Path, result: Diff) -> None:
     """The causes, and under them the two listings side by side."""
     from subptx.report.pages import write_page
 
-    words = {"title_of": title_of, "verdict_of": verdict_of, "place_of": place_of, "line_of": line_of}
-    write_page(path, "diff.html", result=result, basis=BASIS, figure=figure, demangle=demangle, **words)
+    words = {"title_of": title_of, "verdict_of": verdict_of, "summary_of": summary_of, "line_of": line_of}
+    write_page(path, "diff.html", result=result, basis=BASIS, demangle=demangle, **words)
