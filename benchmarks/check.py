@@ -15,14 +15,18 @@ from pathlib import Path
 
 import subptx
 from subptx.codec import codec_for
-from subptx.ir import SCOREBOARDS, Control, Flow, Instruction, Item, Kernel, Label, Operation, Target
+from subptx.ir import Control, Flow, Instruction, Item, Kernel, Label, Operation, Target
 from subptx.module import Cubin
 from subptx.target.effects import effects_of
+from subptx.text.instructions import parse_instruction
 from tools.corpus import CORPUS, cubins
 
 SIZES = (25_000, 50_000, 100_000, 200_000)
 SEEDS = {"loops": "cutlass/simt_gemm.13.5.cubin", "branches": "cccl/cub_sort.13.5.cubin"}
-_SETTLE = Instruction(Operation("NOP"), Control(stall=15, yields=True, wait=(1 << SCOREBOARDS) - 1))
+_SETTLE = [
+    parse_instruction(text) for text in ("[B012345:R-:W0:Y:S15] LDS R0, [RZ]", "[B0-----:R-:W-:Y:S15] NOP")
+]
+"""Where a kernel would exit, it may leave loads and stores under way. This waits for them."""
 
 
 def _copy(kernel: Kernel, number: int) -> list[Item]:
@@ -37,7 +41,7 @@ def _copy(kernel: Kernel, number: int) -> list[Item]:
         operands = (Target(f"{o.label}_{number}") if isinstance(o, Target) else o for o in operation.operands)
         return Instruction(operation._replace(operands=tuple(operands)), item.control)
 
-    return [*map(moved, (*kernel.body, Label("end"))), _SETTLE]
+    return [*map(moved, (*kernel.body, Label("end"))), *_SETTLE]
 
 
 def grown(seed: Path, size: int) -> bytes:

@@ -98,6 +98,18 @@ PAIRS = {
         "",
         "B1",
     ),
+    "forwarded": (
+        "scoreboard-raw",
+        "DMMA.8x8x4 R4, R0, R2, R4 | R0 W1; NOP | B0; NOP | {}; DMMA.8x8x4 R4, R0, R2, R4 | W1",
+        "S2",
+        "S3",
+    ),
+    "not forwarded": (
+        "scoreboard-raw",
+        "DMMA.8x8x4 R4, R0, R2, R4 | R0 W1; NOP | B0; NOP; DMMA.8x8x4 R8, {} | W1",
+        "R4, R2, R12",
+        "R0, R2, R4",
+    ),
     "dead load": ("scoreboard-waw", "LDS R0, [R1] | W1; MOV R0, R4 | {}", "", "B1"),
     "store": ("scoreboard-war", "STS [R1], R0 | R1; BAR.SYNC.DEFER_BLOCKING 0x0; MOV R1, R4 | {}", "", "B1"),
     "tma": ("scoreboard-war", "UTMALDG.2D [UR8], [UR4] | R1; UMOV UR11, UR12 | {}", "", "B1"),

@@ -1,5 +1,6 @@
 """Sharing work among this machine's cores, or the workers of the caller's Executor."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -17,6 +18,18 @@ Workers = Executor | int | None
 """An Executor, or a number of processes. None is one process for each core."""
 
 _BATCHES = 256
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 1_000_000
+
+
+@contextmanager
+def collecting_rarely() -> Iterator[None]:
+    """Code is millions of tuples with no cycles, which the collector would search again and again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def cores() -> int:

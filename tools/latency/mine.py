@@ -14,7 +14,7 @@ from typing import NamedTuple
 import subptx
 from subptx.codec import codec_for
 from subptx.errors import Unsupported
-from subptx.ir import Effects, Kernel
+from subptx.ir import Effects, Kernel, Kind
 from subptx.target.timing import Cell
 from subptx.verify.latencies import Distances, Gaps
 from subptx.verify.limits import find_faults
@@ -74,9 +74,8 @@ class _Miner(Distances):
             for a, b in self.conflicts(index, shared)
             for cell in program.timing.cells(first, a, second, b)
         }
-        adjacent = origin < index and all(
-            each.opcode == "NOP" for each in program.operations[origin + 1 : index]
-        )
+        between = program.effects[origin + 1 : index]  # padding is a NOP, or an addition into URZ
+        adjacent = origin < index and all(x.traits.kind is Kind.PURE and not x.accesses for x in between)
         for cell in cells:
             if cell not in self._sightings or elapsed <= self._sightings[cell].distance:
                 padded = (
@@ -95,7 +94,7 @@ def _note_shortfalls(program: Program, sightings: Sightings) -> None:
                 first = program.effects[index_of(finding.origin.offset)]
                 cell, needed = (GAPS, "", _name(first), _name(second)), timing.gap(first, second)
             else:
-                cell, needed = (MIN_STALL, "", _name(second), ""), timing.min_stall(second)
+                cell, needed = (MIN_STALL, "", _name(second), ""), timing.tolerated_stall(second)
             _keep(sightings, cell, Sighting(needed - finding.shortfall, False, finding.site.text))
 
 
@@ -105,16 +104,16 @@ def _name(effects: Effects) -> str:
 
 
 def sightings_in(source: Path, arch: str) -> Sightings:
-    """From one PTX file or cubin."""
+    """From one file of any kind."""
     sightings: Sightings = {}
-    cubin = subptx.load(source, arch=arch, options=["-w"]).cubin
-    for name in cubin.names:
-        try:
-            miner = _Miner(cubin.kernel(name), sightings)
-            miner.run()
-            _note_shortfalls(miner.program, sightings)
-        except Unsupported as error:
-            print(f"{source.name}: skipped: {error}", file=sys.stderr)
+    for _, cubin, names in subptx.load(source, arch=arch, options=["-w"]).bundle.select():
+        for name in names:
+            try:
+                miner = _Miner(cubin.kernel(name), sightings)
+                miner.run()
+                _note_shortfalls(miner.program, sightings)
+            except Unsupported as error:
+                print(f"{source.name}: skipped: {error}", file=sys.stderr)
     return sightings
 
 

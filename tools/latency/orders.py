@@ -10,6 +10,7 @@ from itertools import product
 from tools.latency.probes import Probe
 
 COMPLETION, READING, DELAY, GAP = "completion", "reading", "delay", "gap"
+FORWARDING = "forwarding"
 BARRIER = "BAR.SYNC.DEFER_BLOCKING 0x0"
 
 LOADS = [
@@ -55,3 +56,9 @@ def gaps() -> Iterator[tuple[str, Probe]]:
     """How soon after a barrier may a load come? Each thread stores a word, and loads another warp's."""
     for barrier in (BARRIER, "BAR.SYNC 0x0"):
         yield GAP, Probe(barrier, "LDS R40, [R31]")
+
+
+def forwardings() -> Iterator[tuple[str, Probe]]:
+    """How soon after a DMMA has read its sources may the next one take its result as an accumulator?"""
+    for shape in ("8x8x4", "16x8x4", "16x8x8", "16x8x16"):
+        yield FORWARDING, Probe(f"DMMA.{shape} R32, R16, R8, R8", f"DMMA.{shape} R40, R16, R8, R32")

@@ -6,7 +6,7 @@ from functools import cache
 from subptx.ir import MAX_STALL, File, Instruction, Item, Label
 from subptx.target.controls import LONGEST_WITHOUT_YIELD
 from subptx.text.instructions import parse_instruction
-from tools.latency.orders import BARRIER, COMPLETION, DELAY, GAP, READING
+from tools.latency.orders import BARRIER, COMPLETION, DELAY, FORWARDING, GAP, READING
 from tools.latency.probes import Probe, effects
 
 DISTANCE = "distance"
@@ -43,7 +43,8 @@ _CROWD = ["FFMA R52, R8, R12, R16", "IADD3 R53, R8, R12, R16"]
 """They keep both pipes and a register bank busy as the probe begins."""
 _BACKLOG = ["LDS R48, [R29+0x400]", "MUFU.RCP R49, R8", "LDS R50, [R29+0x400]", "MUFU.RCP R51, R9"]
 """The same for the queues."""
-_EXCHANGE = [BARRIER, "STS [R1], RZ", BARRIER, "STS [R1], R7"]
+_EXCHANGE = [BARRIER, "STS [R1], RZ", BARRIER, *_BACKLOG, "STS [R1], R7"]
+"""The backlog makes some warps store much later than others."""
 _OLD = {
     File.R: "MOV {}, R{}",
     File.P: "ISETP.LT.AND {}, PT, R24, R25, PT",
@@ -73,6 +74,8 @@ def body_of(kind: str, probe: Probe) -> Iterator[Item]:
 
 
 def _longest(kind: str, probe: Probe) -> int:
+    if kind == FORWARDING:
+        return _SAFE - 1
     if kind in (DISTANCE, GAP):
         return _LONGEST_FOR_TENSORS if effects(probe.first).traits.unit == "tensor" else _LONGEST
     return _LONGEST_DELAY if kind == DELAY else 1
@@ -134,6 +137,11 @@ def _trial(kind: str, probe: Probe, distance: int, crowded: bool) -> Iterator[It
         yield _instruction("MOV R30, R20")
         yield from (_instruction(text, 1, 0, _OTHER) for text in _BACKLOG * crowded)
         yield from _in_order(kind, first, second, safe=distance == _SAFE)
+    elif kind == FORWARDING:
+        reader = _instruction(first, 2, 0, _OTHER)
+        yield reader._replace(control=reader.control._replace(read=_OWN))
+        yield from _spaced("NOP", distance, LONGEST_WITHOUT_YIELD, _BOTH if distance == _SAFE else 1 << _OWN)
+        yield _instruction(second, wait=0)
     else:
         yield from (_instruction(text, 1) for text in _CROWD * crowded)
         yield from _spaced(first, distance, 1 if crowded else LONGEST_WITHOUT_YIELD)

@@ -1,10 +1,8 @@
 """Checking files for hazards, proving one against its original, and repairing."""
 
-import gc
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeGuard, cast
@@ -20,7 +18,7 @@ from subptx.verify.cubins import Comparison
 from subptx.verify.findings import Finding
 from subptx.verify.hazards import find_hazards
 from subptx.verify.resources import differing
-from subptx.workers import Workers, batches, spread
+from subptx.workers import Workers, batches, collecting_rarely, spread
 
 Progress = Callable[[int, int], None]
 """Called with the work done and the work in all: kernels for one file, and files for several."""
@@ -105,6 +103,7 @@ class Checker:
     workers: Workers
     progress: Progress | None = None
 
+    @collecting_rarely()
     def run(
         self, sources: Sequence[Source], against: Source | None, fix: bool, unverified: bool
     ) -> CheckResult:
@@ -208,19 +207,7 @@ class Checker:
             return CheckResult((), (error,))
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Code is millions of tuples with no cycles, which the collector would search again and again."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
-@_collector_paused()
+@collecting_rarely()
 def _judge(cubin: Cubin, names: Sequence[str], original: Cubin | None = None) -> list[KernelCheck]:
     comparison = Comparison(cubin, original) if original else None
     verdicts = []

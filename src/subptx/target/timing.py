@@ -25,6 +25,7 @@ class Timing:
         self._read_queues = _by_member(facts["read_queues"])
         self._roles: Mapping[str, Mapping[str, list[str]]] = facts["roles"]
         self._min_stalls: Mapping[str, int] = facts["min_stall"]
+        self._tolerated_stalls: Mapping[str, int] = facts.get("tolerated_stall", {})
         self._gaps: Rows = facts["gaps"]
         self._late_reads = _by_file(facts["late_reads"])
         self._also_timed: list[str] = facts.get("also_timed", "").split()
@@ -39,6 +40,10 @@ class Timing:
         """The GPU on which the distances were confirmed, if any."""
         self.dual_issue_apart: list[str] = facts.get("dual_issue_apart", "").split()
         """Where a stall of 0 pairs two instructions, the units that only one of them can use; else empty."""
+        self.read_fences: list[str] = facts.get("read_fences", "").split()
+        """The opcodes that wait until all earlier loads and stores have read their sources."""
+        self.forwarding: Mapping[str, int] = facts.get("forwarding", {})
+        """By queue, how long after reading its sources an operation's result can be accumulated on."""
         self.scoreboard_delay: int = facts["scoreboard_delay"]
         """The least distance from setting a scoreboard to waiting on it."""
         self.horizon: int = max(max(row.values()) for rows in self._rows.values() for row in rows.values())
@@ -85,6 +90,10 @@ class Timing:
     def min_stall(self, effects: Effects) -> int:
         """The least stall of this instruction, whatever follows."""
         return most_specific(self._min_stalls, effects.opcode, effects.modifiers) or 1
+
+    def tolerated_stall(self, effects: Effects) -> int:
+        """The least stall that is no finding: older compilers gave some instructions less than `min_stall`."""
+        return self._tolerated_stalls.get(effects.opcode) or self.min_stall(effects)
 
     def gaps_after(self, effects: Effects) -> Mapping[str, int]:
         """By opcode or unit, how far behind this instruction others must stay, whatever their registers."""

@@ -1,5 +1,6 @@
 """Where execution can go: blocks, their edges, and the subroutines among them."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -37,7 +38,8 @@ class Graph:
         self._flows = [each.traits.flow for each in effects]
         self.places = _places(kernel)
         """The index of the instruction after each label."""
-        self._leaders, self._return_addresses = self._named_places()
+        leaders, self._return_addresses = self._named_places()
+        self._stops = sorted(leaders | _ends(instructions, self._flows))
         self.blocks = self._explore()
         self.bodies = {
             callee: self._body(callee) for callee in {c for b in self.blocks.values() for c in b.callees}
@@ -79,13 +81,13 @@ class Graph:
         return dict(sorted(blocks.items()))
 
     def _block(self, start: int) -> Block:
-        for index in range(start, len(self._flows)):
-            if self._flows[index] is not Flow.NEXT:
-                return self._ended_by_flow(start, index + 1)
-            if index + 1 in self._leaders or _is_trap(self._instructions[index].operation):
-                last = _is_trap(self._instructions[index].operation)
-                return Block(start, index + 1, () if last else (index + 1,))
-        raise Unsupported("execution can run past its last instruction")
+        following = bisect_right(self._stops, start)
+        if following == len(self._stops) or start >= len(self._flows):
+            raise Unsupported("execution can run past its last instruction")
+        stop = self._stops[following]
+        if self._flows[stop - 1] is not Flow.NEXT:
+            return self._ended_by_flow(start, stop)
+        return Block(start, stop, () if _is_trap(self._instructions[stop - 1].operation) else (stop,))
 
     def _ended_by_flow(self, start: int, stop: int) -> Block:
         instruction, flow = self._instructions[stop - 1], self._flows[stop - 1]
@@ -120,6 +122,16 @@ class Graph:
                 body.add(block.start)
                 work += [*block.jumps, *([block.stop] if block.callees else [])]
         return body
+
+
+def _ends(instructions: Sequence[Instruction], flows: Sequence[Flow]) -> set[int]:
+    """The places behind the instructions that may not go on to the next."""
+    onward = Flow.NEXT
+    return {
+        place
+        for place, ((operation, _, _), flow) in enumerate(zip(instructions, flows, strict=True), 1)
+        if flow is not onward or (operation.opcode == "BPT" and _is_trap(operation))
+    }
 
 
 def _places(kernel: Kernel) -> dict[str, int]:

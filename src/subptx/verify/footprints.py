@@ -1,11 +1,14 @@
 """The registers that an instruction touches, and when."""
 
+from collections.abc import Hashable, Iterable
 from functools import cache
 from typing import NamedTuple
 
 from subptx.ir import Access, Effects
 from subptx.target.timing import Timing
 from subptx.verify.registers import mask_of
+
+_MOST_KNOWN = 1 << 17
 
 
 class Footprint(NamedTuple):
@@ -26,13 +29,23 @@ class Footprints:
 
     def __init__(self, timing: Timing) -> None:
         self._timing = timing
-        self._parts: dict[tuple[str, tuple[str, ...]], dict[Access, Footprint]] = {}
+        self._parts: dict[Hashable, dict[Access, Footprint]] = {}
+        self._known: dict[int, tuple[Effects, Footprint]] = {}  # by identity, which is faster than hashing
 
-    def of(self, effects: Effects) -> Footprint:
-        """An instruction's footprint."""
-        parts = self._parts.get(effects[:2]) or self._parts.setdefault(effects[:2], {})
-        reads = writes = late_reads = late_writes = early_writes = misaligned = exposed = reach = 0
+    def of(self, code: Iterable[Effects]) -> list[Footprint]:
+        """The footprint of each instruction."""
+        if len(self._known) > _MOST_KNOWN:
+            self._known = {}
+        known = self._known
+        return [
+            (known.get(id(each)) or known.setdefault(id(each), (each, self._whole(each))))[1] for each in code
+        ]
+
+    def _whole(self, effects: Effects) -> Footprint:
         variable = effects.traits.variable
+        kind = self._timing.class_of(effects), effects.traits.unit, variable and effects[:2]
+        parts = self._parts.get(kind) or self._parts.setdefault(kind, {})
+        reads = writes = late_reads = late_writes = early_writes = misaligned = exposed = reach = 0
         for access in effects.accesses:
             part = parts.get(access) or parts.setdefault(access, self._part(effects, access))
             if access.write:

@@ -1,5 +1,6 @@
 """The hazard checker: every way in which a kernel's registers can be touched at the wrong time."""
 
+from subptx.errors import Unsupported
 from subptx.ir import Kernel
 from subptx.verify.findings import Finding
 from subptx.verify.latencies import Distances, Gaps
@@ -11,7 +12,12 @@ from subptx.verify.scoreboards import EarlyWaits, LateAccesses
 
 def find_hazards(kernel: Kernel) -> list[Finding]:
     """The hazards on every path, in the order of the code. Raises Unsupported rather than guess."""
-    return find_flaws(kernel) or hazards_in(Program(kernel))
+    try:
+        return hazards_in(Program(kernel))
+    except Unsupported:
+        if flaws := find_flaws(kernel):
+            return flaws
+        raise
 
 
 def hazards_in(program: Program) -> list[Finding]:

@@ -99,7 +99,7 @@ def _control_faults(program: Program, index: int) -> Iterator[Finding]:
     if not (1 if tied and not control.yields else 0) <= control.stall <= MAX_STALL:
         message = f"a stall of {control.stall} is not legal here"
         yield Finding(Code.ILLEGAL_CONTROL, message, f"use 1 to {MAX_STALL}", program.site(index))
-    elif 0 < control.stall < (least := program.timing.min_stall(program.effects[index])):
+    elif 0 < control.stall < (least := program.timing.tolerated_stall(program.effects[index])):
         message = f"{program.operations[index].opcode} has a stall of {control.stall}, and needs {least}"
         fix = f"raise it to {least}"
         yield Finding(Code.SHORT_STALL, message, fix, program.site(index), shortfall=least - control.stall)

@@ -43,7 +43,7 @@ class Program:
         self.guards = [
             _guard(operation.guard) if operation.guard else ALWAYS for operation in self.operations
         ]
-        self.footprints = list(map(footprints_for(self.timing).of, self.effects))
+        self.footprints = footprints_for(self.timing).of(self.effects)
         self.reads = [footprint.reads for footprint in self.footprints]
         self.writes = [footprint.writes for footprint in self.footprints]
         self.graph = Graph(kernel, self.instructions, self.effects)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from subptx.ir import File
 from subptx.verify.counters import Counters, groups_in, scoreboards_in
 from subptx.verify.findings import Code, Finding
+from subptx.verify.forwarding import Forwarding, accumulators_of
 from subptx.verify.program import ALWAYS, Program, drains
 from subptx.verify.registers import mask_of, names_of
 from subptx.verify.walk import Walk
@@ -14,6 +15,8 @@ WGMMA = "wgmma"
 """The queue of the operations that groups, not scoreboards, keep track of."""
 _A_OPERAND = 1
 _EVERY = -1
+_MEMORY = "memory"
+"""The read queue of loads and stores."""
 
 
 class Pending(NamedTuple):
@@ -32,6 +35,11 @@ class LateAccesses(Walk[Pending]):
         super().__init__(program)
         self._counters = Counters(program)
         self._writes = [_EVERY if i in program.departures else mask for i, mask in enumerate(program.writes)]
+        self._read_fences = {
+            index
+            for index, operation in enumerate(program.operations if program.timing.read_fences else ())
+            if operation.opcode in program.timing.read_fences and not operation.guard
+        }
         self._touches = [reads | writes for reads, writes in zip(program.reads, self._writes, strict=True)]
 
     def run(self) -> list[Finding]:
@@ -41,15 +49,16 @@ class LateAccesses(Walk[Pending]):
             if program.effects[index].traits.variable and not drains(program.controls[index]):
                 for pending, registers in self._begun(index):
                     self.follow(block, index, pending, registers)
-        return list(self.findings.values())
+        return [*self.findings.values(), *Forwarding(program, self._counters).run()]
 
     def scan(self, start: int, stop: int, state: Pending, registers: int) -> tuple[Pending, int]:
         write, queue, counts, guard = state
         waits, writes, guards = self._counters.waits, self.program.writes, self.program.guards
         queues, lanes = self._counters.stage(write)
         dangers = self._touches if write else self._writes
+        fences = self._read_fences if queue == _MEMORY and not write else ()
         for index in range(start, stop):
-            if waits[index] & counts:
+            if waits[index] & counts or index in fences:
                 return state, 0
             if dangers[index] & registers and not (guard and guards[index] == -guard):
                 registers = self._meet(index, Pending(write, queue, counts, guard), registers)
@@ -86,6 +95,8 @@ class LateAccesses(Walk[Pending]):
             if read | written:
                 self._report_wgmma(index, pending, read | written)
             return registers & ~(read | written) if pending.write else registers
+        if in_order and pending.queue in self.program.timing.forwarding:
+            read &= ~accumulators_of(self.program.effects[index])
         if read | written:
             self._report_scoreboard(index, pending, read, written)
         return registers & ~(read | written)
