@@ -22,7 +22,7 @@ from typing import Any
 
 import subptx
 
-PROGRAMS = ("transformer", "liger")
+PROGRAMS = ("transformer", "transformer_templates", "liger")
 STEPS = 3
 # By name: whether subptx is enabled, and which caches are used. A round finds what the one before has left.
 ROUNDS = (
@@ -75,7 +75,9 @@ def run_apart(program: str, enabled: bool, caches: Path) -> Row:
     built = set(caches.glob("TRITON_CACHE_DIR/*/*.cubin")) - before
     notes = [json.loads(path.with_suffix(".json").read_text()).get("subptx") for path in built]
     outcomes = Counter(note["outcome"] if note else "plain" for note in notes)
-    return json.loads(done.stdout.splitlines()[-1]) | {"compiled": len(built), "outcomes": outcomes}
+    row = json.loads(done.stdout.splitlines()[-1]) | {"compiled": len(built), "outcomes": outcomes}
+    print(program, json.dumps(row), file=sys.stderr)
+    return row
 
 
 def measure(program: str, together: bool) -> Row:

@@ -33,14 +33,12 @@ class Layer(nn.Module):
 
 
 def transformer() -> Step:
-    """A training step in FP32, with its matrix products from Inductor's Triton templates too."""
+    """A training step in FP32. Its matrix products are cuBLAS's, as they are by default."""
     from torch._inductor import config
     from torch._inductor.async_compile import AsyncCompile
 
     torch.use_deterministic_algorithms(True)
-    config.deterministic = config.max_autotune_gemm = True
-    config.max_autotune_gemm_backends = "TRITON"
-    config.test_configs.max_mm_configs = 1
+    config.deterministic = True
     config.triton.autotune_pointwise = False
     AsyncCompile.wait_pool_ready()  # or the first kernels would not go to workers
     layers = [nn.Embedding(VOCABULARY, WIDTH), *(Layer() for _ in range(LAYERS)), nn.LayerNorm(WIDTH)]
@@ -59,6 +57,15 @@ def transformer() -> Step:
         return [loss, *model.parameters(), *(parameter.grad for parameter in model.parameters())]
 
     return step
+
+
+def transformer_templates() -> Step:
+    """The same with matrix products from Inductor's Triton templates, which leaves subptx more to change."""
+    from torch._inductor import config
+
+    config.max_autotune_gemm, config.max_autotune_gemm_backends = True, "TRITON"
+    config.test_configs.max_mm_configs = 1
+    return transformer()
 
 
 def liger() -> Step:

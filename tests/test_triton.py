@@ -22,6 +22,7 @@ from subptx.tuner.variants import compile_variant, variants_of  # noqa: E402
 from tests import triton_kernels as kernels  # noqa: E402
 
 DATA = Path(__file__).parent / "data"
+POINTER = triton.runtime.jit.MockTensor(triton.language.float32)
 RACY = (DATA / "hazards" / "triton_doubled_matmul_racy.cubin").read_bytes()
 
 
@@ -69,8 +70,10 @@ def test_a_kernel_that_waits_for_memory_is_checked_but_not_searched(monkeypatch)
     assert outcome(kernels.compile_scale()) == "unchanged"
 
 
-def test_launches_follow_the_mode_and_leave_anothers_hook_alone(monkeypatch):
-    launched, stages = [], []
+@pytest.fixture
+def launched(monkeypatch):
+    """For each launch on a stand-in for the GPU, whether the kernel went through subptx."""
+    launched = []
     utilities = SimpleNamespace(
         get_device_properties=lambda device: {"max_shared_mem": 1 << 16},
         load_binary=lambda *_: (None, object(), 32, 0, 1024),
@@ -84,18 +87,30 @@ def test_launches_follow_the_mode_and_leave_anothers_hook_alone(monkeypatch):
     )
     monkeypatch.setattr(triton.runtime.driver, "_active", driver)
     monkeypatch.setattr(kernels.scale, "device_caches", defaultdict(kernels.scale.create_binder))
+    return launched
+
+
+def test_launches_follow_the_mode_and_leave_anothers_hook_alone(launched, monkeypatch):
+    stages = []
     hook = lambda *arguments: stages.extend(arguments[1:2]) or ("", "")  # noqa: E731
     monkeypatch.setattr(triton.knobs.runtime, "add_stages_inspection_hook", hook)
-    pointer = triton.runtime.jit.MockTensor(triton.language.float32)
     for switch in (subptx.triton.disable, subptx.triton.enable, subptx.triton.enable, subptx.triton.disable):
         switch()
-        kernels.scale[(1,)](pointer, 128)
+        kernels.scale[(1,)](POINTER, 128)
     assert launched == [False, True, True, False] and len(stages) == 2
+
+
+def test_only_the_configuration_that_an_autotuner_picks_is_optimised(launched):
+    configurations = [triton.Config({}, num_warps=warps) for warps in (1, 2)]
+    autotune = triton.autotune(configurations, ["N"], do_bench=lambda launch, quantiles: [launch() or 1.0])
+    subptx.triton.enable()
+    autotune(kernels.scale)[(1,)](POINTER, 128)
+    assert launched == [False, False, True]
 
 
 def test_a_failure_leaves_the_original_and_one_warning(monkeypatch):
     plain = kernels.compile_scale()
-    monkeypatch.setattr(treatment, "find_hazards", lambda kernel: 1 / 0)
+    monkeypatch.setattr(treatment, "optimize", lambda *_, **__: 1 / 0)
     subptx.triton.enable()
     with pytest.warns(RuntimeWarning, match="scale runs as Triton built it.*ZeroDivisionError") as caught:
         built = [kernels.compile_scale(), kernels.compile_scale(), kernels.compile_scale(num_warps=2)]
@@ -130,8 +145,9 @@ def test_a_winner_is_used_only_when_enabled_and_only_while_it_is_kept():
     winners.save(key, b"winner")
     assert (kernels.compile_scale().kernel, outcome(kernels.compile_scale())) == (b"winner", "tuned")
     assert outcome(kernels.compile_scale(num_warps=2)) == "unchanged"
-    with mode.switched(None):
-        assert kernels.compile_scale().kernel == plain.kernel
+    subptx.triton.disable()
+    assert kernels.compile_scale().kernel == plain.kernel
+    subptx.triton.enable()
     path = winners.place(key, ".winner")
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.warns(RuntimeWarning, match="damaged"):

@@ -4,18 +4,21 @@ Triton's hook for its stages is left to others: it has one slot, and in 3.6 it i
 """
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache, partial, wraps
 from typing import Any
 
 import triton
 from triton.backends.nvidia.compiler import CUDABackend
 from triton.compiler import CompiledKernel
+from triton.runtime.autotuner import Autotuner
 
 from subptx.errors import Error
 from subptx.triton import mode, winners
 
 OLDEST = (3, 6)
 _MODE = "_subptx_mode"
+_suspended = ContextVar("suspended", default=False)
 
 Function = Callable[..., Any]
 
@@ -32,13 +35,29 @@ def install() -> None:
         raise Error(f"subptx needs Triton {OLDEST[0]}.{OLDEST[1]} or later, and this is {triton.__version__}")
     wrap(CUDABackend, "hash", _disk_key)
     wrap(CUDABackend, "make_cubin", _make_cubin)
+    # Of an autotuner's many configurations only one is used, so only that one is worth our time.
+    wrap(Autotuner, "_bench", plainly)
+    wrap(Autotuner, "check_disk_cache", plainly)
     wrap(CompiledKernel, "__init__", _open_kernel)
     triton.runtime.jit.compute_cache_key = partial(_memory_key, triton.runtime.jit.compute_cache_key)
 
 
+def plainly(function: Function, /, *args: object, **kwargs: object) -> Any:  # noqa: ANN401
+    """Call a function with Triton's own kernels. Other threads keep ours."""
+    token = _suspended.set(True)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        _suspended.reset(token)
+
+
+def _mode() -> mode.Mode | None:
+    return None if _suspended.get() else mode.current
+
+
 def _disk_key(plain: Function, backend: object) -> str:
     """Each compilation has a backend of its own, which keeps the mode that its key was made in."""
-    own = mode.current
+    own = _mode()
     setattr(backend, _MODE, own)
     key: str = plain(backend)
     return key + own.salt if own else key
@@ -47,7 +66,7 @@ def _disk_key(plain: Function, backend: object) -> str:
 def _memory_key(plain: Function, *arguments: object) -> str:
     """Called at each launch. Kernels of other modes stay loaded, since a CUDA graph may hold them."""
     key: str = plain(*arguments)
-    return f"{key}{mode.current.salt}{winners.saved}" if mode.current else key
+    return f"{key}{own.salt}{winners.saved}" if (own := _mode()) else key
 
 
 def _make_cubin(plain: Function, backend: object, ptx: str, metadata: dict[str, Any], *rest: object) -> bytes:

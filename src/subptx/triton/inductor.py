@@ -105,8 +105,8 @@ def _work(own: mode.Mode | None, plain: Function, *args: object, **kwargs: objec
     hooks.install()
     messages: list[str] = []
     mode.outbox = messages
-    with mode.switched(own):
-        return _Reply(plain(*args, **kwargs), messages)
+    mode.switch(own)
+    return _Reply(plain(*args, **kwargs), messages)
 
 
 class _Reply:

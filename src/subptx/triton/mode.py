@@ -2,8 +2,7 @@
 
 import hashlib
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -46,17 +45,6 @@ def switch(mode: Mode | None) -> None:
     current = mode
     for listener in listeners:
         listener()
-
-
-@contextmanager
-def switched(mode: Mode | None) -> Iterator[None]:
-    """Another mode for a while."""
-    before = current
-    switch(mode)
-    try:
-        yield
-    finally:
-        switch(before)
 
 
 def warn(message: str) -> None:

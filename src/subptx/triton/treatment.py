@@ -9,7 +9,6 @@ from subptx.api.optimize import REFUSED, optimize
 from subptx.errors import Error, Unsupported
 from subptx.target.timing import require_measured
 from subptx.verify.findings import Finding
-from subptx.verify.hazards import find_hazards
 
 
 class Treated(NamedTuple):
@@ -38,11 +37,10 @@ def _treat(cubin: bytes, name: str, repair: bool) -> Treated:
         require_measured(module.arch, unverified=False)
     except Unsupported:
         return _failed(cubin, f"every kernel for {module.arch}", "subptx has not been verified on that GPU")
-    code = module.cubin.kernel(name)
-    if findings := find_hazards(code):
-        return _with_hazard(module, name, findings, repair)
     result = optimize(module, kernels=[name], jobs=1)
     (kernel,) = result.kernels
+    if kernel.findings:
+        return _with_hazard(module, name, kernel.findings, repair)
     if kernel.changed:
         return Treated(result.module.to_bytes(), "optimized")
     if not kernel.supported or kernel.reason.startswith(REFUSED):

@@ -13,7 +13,7 @@ from triton.runtime.jit import JITFunction
 
 from subptx.api.check import check
 from subptx.errors import Error
-from subptx.triton import mode, winners
+from subptx.triton import hooks, winners
 from subptx.triton.bench import Snapshot, TritonBench, tensors_in
 from subptx.triton.subjects import subject_of
 from subptx.tuner.building import ORIGINAL
@@ -87,8 +87,7 @@ def _launch_plainly(
 
     function.pre_run_hooks.append(watch)
     try:
-        with mode.switched(None):
-            return kernel[grid](*args, **kwargs), bound
+        return hooks.plainly(kernel[grid], *args, **kwargs), bound
     finally:
         function.pre_run_hooks.remove(watch)
 
