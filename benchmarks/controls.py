@@ -31,7 +31,7 @@ from subptx.runtime.screening import Case, Outcome, screen
 from tests.random_kernels import random_kernel
 
 TEST_KERNELS = HERE.parent / "tests" / "kernels"
-NOT_RUNNABLE = {"forms", "launches"}  # for compiling only; and for testing launches that hang or fault
+NOT_RUNNABLE = {"forms", "launches", "wgmma_lost_copy"}  # for compiling only; made to hang; racy as compiled
 RANDOM = [f"random_{seed}" for seed in range(40)]
 TESTED = [path.stem for path in sorted(TEST_KERNELS.glob("*.cu")) if path.stem not in NOT_RUNNABLE]
 CONTROL_CODE = re.compile(r"\[B[-\d]{6}:[^\]]*\]|\.reuse")

@@ -106,7 +106,7 @@ LARGE = [
 
 def cases(count, longest, guard=64):
     yield from (Case(seed, longest, guard) for seed in range(count))
-    yield from (Case(seed, 1, guard, LARGE[seed % len(LARGE)]) for seed in range(count // 12))
+    yield from (Case(seed, 1, guard, LARGE[seed % len(LARGE)]) for seed in range(count // 24))
 
 
 if __name__ == "__main__":

@@ -84,7 +84,7 @@ def problem_of(a: Array, b: Array, out: Array, alpha: float, beta: float) -> Pro
         return problem
     _check_overlap(a, b, out)
     c = problem.c
-    if c.column == FLOAT or n == 1:
+    if c.column == FLOAT or (n == 1 and c.row != FLOAT):  # one column is better off as one row
         return problem._replace(c=c._replace(column=FLOAT))
     if c.row == FLOAT or m == 1:
         c = c.transposed._replace(column=FLOAT)

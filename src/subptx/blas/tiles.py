@@ -51,6 +51,7 @@ TILES = {
     Tile(8, 12, 3, 1, skewed=False): Rating((0.76, 0.78, 0.80), 4),
     _ROOMY: Rating((0.78, 0.85, 0.86), 8),
     Tile(8, 4, 1, 1, skewed=False): Rating((0.50, 0.58, 0.62), 20),
+    Tile(4, 4, 1, 1, skewed=False): Rating((0.33, 0.40, 0.43), 28),
 }
 
 
