@@ -28,7 +28,7 @@ NATIVE = ("forms",)
 HOPPER_ONLY = (
     *(name for name in CUTLASS_EXAMPLES if name not in ("simt_gemm", "simt_cute")),
     *("cub_sort", "thrust_algorithms", "forms_debug", "forms_lineinfo", "forms_rdc"),
-    *("wgmma_reload", "wgmma_two_sets"),
+    *("tile_gemm", "tile_gemm_slow", "wgmma_reload", "wgmma_two_sets"),
 )
 """What other architectures' corpora leave out: it needs Hopper, or takes long."""
 

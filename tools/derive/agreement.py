@@ -123,7 +123,7 @@ def _random_control(form: Form, random: Random) -> Control:
 
 
 def compare_effects(nvdisasm: Path, architecture: Architecture, cubins: list[Path]) -> Tally:
-    """Compare the effects of each distinct operation of some cubins with the life ranges in its own kernel."""
+    """Compare each distinct operation's effects with the life ranges in its own kernel."""
     tally = Tally()
     done: set[Operation] = set()
     for operation, marks in _marked(nvdisasm, architecture, cubins):

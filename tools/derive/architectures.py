@@ -42,6 +42,7 @@ class Architecture:
     guard_at: int = 12
     control_at: int = 105
     nop: int = 0x918
+    metadata_flag: int = 0  # a mask: the reuse flag of sparse metadata, where the control code lacks it
     descriptor_bit: int = 0  # a mask; without this bit a memory descriptor is read but not printed
     zeros: Mapping[File, int] = field(
         default_factory=lambda: {File.R: 255, File.UR: 63, File.P: 7, File.UP: 7}
@@ -129,9 +130,9 @@ _PASCAL = Architecture(
 _LINEAGE = {"sm_62": "sm_61", "sm_60": "sm_61", "sm_53": "sm_60", "sm_52": "sm_53", "sm_50": "sm_52"}
 _ALL = (
     Architecture("sm_90a"),
-    Architecture("sm_89", "sm_90", descriptor_bit=1 << 101),
-    Architecture("sm_86", "sm_89", descriptor_bit=1 << 101),
-    Architecture("sm_80", "sm_86", descriptor_bit=1 << 101),
+    Architecture("sm_89", "sm_90", descriptor_bit=1 << 101, metadata_flag=1 << 50),
+    Architecture("sm_86", "sm_89", descriptor_bit=1 << 101, metadata_flag=1 << 50),
+    Architecture("sm_80", "sm_86", descriptor_bit=1 << 101, metadata_flag=1 << 50),
     Architecture("sm_75", "sm_80"),
     Architecture("sm_100a", "sm_90", zeros=_WIDE_UNIFORM),
     Architecture("sm_120a", "sm_100", zeros=_WIDE_UNIFORM),

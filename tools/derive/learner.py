@@ -148,7 +148,7 @@ class _Learner:
         return [rest | sum(values) for values in product(*options)]
 
     def _mend(self, word: int, blamed: int) -> Asking[str, None]:
-        """Tabulate the blamed bits together if that explains the word. Otherwise give up their wrong values."""
+        """Tabulate the blamed bits together if that explains the word, or else give up their values."""
         if (
             self._wrong(word)
             and not blamed & self.form.numbers
@@ -174,7 +174,7 @@ class _Learner:
 
 
 def _fix_stray_reuse_flags(probes: Probes, form: Form) -> Asking[str, None]:
-    """Sparse MMAs have a reuse flag outside the control code. It must not pass as a bit that does not matter."""
+    """Sparse MMAs have a reuse flag outside the control code. It must not pass as a free bit."""
     bits = bits_of(form.free)
     texts = yield [probes.architecture.complete(form.usual & ~form.free | bit, Control()) for bit in bits]
     flags = sum(bit for bit, text in zip(bits, texts, strict=True) if ".reuse" in text)

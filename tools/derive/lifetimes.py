@@ -1,6 +1,6 @@
 """Asking nvdisasm which registers words read and write.
 
-It marks life ranges only in a cubin, so the words replace the code of a kernel that is compiled to carry them.
+It marks life ranges only in a cubin, so the words replace the code of a kernel that is made to carry them.
 """
 
 import re

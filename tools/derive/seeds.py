@@ -6,7 +6,7 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
-from subptx.target.forms import Form
+from subptx.target.forms import USUAL_DESCRIPTOR, Form
 from subptx.target.shapes import shape_of
 from tools.derive.architectures import Architecture
 from tools.derive.oracle import Disassembler, read
@@ -38,7 +38,7 @@ def read_seeds(architecture: Architecture) -> list[int]:
 
 
 def refresh_seeds(disassemble: Disassembler, cubins: list[Path]) -> int:
-    """Record a word for each mnemonic and list of operand kinds that is new. Returns how many there are now."""
+    """Record a word for each mnemonic and list of operand kinds that is new. Returns their count."""
     architecture = disassemble.architecture
     counts = Counter(word & architecture.body_mask for word in cubin_words(architecture, cubins))
     words = read_seeds(architecture) + sorted(counts, key=lambda word: (-counts[word], word))
@@ -68,7 +68,16 @@ def adopt_defaults(forms: list[Form], seeds: list[int]) -> list[Form]:
     for form in guessed if confirmed else ():
         sibling = min(confirmed, key=lambda other: _unlikeness(form, other))
         _take_free_bits(form, sibling.usual, form.free & sibling.free)
+    for form in forms:
+        _take_usual_descriptor(form)
     return confirmed + guessed
+
+
+def _take_usual_descriptor(form: Form) -> None:
+    if form.descriptor:
+        rest, bits = ~form.descriptor.mask, form.descriptor.put(USUAL_DESCRIPTOR) or 0
+        form.usual = form.usual & rest | bits
+        form.seen = {modifiers: word & rest | bits for modifiers, word in form.seen.items()}
 
 
 def _unlikeness(form: Form, other: Form) -> tuple[int, int]:

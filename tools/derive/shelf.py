@@ -47,6 +47,7 @@ def save(directory: Path, architecture: Architecture, forms: list[Form], version
         "key_mask": f"{mask:x}",
         "guard_at": architecture.guard_at,
         "control_at": architecture.control_at,
+        **({"metadata_flag": f"{architecture.metadata_flag:x}"} if architecture.metadata_flag else {}),
         "opcodes": keys,
         "borrowed": borrowed,
     }

@@ -119,7 +119,7 @@ def _uncovered(probes: Probes, forms: list[Form], words: Iterable[int]) -> list[
 
 
 def _next_seeds(probes: Probes, words: list[int], tried: set[int]) -> list[int]:
-    """The plainest word of each list of operands. Short lists wait for longer new ones, which may cover them."""
+    """The plainest word of each list of operands. Short lists wait for longer ones that may cover them."""
     plainest: dict[tuple[str, ...], tuple[int, int]] = {}
     for word in sorted(words, key=lambda word: (word.bit_count(), word)):
         if operation := probes.known[word]:

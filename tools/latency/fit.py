@@ -21,7 +21,8 @@ from tools.derive.samples import compile_samples
 from tools.latency.mine import GAPS, MIN_STALL, Sighting, Sightings, mine
 
 SET_ASIDE = ("cccl", "cutlass")
-_CHAINS = 100
+_TOLERATED = "tolerated_stall"
+_CHAINS = 80
 _PEERS = 3
 _FAR = Sighting(sys.maxsize, False, "")
 _FAMILIES = {
@@ -34,9 +35,9 @@ def departures(facts: dict[str, Any], sightings: Sightings) -> Iterator[str]:
     """The TOML for the cells that must change, each with the instructions that show it."""
     rows: dict[tuple[str, str, str], dict[str, Sighting]] = defaultdict(dict)
     for (kind, file, row, column), sighting in sorted(sightings.items()):
-        rows[(kind, "", "") if kind == MIN_STALL else (kind, file, row)][column or row] = sighting
+        rows[(_TOLERATED, "", "") if kind == MIN_STALL else (kind, file, row)][column or row] = sighting
     for (kind, file, row), seen in rows.items():
-        if kind not in (GAPS, MIN_STALL):
+        if kind not in (GAPS, _TOLERATED):
             table = facts[kind][file]
             seen = _changes(table[row], seen) if row in table else _new_row(table[ANY], seen)
         if seen:
@@ -59,13 +60,13 @@ def _changes(known: dict[str, int], seen: dict[str, Sighting]) -> dict[str, Sigh
 
 
 def _new_row(fallback: dict[str, int], seen: dict[str, Sighting]) -> dict[str, Sighting]:
-    """For a role that has no row, unless the fallback holds: the shortest distance, and the padded ones."""
+    """For a role that has no row, unless the fallback holds: its usual padding, and the exceptions."""
     if all(x.distance >= fallback.get(column, fallback[ANY]) and not x.padded for column, x in seen.items()):
         return {}
-    shortest = min(seen.values())
-    return {ANY: shortest} | {
-        name: x for name, x in seen.items() if x.padded and x.distance > shortest.distance
-    }
+    padded = sorted(x for x in seen.values() if x.padded)
+    usual = padded[(len(padded) - 1) // 2] if len(padded) >= _PEERS else min(seen.values())
+    exceptions = {name: x for name, x in seen.items() if x.distance < usual.distance or x.padded}
+    return {ANY: usual} | {name: x for name, x in exceptions.items() if x.distance != usual.distance}
 
 
 def _key(name: str) -> str:

@@ -19,6 +19,7 @@ class Codec:
         self.offset_of, self.place_of, self.index_of = layout.offset_of, layout.place_of, layout.index_of
         self._control_at = tables.control_at
         self._control_mask = (1 << controls.WIDTH) - 1 << tables.control_at
+        self._metadata_flag = tables.metadata_flag
         self._encoder = Encoder(tables)
         self._decoder = Decoder(tables, self._encoder)
         self._readings = Memo(self._decoder.decode)
@@ -27,7 +28,7 @@ class Codec:
         self._control_bits = Memo(self._encode_control)
 
     def decode(self, code: bytes) -> list[Instruction]:
-        """The instructions, tagged with their indices. A RAW one holds its whole word, control code included."""
+        """The instructions, tagged with their indices. A RAW one holds its control code too."""
         return self.decode_words(self._layout.unpack(code))
 
     def decode_words(self, words: Iterable[int]) -> list[Instruction]:
@@ -40,8 +41,17 @@ class Codec:
             if reading and (control := known[bits, reading.controls, reading.reusable]):
                 instructions.append(Instruction(reading.operation, control, index))
             else:
-                instructions.append(self._with_phase(word, index))
+                instructions.append(self._with_metadata_flag(word, index) or self._with_phase(word, index))
         return instructions
+
+    def _with_metadata_flag(self, word: int, index: int) -> Instruction | None:
+        """The reading in which a bit outside the control code is a reuse flag."""
+        if not word & self._metadata_flag:
+            return None
+        [(operation, control, _)] = self.decode_words([word ^ self._metadata_flag])
+        if operation.opcode == RAW or "SP" not in operation.modifiers or control.yields:
+            return None
+        return Instruction(operation, control._replace(reuse=control.reuse | controls.METADATA_FLAG), index)
 
     def _with_phase(self, word: int, index: int) -> Instruction:
         """The reading in which some control bits are a modifier, or else the raw word."""
@@ -96,12 +106,16 @@ class Codec:
     def _decode_control(self, key: tuple[int, int, int]) -> Control | None:
         bits, legal, reusable = key
         control = controls.unpack(bits >> self._control_at, bool(reusable), legal)
-        return None if controls.objection(control, legal, reusable) else control
+        misplaced = self._metadata_flag and control.reuse & controls.METADATA_FLAG
+        return None if misplaced or controls.objection(control, legal, reusable) else control
 
     def _encode_control(self, key: tuple[Control, str, int, int]) -> int:
         control, opcode, legal, reusable = key
         if objection := controls.objection(control, legal, reusable):
             raise EncodeError(f"the control code of {opcode}: {objection}")
+        if self._metadata_flag and control.reuse & controls.METADATA_FLAG:
+            rest = control._replace(reuse=control.reuse ^ controls.METADATA_FLAG)
+            return controls.pack(rest) << self._control_at | self._metadata_flag
         return controls.pack(control) << self._control_at
 
 

@@ -8,6 +8,8 @@ TAKES_WRITE, TAKES_READ = 1 << 48, 1 << 49
 ANY_PAUSE = 1 << 50
 """In Form.controls, before Volta: any stall and any reuse flags go with a yield, or without one."""
 TAKES_NO_WAIT = 1 << 51
+METADATA_FLAG = 0b1000
+"""The reuse flag of a sparse matrix product's metadata."""
 PHASE = 0b11 << 17
 """The flags that print as the modifier .T or .P of a texture instruction, before Volta."""
 _NO_SCOREBOARD = 7

@@ -26,9 +26,9 @@ from subptx.ir import (
     registers_of,
 )
 from subptx.target.advice import why_unknown
-from subptx.target.fields import Field
 from subptx.target.controls import TAKES_NO_WAIT
 from subptx.target.facts import facts_for
+from subptx.target.fields import Field
 from subptx.target.forms import Use
 from subptx.target.shapes import files_of
 from subptx.target.spellings import Spelling, spellings_of
@@ -86,6 +86,11 @@ def tests_carry(operation: Operation) -> bool:
 def reuse_operands(arch: str, operation: Operation) -> dict[int, int]:
     """For each reuse flag that an operation takes, the index of the operand that it marks."""
     return _spelling(arch, operation).reuse
+
+
+def descriptor_field(arch: str, operation: Operation) -> Field | None:
+    """Among an operation's hidden bits, the number of the memory descriptor that it reads, if any."""
+    return _spelling(arch, operation).form.descriptor
 
 
 def can_wait(arch: str, operation: Operation) -> bool:

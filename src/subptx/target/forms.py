@@ -13,6 +13,8 @@ from subptx.ir import Operand, Operation
 from subptx.target.fields import Field
 from subptx.target.shapes import build, without_terms
 
+USUAL_DESCRIPTOR = 4
+"""The uniform register that holds an unprinted descriptor, unless hidden bits say otherwise."""
 WHOLE = -1
 """In place of the index of one of an operand's numbers: the operand itself."""
 Place = tuple[int, int]

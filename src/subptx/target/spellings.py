@@ -7,13 +7,11 @@ from typing import NamedTuple
 
 from subptx.ir import Operation
 from subptx.target.aliases import without_alias
+from subptx.target.controls import METADATA_FLAG
 from subptx.target.fields import Field
 from subptx.target.forms import NO_ELISION, Choice, Elision, Form, Place, read_operand
 from subptx.target.shapes import IMM, LABEL, TARGET, kind_of, shape_of
 from subptx.target.tables import Tables
-
-_METADATA_FLAG = 0b1000
-"""The reuse flag of a sparse matrix product's metadata, which ptxas sets and nvdisasm does not print."""
 
 Shapes = tuple[tuple[str, str], ...]
 
@@ -51,7 +49,7 @@ class Spelling:
     def reusable(self) -> int:
         """The reuse flags that it takes."""
         product = self.reuse and self.form.opcode.endswith("MMA")
-        return sum(1 << bit for bit in self.reuse) | _METADATA_FLAG * bool(product)
+        return sum(1 << bit for bit in self.reuse) | METADATA_FLAG * bool(product)
 
 
 def spellings_of(tables: Tables, operation: Operation) -> tuple[Spelling, ...]:

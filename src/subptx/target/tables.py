@@ -30,6 +30,7 @@ class Tables:
         self.key_mask = int(index["key_mask"], 16)  # the bits that tell which opcodes a word can have
         self.guard_at: int = index["guard_at"]
         self.control_at: int = index["control_at"]
+        self.metadata_flag = int(index.get("metadata_flag", "0"), 16)  # where it is not in the control code
         self.opcodes: dict[str, str] = index["opcodes"]  # with their keys
         self._directory = directory
         self._borrowed: dict[str, str] = index.get("borrowed", {})  # by opcode: whose file it shares

@@ -2,7 +2,7 @@
 
 What nvdisasm's spelling would lose follows in a note, which only such instructions have:
 `{hidden=0x10 nan=0xfffffe0000000 other=0x1}` gives Operation.hidden, the fraction of each NaN as a double,
-and Control.other; `reuse=0x8` is a reuse flag that no operand shows.
+and Control.other; `reuse=0x8` is a reuse flag that no operand shows, and `desc=UR6` such a descriptor.
 A word that cannot be decoded is `.raw 0x...`, with its control code inside.
 """
 
@@ -11,8 +11,9 @@ from functools import cache, lru_cache
 
 from subptx.errors import Error
 from subptx.ir import RAW, SCOREBOARDS, Control, File, Float, Instruction, Operand, Operation, Reg
-from subptx.target.effects import reuse_operands
+from subptx.target.effects import descriptor_field, reuse_operands
 from subptx.target.fields import FRACTION
+from subptx.target.forms import USUAL_DESCRIPTOR
 from subptx.target.tables import tables_for
 from subptx.text.operands import QUIET, format_operand, is_nan, parse_operand
 
@@ -29,6 +30,7 @@ _CONTROL = re.compile(r"\[B([-0][-1][-2][-3][-4][-5]):R([-0-5]):W([-0-5]):([-Y])
 _HEAD = re.compile(r"\s*(?:@(\S*)\s+)?([A-Z]\w*)((?:\.\w+)*)(?:\s+|$)", _FLAGS)
 _RAW = re.compile(r"\s*\.raw\s+0x([0-9a-f]{1,32})\s*", _FLAGS)
 _NOTE = re.compile(r"(hidden|nan|other|reuse)=(0x[0-9a-f]{1,32}(?:,0x[0-9a-f]{1,32})*)", _FLAGS)
+_DESCRIPTOR = re.compile(r"(?<=[{\s])desc=(UR(?:\d{1,3}|Z))(?=[\s}])", _FLAGS)
 _COMMA = re.compile(r",(?![\d,]{0,20}\})")
 _BASE = re.compile(r"\b(U?R(?:\d+|Z))\s(?=\s*[-`\w])", _FLAGS)
 _REUSE = re.compile(r"\.reuse\b", _FLAGS)
@@ -100,10 +102,15 @@ def _format_body(operation: Operation, reuse: int, other: int, arch: str) -> str
     operands = reuse_operands(arch, operation).items() if reuse else ()
     reused, tables = tuple([index for bit, index in operands if reuse >> bit & 1]), tables_for(arch)
     if operation.opcode == RAW:
-        return f"{RAW} 0x{operation.hidden:0{-(-tables.layout.bits // 4)}x} ;"
+        return f"{RAW} 0x{operation.hidden:0{tables.layout.digits}x} ;"
     text = _format_text(operation, reused, tables.older_spelling)
     unshown = reuse & ~sum([1 << bit for bit, _ in operands])
-    return f"{text.rstrip()} ;{_format_note(operation, other, unshown)}"
+    note = _format_note(operation, other, unshown)
+    if operation.hidden and (field := descriptor_field(arch, operation)) and operation.hidden & field.mask:
+        named = format_operand(Reg(File.UR, field.get(operation.hidden ^ (field.put(USUAL_DESCRIPTOR) or 0))))
+        rest = _format_note(operation._replace(hidden=operation.hidden & ~field.mask), other, unshown)
+        note = f" {{desc={named}{rest.replace('{', '') or '}'}"
+    return f"{text.rstrip()} ;{note}"
 
 
 def _format_text(operation: Operation, reused: tuple[int, ...], older: bool = False) -> str:
@@ -151,6 +158,10 @@ def _parse_control(text: str, reuse: int, other: int) -> Control | None:
 
 @lru_cache(maxsize=1 << 17)
 def _parse_flagged(text: str, arch: str) -> tuple[Operation, int, int]:
+    if "=" in text and (named := _DESCRIPTOR.search(text)):
+        rest = re.sub(r"\{\s*\}", "", text.replace(named[0], " " * len(named[0]), 1))
+        operation, reuse, other = _parse_flagged(rest, arch)
+        return _with_descriptor(operation, named, arch), reuse, other
     operation, reused, (other, reuse) = _parse_body(text)
     if reused:
         try:
@@ -162,6 +173,17 @@ def _parse_flagged(text: str, arch: str) -> tuple[Operation, int, int]:
                 raise ParseError(f"operand {index + 1} of {operation.opcode} cannot take .reuse", column)
             reuse |= 1 << bits[index]
     return operation, reuse, other
+
+
+def _with_descriptor(operation: Operation, named: re.Match[str], arch: str) -> Operation:
+    try:
+        field, register = descriptor_field(arch, operation), parse_operand(named[1])
+    except Error as error:
+        raise ParseError(str(error), named.start() + 1) from None
+    bits = field.put(register.number) if field and isinstance(register, Reg) else None
+    if not field or bits is None:
+        raise ParseError(f"this {operation.opcode} cannot take {named[0]}", named.start() + 1)
+    return operation._replace(hidden=operation.hidden ^ bits ^ (field.put(USUAL_DESCRIPTOR) or 0))
 
 
 def _parse_body(text: str) -> tuple[Operation, dict[int, int], tuple[int, int]]:
