@@ -12,6 +12,7 @@ from subptx.api.module import Source, load
 from subptx.codec import codec_for
 from subptx.errors import Error, Unsupported, within
 from subptx.ir import Kernel, SourceLine
+from subptx.model import four_banks
 from subptx.model.assumptions import assumptions_of
 from subptx.model.limits import limiter_of, main_loop, warps_needed
 from subptx.model.loops import Model, Setting, Simulation
@@ -20,6 +21,7 @@ from subptx.model.pressure import Spills, spills_of
 from subptx.model.profile import MAX_CYCLES, read_profile
 from subptx.model.records import Cause
 from subptx.module import Cubin
+from subptx.target.timing import timing_for
 from subptx.text.instructions import format_operation
 
 COSTLIEST = 5
@@ -183,6 +185,8 @@ def _explain_kernel(cubin: Cubin, name: str, setting: Setting) -> KernelExplanat
 
 def _with_times(result: KernelExplanation, kernel: Kernel, setting: Setting) -> KernelExplanation:
     program = Program(kernel)
+    if timing_for(kernel.arch).dual_issue_apart:
+        return _with_counts(result, program)
     model = Model(program, setting)
     loops = model.loops()
     main = main_loop(program, loops) if loops else model.whole()
@@ -194,6 +198,20 @@ def _with_times(result: KernelExplanation, kernel: Kernel, setting: Setting) -> 
         warps_needed=warps_needed(model, main),
         assumptions=tuple(assumptions_of(model, loops or [main])),
         calibrated_on=model.profile.device or None,
+        _program=program,
+    )
+
+
+def _with_counts(result: KernelExplanation, program: Program) -> KernelExplanation:
+    loops = four_banks.counted_loops(program)
+    main = main_loop(program, loops)
+    explained = tuple(_explain_loop(program, loop, loop is main) for loop in loops)
+    return replace(
+        result,
+        spills=spills_of(program),
+        loops=explained if program.loops else (),
+        whole=None if program.loops else explained[0],
+        assumptions=four_banks.ASSUMPTIONS,
         _program=program,
     )
 

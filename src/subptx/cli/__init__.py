@@ -21,6 +21,7 @@ COMMANDS = [
     "dis",
     "asm",
     "run",
+    "calibrate",
     "tune",
 ]
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 1_000_000

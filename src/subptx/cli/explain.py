@@ -10,7 +10,6 @@ import typer
 from subptx.cli.options import File, Json, Kernels, Load, keep_input, with_compiler
 from subptx.errors import Error, Unsupported
 
-
 BlockSize = Annotated[
     str | None, typer.Option(metavar="THREADS", help="The block you launch with: 256, or 16x16.")
 ]

@@ -39,12 +39,17 @@ def passes_of(effects: Effects, addresses: Words, active: Mask) -> Words:
     if effects.opcode in LOCAL:  # a warp's words at one address lie side by side
         return words * _conflicts(np.where(active, addresses, -1), 1)
     units = np.where(active, addresses // (4 * words), -1)
-    shared_by_pairs = _paired(units) if effects.opcode in ("LDS", "LDG", "LD") else np.False_
+    if (
+        effects.opcode == "ATOMS" and "POPC" not in effects.modifiers
+    ):  # threads take turns at one address, too
+        units = np.where(active, units % BANKS + BANKS * np.arange(WARP), -1)
+    shared_by_pairs = _paired(units) if effects.opcode == "LDS" else np.False_
     passes = np.where(
         shared_by_pairs, _grouped(units, words, max(words // 2, 1)), _grouped(units, words, words)
     )
-    if effects.opcode in GLOBAL:  # four tags are looked up at a time
-        return np.maximum(passes, -(-_conflicts(np.where(active, addresses // LINE, -1), 1) // 4))
+    if effects.opcode in GLOBAL:  # four tags are looked up at a time, and a store takes a further pass
+        lookups = -(-_conflicts(np.where(active, addresses // LINE, -1), 1) // 4)
+        return np.maximum(passes + (effects.opcode not in ("LDG", "LD")), lookups)
     return passes
 
 

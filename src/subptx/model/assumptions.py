@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from subptx.codec import codec_for
-from subptx.model.loops import Model, Simulation
+from subptx.model.loops import WAVES, Model, Simulation
 from subptx.model.trace import Doubt
 
 _LISTED = 4
@@ -33,7 +33,11 @@ def assumptions_of(model: Model, loops: Sequence[Simulation]) -> list[str]:
     if setting.dynamic_shared is None and model.uses_shared:
         notes.append("there is no dynamic shared memory (--dynamic-shared)")
     if loops and setting.blocks is None and model.blocks > 1:
-        notes.append(f"the grid is large enough to give every SM {model.blocks} blocks (--blocks-per-sm)")
+        notes.append(
+            f"the grid fills the GPU {WAVES} times, with {model.blocks} blocks on an SM (--blocks-per-sm)"
+        )
+    if any(effects.opcode.startswith("UTC") for effects in model.program.effects):
+        notes.append("products in tensor memory (tcgen05) are no limit")
     offset_of = codec_for(kernel.arch).offset_of
     for doubt, text in _DOUBTS.items():
         if indices := sorted({index for loop in loops for index in loop.doubts.get(doubt, ())}):

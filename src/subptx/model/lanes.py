@@ -27,6 +27,7 @@ SIGN = 0x80000000
 GUESS, DATA, BLOCK = 1, 2, 4
 PARAMETER = 1 << 14
 _FLOAT_UNITS = ("fma", "fp64", "half", "tensor", "wgmma")
+_FLAGS = 7
 _PREDICATES = (File.P, File.UP)
 
 
@@ -160,6 +161,11 @@ def _is_indexed(address: Address) -> bool:
     return address.prefix != "c" or any(term.number != ZERO for term in address.terms)
 
 
+def _shift_of(byte: str) -> int:
+    """Where the byte that a suffix such as .B1 names begins."""
+    return 8 * int(byte[-1:] or 0)
+
+
 def _double(operand: Float) -> float:
     return float(struct.unpack("<d", struct.pack("<Q", operand.bits))[0])
 
@@ -250,7 +256,10 @@ class Lanes:
             is_flag = access.file in _PREDICATES
             for part in range(access.width):
                 results = flags if is_flag else numbers
-                words = results[min(access.operand if is_flag else part, len(results) - 1)]
+                which = (
+                    access.number + part if operation.opcode == "R2P" else access.operand if is_flag else part
+                )
+                words = results[min(max(which, 0), len(results) - 1)]
                 self._write((access.file, access.number + part), Value(words, new_doubt | doubt), active)
 
     def _write(self, register: tuple[File, int], value: Value, active: Mask | None) -> None:
@@ -270,6 +279,19 @@ class Lanes:
             return self._arithmetic(effects, operands)
         values = [self.read(operand) for operand in operands] or [Value(self._zero)]
         sources, doubt = [v.words for v in values], reduce(operator.or_, (v.doubt for v in values))
+        if opcode == "R2P":
+            return (
+                [],
+                [
+                    sources[0] >> _shift_of(getattr(operands[0], "suffix", "")) + bit & 1
+                    for bit in range(_FLAGS)
+                ],
+                doubt,
+            )
+        if opcode == "P2R":
+            return self._packed_predicates(
+                sources[1], sources[2], _shift_of("".join(modifiers)), values[1].doubt
+            )
         if opcode in ("FSETP", "DSETP"):
             return [], self._compare_floats(operands, sources, modifiers), doubt | DATA
         rule = _RULES.get(opcode) or (_RULES.get(opcode[1:]) if effects.traits.unit == "uniform" else None)
@@ -286,6 +308,14 @@ class Lanes:
             return results[:1], results[1:], doubt
         carries = opcode.endswith(("IADD3", "LEA", "IMAD"))
         return results, [self._zero if carries else (results[0] != 0).astype(np.int64)], doubt
+
+    def _packed_predicates(
+        self, old: Words, mask: Words, shift: int, doubt: int
+    ) -> tuple[list[Words], list[Words], int]:
+        flags = {bit: self._register(Reg(File.P, bit)) for bit in range(_FLAGS) if mask[0] >> bit & 1}
+        packed = sum((flag.words << bit for bit, flag in flags.items()), self._zero)
+        doubts = (flag.doubt for flag in flags.values())
+        return [old & ~(mask << shift) | packed << shift], [], reduce(operator.or_, doubts, doubt)
 
     def _arithmetic(
         self, effects: Effects, operands: Sequence[Operand]

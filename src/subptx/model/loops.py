@@ -7,21 +7,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from subptx.analysis.flow import Program
+from subptx.errors import Error, Unsupported
 from subptx.ir import Kernel, Name
 from subptx.model import records
 from subptx.model.accesses import SHARED
 from subptx.model.lanes import Shape
 from subptx.model.occupancy import WARP, likely_block, resident_warps, warps_of
-from subptx.model.profile import FP32_PIPES, Profile, profile_for
+from subptx.model.profile import MAX_PIPES, Profile, profile_for
 from subptx.model.records import Cause, Records
 from subptx.model.steps import Steps
 from subptx.model.trace import Doubt, Trace, Tracer
 from subptx.target.machine import machine_for
 
-DATA_PATH = "data-path"
-ISSUES = 60_000  # on the whole SM: enough for its warps to settle into their rhythm
-MOST_ISSUES = 1_000_000
-LAPS = 8
+_UNITS = {records.DATA_PATH: "data-path", records.SIDE_PATH: "side-path"}
+ISSUES = 24_000  # on a sub-core: enough for its warps to settle into their rhythm
+CYCLES = 300_000  # or so many, if that is sooner
+MOST_ISSUES = 150_000
+WAVES = (
+    2  # the oldest block goes first, so the last ones run with too few warps; this says how much that counts
+)
+LAPS = 12
 TIMELINE = 1200  # cycles
 
 
@@ -86,6 +91,10 @@ class Model:
         kernel = program.kernel
         self.program, self.setting = program, setting
         self.profile = setting.profile or profile_for(kernel.arch)
+        if kernel.arch.rstrip("af") not in (arch.rstrip("af") for arch in self.profile.architectures):
+            raise Error(
+                f"it is for {kernel.arch}, and the profile for {', '.join(self.profile.architectures)}"
+            )
         self.global_latency = setting.global_latency or self.profile.core.global_latency
         self.uses_shared = any(effects.opcode in SHARED for effects in program.effects)
         self.shape = shape_of(kernel, setting.block)
@@ -106,9 +115,9 @@ class Model:
         return self.simulate(None)
 
     def simulate(self, loop: int | None, blocks: int | None = None, warps: int | None = None) -> Simulation:
-        """One loop, by its number in Program.loops, perhaps with other numbers of blocks or warps on the SM."""
+        """One loop, by its number in Program.loops, perhaps with another number of blocks or warps."""
         trace, steps, passes = self.traced(loop)
-        seated, sub_cores = self._seat(passes, warps or (blocks or self.blocks) * passes.shape[1])
+        seated, sub_cores = self._seat(steps, passes, warps or (blocks or self.blocks) * passes.shape[1])
         elapsed, blame, log = self._run(trace, steps, passes, seated, sub_cores)
         lengths = (passes >= 0).sum(axis=0)
         trips = (seated["issued"] / lengths[seated["place"]]).sum() * trace.trips
@@ -152,17 +161,20 @@ class Model:
             len(program.nests[head]),
         )
 
-    def _seat(self, passes: NDArray[np.int32], count: int) -> tuple[Records, Records]:
-        """Deal out the warps that run the loop. Those of one sub-core lie together, the youngest last."""
+    def _seat(self, steps: Records, passes: NDArray[np.int32], count: int) -> tuple[Records, Records]:
+        """Deal out the warps that run the loop. Those of one sub-core lie together, by priority."""
         per_block, runs = passes.shape[1], passes.max(axis=0) >= 0
         running = [n for n in range(count) if runs[n % per_block]] or [int(runs.argmax())]
-        numbers = np.array(sorted(running, key=lambda n: n % self._sub_cores))
+        if count % self._sub_cores == 0 and not steps["unit"].any() and (passes == passes[:, :1]).all():
+            running = running[:: self._sub_cores]  # the others do the same, and share nothing with it
+        numbers = np.array(sorted(running, key=lambda n: (n % self._sub_cores, n // per_block, -n)))
         warps = np.zeros(len(numbers), records.WARP_STATE)
         warps["block"], warps["place"] = np.divmod(numbers, per_block)
         warps["step"], warps["parked"] = (passes >= 0).argmax(axis=0)[warps["place"]], -1
         _, first, counts = np.unique(numbers % self._sub_cores, return_index=True, return_counts=True)
         sub_cores = np.zeros(len(first), records.SUB_CORE)
         sub_cores["first"], sub_cores["count"], sub_cores["current"] = first, counts, -1
+        sub_cores["order"] = first[:, None] + np.arange(records.MOST_WARPS)
         return warps, sub_cores
 
     def _run(
@@ -170,28 +182,40 @@ class Model:
     ) -> tuple[int, NDArray[np.int64], NDArray[np.int32]]:
         from subptx.model.simulator import run
 
-        core, lap = self.profile.core, len(warps) * len(steps)
-        laps = max(min(LAPS, MOST_ISSUES // lap), ISSUES // lap, 2)
+        core, lap = self.profile.core, len(warps) * len(steps) // len(sub_cores)
+        slowest = int((steps["stall"] + steps["interval"] + steps["latency"] * (steps["write"] >= 0)).sum())
+        laps = max(min(LAPS, MOST_ISSUES // lap), min(ISSUES // lap, CYCLES // slowest), WAVES)
+        blocks, sizes = np.unique(warps["block"], return_counts=True)
+        waves = WAVES if len(blocks) > 1 and not self.setting.blocks else 1
+        warps["quota"] = sizes[np.searchsorted(blocks, warps["block"])] * (laps // waves)
         sm = np.zeros(1, records.SM)
-        sm["began"], sm["warm_up"], sm["laps"] = -1, max(laps // 4, 1) * len(warps), laps * len(warps)
+        sm["began"], sm["warm_up"] = -1, max(laps // 4, 1) * len(warps)
+        sm["running"], sm["spare"] = len(blocks), (waves - 1) * len(blocks)
         footprint = len({visit.index for visit in trace.visits})
         sm["refill"] = core.near_refill if footprint > core.near_instructions else 0
         sm["fetch"] = core.far_fetch if footprint > core.far_instructions else 0
         blame, log = np.zeros((len(steps), len(Cause)), np.int64), np.zeros((TIMELINE, 3), np.int32)
         run(core, steps, passes, warps, sub_cores, sm[0], blame, log)
-        return int(sm["now"][0] - sm["began"][0]), blame, log[: sm["logged"][0]]
+        if sm["running"][0]:
+            raise Unsupported("its warps wait for each other for ever in the model")
+        elapsed = int(sm["now"][0] - sm["began"][0])
+        return elapsed, blame, log[: elapsed - sub_cores["idle"][0]]
 
     def _loads(
         self, steps: Records, passes: NDArray[np.int32], trips: int, sub_cores: int
     ) -> dict[str, float]:
-        runs, counts = (passes >= 0).mean(axis=1) / trips, passes.clip(0).mean(axis=1) / trips
-        busy = np.bincount(
-            steps["pipe"], np.where(steps["serial"], counts, runs) * steps["interval"], records.PIPES
+        runs, counts = (passes >= 0) / trips, np.where(passes >= 0, passes.clip(1), 0) / trips
+        cycles = np.maximum(runs * steps["interval"][:, None], counts * steps["per_pass"][:, None]).mean(
+            axis=1
         )
-        loads = dict(zip(self._steps.pipes, busy.tolist(), strict=False))
-        loads[FP32_PIPES[0]] = sum(loads[pipe] for pipe in FP32_PIPES) / len(FP32_PIPES)
-        del loads[self._steps.pipes[records.NO_PIPE]]
-        loads = {"issue": float(runs.sum()), **loads, DATA_PATH: float(counts @ steps["path"]) * sub_cores}
+        busy = np.bincount(steps["pipe"], cycles + runs.mean(axis=1) * (steps["slots"] - 1), MAX_PIPES)
+        busy += np.bincount(steps["also"], cycles, MAX_PIPES) * (busy > 0)
+        for pipe, spare in set(steps[["pipe", "spare"]].tolist()):
+            busy[pipe] = (busy[pipe] + busy[spare]) / 2
+        loads = {"issue": float(runs.mean(axis=1) @ steps["slots"])}
+        loads |= dict(zip(self.profile.pipes[1:], busy[1:].tolist(), strict=False))
+        shared = np.bincount(steps["unit"], counts.mean(axis=1) * steps["path"], len(_UNITS) + 1) * sub_cores
+        loads |= {name: float(shared[unit]) for unit, name in _UNITS.items()}
         return {name: loads[name] for name in sorted(loads, key=lambda name: -loads[name]) if loads[name]}
 
 
@@ -213,7 +237,11 @@ def _mean_passes(indices: NDArray[np.int64], steps: Records, passes: NDArray[np.
         np.bincount(indices, passes.clip(0).sum(axis=1)),
         np.bincount(indices, (passes > 0).sum(axis=1)),
     )
-    return {int(i): float(totals[i] / runs[i]) for i in np.unique(indices[steps["path"] > 0]) if runs[i]}
+    return {
+        int(i): float(totals[i] / runs[i])
+        for i in np.unique(indices[steps["unit"] == records.DATA_PATH])
+        if runs[i]
+    }
 
 
 def loop_cycles(kernel: Kernel, block_size: int | None = None) -> list[float]:

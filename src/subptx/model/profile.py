@@ -5,9 +5,10 @@ changes them.
 """
 
 import json
+import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, reduce
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,22 +20,22 @@ FORMAT = 1
 MAX_BYTES = 1 << 20
 MAX_CYCLES = 100_000
 MAX_QUEUE = 32
-FP32_PIPES = ("fp32", "multiplier")
-"""An instruction of the first pipe takes the second when the first is busy."""
+MAX_PIPES = 16
+_FOLDER = Path(__file__).with_name("profiles")
 
 
 class Core(NamedTuple):
     """What does not depend on the instruction. Times are in cycles."""
 
     taken_branch: int  # from a taken branch's issue to that of its target
-    barrier: int  # from the last warp's arrival until all may issue
     near_instructions: int  # the longest loop that the sub-core's own instruction cache holds
     near_refill: int  # what a taken branch takes on top in a longer loop
     far_instructions: int  # the longest loop that the SM's instruction cache holds
     far_fetch: int  # cycles for 16 instructions of a longer loop
-    write_delay: int  # from issue until an arithmetic result takes its bank's write port
-    write_buffer: int  # loaded registers that may wait for a bank's write port without stopping issue
-    read_patience: int  # how long the reads of a wide operand wait for spare ports before they stop issue
+    write_lead: int  # from a late result's claim on a write port until its scoreboard drops
+    write_patience: int  # how long a loaded register waits for a free write port before it stops issue
+    write_stop: int  # for how long it then stops
+    read_delay: int  # from a late operation's issue until it reads its registers
     global_latency: int  # of a load that misses the L1 cache
 
 
@@ -42,12 +43,17 @@ class Cost(NamedTuple):
     """One kind of instruction. Times are in cycles."""
 
     pipe: str = "none"
-    interval: int = 1  # for which it keeps its sub-core's pipe busy
+    spare: str = ""  # a pipe that it takes when that one is busy
+    also: str = ""  # a pipe that it needs as well
+    interval: int = 1  # for which it keeps its sub-core's pipe busy, in each pass
+    operand: int = 0  # more of that for each register that it reads after the first
     latency: int = 0  # from its start until its write scoreboard lets a warp issue
     release: int = 0  # the same for its read scoreboard
-    path: int = 0  # on the data path of shared memory and L1, for a shuffle and the like
+    data_path: int = 0  # for which each pass takes the SM's path to shared memory and L1
+    side_path: int = 0  # or the SM's path for constants, barriers and reductions
     stall: int = 0  # the least that it stalls its warp, whatever its control code says
-    slots: int = 1  # issue slots that it takes
+    slots: int = 1  # for which it holds the whole pipeline; `interval` follows on
+    write_delay: int = 0  # how much later than an FFMA's its results take the write ports
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,22 @@ class Profile:
     core: Core
     queues: Mapping[str, int]  # by pipe: how many instructions can wait for it without holding their warps
     costs: Mapping[str, Cost]  # by "OPCODE.MODIFIER...", or by unit for the opcodes that are not listed
+
+    @cached_property
+    def pipes(self) -> list[str]:
+        """The names of the pipes, by number."""
+        named = (pipe for cost in self.costs.values() for pipe in (cost.pipe, cost.spare, cost.also) if pipe)
+        return list(dict.fromkeys([Cost().pipe, *named]))
+
+    def changed(self, changes: Mapping[str, Mapping[str, Any]]) -> "Profile":
+        """With other values for fields of "core", of "queues" and of the costs that other keys name."""
+        others = {key: fields for key, fields in changes.items() if key not in ("core", "queues")}
+        costs = {key: self.costs.get(key, Cost())._replace(**fields) for key, fields in others.items()}
+        core, queues = (
+            self.core._replace(**changes.get("core", {})),
+            {**self.queues, **changes.get("queues", {})},
+        )
+        return replace(self, core=core, queues=queues, costs={**self.costs, **costs})
 
     def key_of(self, effects: Effects) -> str:
         """The entry for an instruction: of those whose modifiers it has, the one that names most."""
@@ -90,11 +112,19 @@ class Profile:
 
 @cache
 def profile_for(arch: str) -> Profile:
-    """The profile that ships for an architecture."""
-    for path in sorted(Path(__file__).with_name("profiles").glob("*.json")):
-        if arch in (profile := read_profile(path)).architectures:
-            return profile
-    raise Unsupported(f"there is no cycle model of {arch}")
+    """The profile that ships for an architecture. All but Hopper's are Hopper's with published changes."""
+    hopper = read_profile(_FOLDER / "sm_90.json")
+    if arch in hopper.architectures:
+        return hopper
+    published = tomllib.loads((_FOLDER / "published.toml").read_text(encoding="utf-8"))
+    groups = [group for group in published["group"] if arch in group["architectures"]]
+    if not groups:
+        raise Unsupported(f"there is no cycle model of {arch}")
+    return reduce(
+        Profile.changed,
+        (group["changes"] for group in groups),
+        replace(hopper, architectures=(arch,), device=""),
+    )
 
 
 def read_profile(path: Path) -> Profile:
@@ -110,13 +140,16 @@ def read_profile(path: Path) -> Profile:
         if fields["format"] != FORMAT:
             raise Error(f"the profile has format {fields['format']!r}, and this subptx reads {FORMAT}")
         costs, queues = _field(fields, "costs", dict), _field(fields, "queues", dict)
-        return Profile(
+        profile = Profile(
             tuple(map(str, _field(fields, "architectures", list))),
             _field(fields, "device", str),
             _record(Core, fields, "core"),
             {pipe: _count(f"queues: {pipe}", depth, MAX_QUEUE) for pipe, depth in queues.items()},
             {key: _record(Cost, costs, key) for key in costs},
         )
+        if len(profile.pipes) > MAX_PIPES:
+            raise Error(f"it names {len(profile.pipes)} pipes, and the most is {MAX_PIPES}")
+        return profile
 
 
 T = TypeVar("T")
@@ -144,7 +177,7 @@ def _record(kind: type[Record], parent: Mapping[str, Any], name: str) -> Record:
             raise Error(f"{unknown[0]} is not a field; there are {', '.join(kind._fields)}")
         values: dict[str, Any] = kind._field_defaults | fields
         for field in kind._fields:
-            if field == "pipe":
+            if isinstance(kind._field_defaults.get(field), str):
                 _field(values, field, str)
             else:
                 _count(field, values.get(field), MAX_CYCLES)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from subptx.ir import SCOREBOARDS
-from subptx.model.banks import BANKS
-from subptx.model.profile import MAX_QUEUE
+from subptx.model.banks import BANKS, SLOTS
+from subptx.model.profile import MAX_PIPES, MAX_QUEUE
 
 Records = NDArray[np.void]
 
@@ -52,48 +52,73 @@ MEANINGS = {
 ) = range(len(Cause))  # fmt: skip
 
 NO_PIPE = 0
-PIPES = 24
+NO_UNIT, DATA_PATH, SIDE_PATH = range(3)  # what the sub-cores share
 GROUPS = SCOREBOARDS  # the counter of wgmma groups
-COUNTERS = SCOREBOARDS + 1
+MEETINGS = SCOREBOARDS + 1  # the counter of barriers
+COUNTERS = SCOREBOARDS + 2
 HISTORY = 16  # the most operations that a counted wait can leave in flight
-CALENDAR = 256  # results further ahead than this are not booked on a write port
-LOADED, STOLEN = 0, BANKS  # columns of the calendar: results that can wait for a port, and that cannot
+RING = 2 * MAX_QUEUE  # operations that wait for a pipe, or for a write port after it
+CELLS = BANKS * SLOTS  # of the reuse cache
+MOST_BLOCKS = 64
+MOST_WARPS = 32  # on one sub-core
 
 
 def _record(names: str, **arrays: tuple[int, ...]) -> np.dtype[np.void]:
     scalars = [(name, np.int64) for name in names.split()]
-    return np.dtype([*scalars, *((name, np.int64, shape) for name, shape in arrays.items())])
+    return np.dtype([*scalars, *((name, np.int64, shape) for name, shape in arrays.items())], align=True)
 
 
 STEP = _record(
-    "stall wait read write keep "  # its control code
-    "sources late wide_reads "  # as banks.advance takes them, and the reads of each bank beyond those
-    "result_banks loaded "  # a bit for each bank that it writes; the registers that it writes late
-    "pipe spare depth interval serial slots "  # serial: each pass takes the interval
-    "path latency release "
+    "stall yields wait read write keep "  # its control code
+    "sources late even_reads odd_reads "  # as banks.advance takes them, and the reads beyond those
+    "result_banks steals "  # a bit for each bank that it writes; for each later cycle that it takes both
+    "loaded paired "  # the registers that it writes late; whether fewer passes would bring two at a time
+    "pipe spare also depth interval per_pass slots "  # as in profile.Cost; depth is its pipe's queue
+    "unit path latency release "  # path: its cycles on the shared unit, for each pass
     "counter allowed "  # it waits until this counter is down to so many
     "party "  # a barrier for so many warps
     "crowded awaited"  # the causes for waiting to issue it, and for its results
 )
 WARP_STATE = _record(
-    "block place step last issued "  # place: its number in its block
-    "stalled fetched "
+    "block place quota "  # its number in its block, and the laps that they make between them
+    "step last issued yields "
+    "cache "  # what it last left in the reuse cache
+    "stalled fetched "  # in the time of stall counts; when its latest group of instructions came
+    "earliest hindrance "  # the cycle before which it has no instruction, and why
     "ready culprit cause "  # the cycle before which it cannot issue, and why
-    "parked resume",  # the barrier that it is at, and what `ready` was
-    holds=(COUNTERS,),  # how often each counter was raised
-    releases=(COUNTERS, HISTORY),
+    "parked",  # the barrier that it is at
+    raised=(COUNTERS,),  # how often each counter was raised
+    settled=(COUNTERS,),  # for how many of those it is known when it drops
+    drops=(COUNTERS, HISTORY),
     holders=(COUNTERS,),
 )
 SUB_CORE = _record(
-    "first count current last idle "  # its warps, and the warp and step that issued last
-    "ports cache frozen frozen_by "
-    "tick_lag "  # cycles for which the pipeline has stood still, which stall counts do not see
-    "results writer reader deadline",  # results: a bit for each bank in each coming cycle
+    "first count current idle "  # its warps, the one that issued last, and cycles that have no cause yet
+    "ports cache frozen frozen_by frozen_at "
+    "used "  # the cells that the current warp has used
+    "lag "  # cycles for which the pipeline has stood still, which stall counts do not see
+    "written before "  # the banks that arithmetic writes in this cycle and the last
+    "steals thief "  # a bit for each coming cycle in which a slower unit takes the write ports
+    "tensor_until tensor_step "  # a wgmma takes half of them
+    "reader deadline "  # of the reads that are left over
+    "waiting writing",  # a bit for each pipe with operations that have not started, or not written
+    order=(MOST_WARPS,),  # its warps by priority
+    owners=(CELLS,),
+    later=(BANKS,),  # a bit for each coming cycle in which a late operation wants to read
     unread=(BANKS,),
-    unwritten=(BANKS,),
-    free=(PIPES,),
-    entered=(PIPES,),
-    starts=(PIPES, MAX_QUEUE),
-    calendar=(CALENDAR, 2 * BANKS),
+    claims=(BANKS,),  # like `steals`, for one bank, and a cycle's delay is no harm
+    free=(MAX_PIPES,),
+    # For each pipe, a ring of operations, with counts of those that have entered, started and finished.
+    entered=(MAX_PIPES,),
+    started=(MAX_PIPES,),
+    finished=(MAX_PIPES,),
+    queue=(MAX_PIPES, RING, 6),
 )
-SM = _record("now began done warm_up laps logged path_free refill fetch")
+OWNER, AT, PASSES, LEAVES, DUE, WRITES = range(6)  # the columns of `queue`
+SM = _record(
+    "now began active done warm_up "  # cycles (of the latest issue, too), and laps of the trace
+    "running spare ended "  # blocks on it, blocks still to come, and those that have just made their laps
+    "refill fetch turn",  # what the instruction cache costs; the sub-core that the shared units serve first
+    free=(SIDE_PATH + 1,),
+    progress=(MOST_BLOCKS,),
+)

@@ -1,7 +1,10 @@
 """An SM, cycle by cycle: its warps go round a trace, and every cycle of every sub-core gets a cause.
 
-Pipes and the data path serve in order, so an instruction's finishing time is known when it issues. A cycle
-in which nothing issues is blamed on what last held back the instruction that ends the pause.
+In each cycle the queued pipes start what they can, each sub-core issues, and late results take the write
+ports that are left. An idle cycle is blamed on a full pipe if a warp waits for one, and otherwise on what
+last held back the instruction that ends the pause.
+
+All the compiled code is in this one file, because numba's cache notices changes to no other.
 """
 
 from typing import Any
@@ -10,32 +13,43 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from subptx.ir import SCOREBOARDS
-from subptx.model.banks import BANKS, advance
+from subptx.model.banks import BANKS, VALUES, advance
 from subptx.model.profile import MAX_QUEUE, Core
 from subptx.model.records import (
     ARITHMETIC_LATENCY,
-    BARRIER,
+    AT,
     BRANCH,
-    CALENDAR,
+    CELLS,
+    DUE,
     FETCH,
     HISTORY,
     ISSUE,
-    LOADED,
-    NO_PIPE,
+    LEAVES,
+    MEETINGS,
+    OWNER,
+    PASSES,
     READ_PORTS,
-    STOLEN,
+    RING,
     UNIT,
+    WGMMA,
     WRITE_PORTS,
+    WRITES,
     Records,
 )
 
-Record = Any
+Record = Any  # a record or an array, as numba sees it
 NEVER = 1 << 60
+STUCK = 1 << 23  # cycles with no issue
 FETCH_GROUP = 16
+TURN = 16  # the yields after which a warp falls behind the others of its block
+WGMMA_TAIL = 30  # cycles for which it goes on writing after its pipe is free
+UNKNOWN = -1  # in the log, a cause that comes later
+BOTH_BANKS = 3
+ALL_CELLS = (1 << CELLS) - 1
+VALUE_BITS = VALUES.bit_length()
 
-_inlined = njit(forceinline=True, _nrt=False, no_cpython_wrapper=True)  # nothing here allocates
-_advance = _inlined(advance)
+_helper = njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)  # nothing here allocates
+_advance = _helper(advance)
 
 
 @njit(cache=True, _nrt=False)
@@ -49,261 +63,389 @@ def run(
     blame: NDArray[np.int64],
     log: NDArray[np.int32],
 ) -> None:
-    """Run until the warps have made `sm.laps` laps of the trace. Those after `sm.warm_up` are counted.
+    """Run until every block has ended. What follows the first `sm.warm_up` laps of the trace is counted.
 
     `passes` is by step and warp of a block. `blame` takes cycles by step and cause, and `log` the first
     sub-core's warp (or -1), step and cause in each counted cycle.
     """
-    while sm.done < sm.laps:
-        if sm.done >= sm.warm_up and sm.began < 0:
+    while sm.running and sm.now - sm.active < STUCK:
+        if sm.began < 0 and sm.done >= sm.warm_up:
             sm.began = sm.now
             blame.fill(0)
+            sm.progress.fill(0)
             for warp in warps:
                 warp.issued = 0
+            for sub in sub_cores:
+                sub.idle = 0
+        lead = sm.turn
         for turn in range(len(sub_cores)):
-            sub = sub_cores[(turn + sm.now) % len(sub_cores)]
-            written = _write_back(core, sub, sm.now)
-            if sub.frozen or written or _reads_overdue(sub, sm.now):
-                _freeze(sub, warps, sm, blame, log, written)
-                continue
-            chosen = _choose(sub, steps, warps, sm.now)
-            if chosen >= 0:
-                _issue(core, steps, passes, warps, sub, sm, blame, log, chosen)
-            else:
+            sub = sub_cores[turn + lead - (len(sub_cores) if turn + lead >= len(sub_cores) else 0)]
+            who, at, cause = _cycle(core, steps, passes, warps, sub, sm, blame, log)
+            if cause == UNKNOWN:
                 sub.idle += 1
-                _read(sub, 0, 0, False)
+            else:
+                blame[at, cause] += 1
+            if sub.first == 0 and sm.began >= 0 and sm.now - sm.began < len(log):
+                entry = log[sm.now - sm.began]
+                entry[0], entry[1], entry[2] = who, at, cause
+            if sub.waiting and _start(core, steps, passes, warps, sub, sm):
+                sm.turn = (turn + lead + 1) % len(sub_cores)
+            if sub.writing:
+                _write_back(core, steps, warps, sub, sm.now)
+            sub.before, sub.written = sub.written, 0
+            sub.steals, sub.claims[0], sub.claims[1] = sub.steals >> 1, sub.claims[0] >> 1, sub.claims[1] >> 1
         sm.now += 1
+        while sm.ended:
+            _end_block(warps, sub_cores, sm)
 
 
-@_inlined
-def _charge(
-    sub: Record, sm: Record, blame: Record, log: Record, warp: int, step: int, cause: int, cycles: int
-) -> None:
-    """Account for the sub-core's next cycles that have no cause yet."""
-    blame[step, cause] += cycles
-    if sub.first == 0 and sm.began >= 0:
-        for _ in range(min(cycles, len(log) - sm.logged)):
-            log[sm.logged, 0], log[sm.logged, 1], log[sm.logged, 2] = warp, step, cause
-            sm.logged += 1
+@_helper
+def _end_block(warps: Record, sub_cores: Record, sm: Record) -> None:
+    """A block has made its laps. A new one, which comes last in priority, takes its place if any is left."""
+    first = 0
+    while sm.progress[warps[first].block] < warps[first].quota:
+        first += 1
+    block = warps[first].block
+    sm.ended, sm.progress[block] = sm.ended - 1, 0
+    for sub in sub_cores:
+        for _ in range(sub.count):
+            for rank in range(sub.count - 1):
+                if warps[sub.order[rank]].block == block != warps[sub.order[rank + 1]].block:
+                    sub.order[rank], sub.order[rank + 1] = sub.order[rank + 1], sub.order[rank]
+    sm.spare -= 1
+    if sm.spare < 0:
+        sm.running -= 1
+        for warp in warps:
+            if warp.block == block:
+                warp.ready = warp.earliest = NEVER
 
 
-@_inlined
-def _write_back(core: Core, sub: Record, now: int) -> bool:
-    """Late results take the write ports that arithmetic leaves. Says whether they have to stop issue."""
-    day, stops = sub.calendar[now % CALENDAR], False
-    for bank in range(BANKS):
-        taken = sub.results >> bank & 1
-        sub.unwritten[bank] = max(sub.unwritten[bank] + day[LOADED + bank] - 1 + taken, 0)
-        stops |= sub.unwritten[bank] > core.write_buffer
-        stops |= day[STOLEN + bank] > 0 and taken > 0 and sub.results >> BANKS + bank & 1 > 0
-        day[LOADED + bank] = day[STOLEN + bank] = 0
-    sub.results >>= BANKS
-    return stops
-
-
-@_inlined
-def _reads_overdue(sub: Record, now: int) -> bool:
-    return bool(now >= sub.deadline and sub.unread[0] + sub.unread[1] > 0)
-
-
-@_inlined
-def _read(sub: Record, sources: int, keep: int, late: bool) -> int:
-    """One cycle of the read ports. Those that were left unused serve wide operands."""
-    for bank in range(BANKS):
-        if sub.unread[bank] and not sub.ports >> 8 * bank & 1:
-            sub.unread[bank] -= 1
-    lost, _, sub.ports, sub.cache = _advance(sub.ports, sub.cache, sources, keep, late)
-    return int(lost)
-
-
-@_inlined
-def _freeze(sub: Record, warps: Records, sm: Record, blame: Record, log: Record, written: bool) -> None:
-    """A cycle in which the pipeline stands still, and with it the stall counts."""
-    if sub.frozen:
-        sub.frozen -= 1
-        _charge(sub, sm, blame, log, sub.current, sub.last, sub.frozen_by, 1)
-    elif written:
-        _charge(sub, sm, blame, log, -1, sub.writer, WRITE_PORTS, 1)
-        _read(sub, 0, 0, False)
-    else:
-        _charge(sub, sm, blame, log, -1, sub.reader, READ_PORTS, 1)
-        for bank in range(BANKS):
-            sub.unread[bank] = max(sub.unread[bank] - 1, 0)
-    sub.tick_lag += 1
-
-
-@_inlined
-def _opens(sub: Record, step: Record, now: int) -> int:
-    """The cycle from which an instruction's pipe can take it."""
-    if step.depth:
-        return int(sub.starts[step.pipe, (sub.entered[step.pipe] - step.depth) % MAX_QUEUE])
-    return int(min(sub.free[step.pipe], sub.free[step.spare])) + sub.tick_lag
-
-
-@_inlined
-def _can_issue(sub: Record, steps: Records, warp: Record, now: int) -> bool:
-    return (
-        warp.ready <= now and warp.stalled + sub.tick_lag <= now and _opens(sub, steps[warp.step], now) <= now
-    )
-
-
-@_inlined
-def _choose(sub: Record, steps: Records, warps: Records, now: int) -> int:
-    """The warp that issued last if it can go on, or else the youngest that can."""
-    if sub.current >= 0 and _can_issue(sub, steps, warps[sub.current], now):
-        return int(sub.current)
-    for number in range(sub.first + sub.count - 1, sub.first - 1, -1):
-        if _can_issue(sub, steps, warps[number], now):
-            return number
-    return -1
-
-
-@_inlined
-def _issue(
+@_helper
+def _cycle(
     core: Core,
-    steps: Records,
+    steps: Record,
     passes: Record,
-    warps: Records,
+    warps: Record,
     sub: Record,
     sm: Record,
     blame: Record,
     log: Record,
-    chosen: int,
+) -> tuple[int, int, int]:
+    """Issue if possible. Returns the warp or -1, and the step and cause that the cycle goes to."""
+    now = sm.now
+    if sub.later[0] | sub.later[1]:
+        if not sub.unread[0] + sub.unread[1]:
+            sub.deadline = now
+        for bank in range(BANKS):
+            sub.unread[bank] += sub.later[bank] & 1
+            sub.later[bank] >>= 1
+    if sub.frozen:  # the pipeline stands still, and with it the stall counts
+        sub.frozen, sub.lag = sub.frozen - 1, sub.lag + 1
+        if sub.frozen_by != READ_PORTS:
+            _read(sub, 0, 0)
+        return -1, sub.frozen_at, sub.frozen_by
+    if now >= sub.deadline and (
+        (sub.unread[0] and sub.ports & 3 == 3) or (sub.unread[1] and sub.ports >> 8 & 3 == 3)
+    ):
+        sub.unread[0], sub.unread[1] = max(sub.unread[0] - 1, 0), max(sub.unread[1] - 1, 0)
+        sub.lag += 1
+        return -1, sub.reader, READ_PORTS
+    crowded = -1
+    for rank in range(-(sub.current >= 0), sub.count):
+        number = sub.current if rank < 0 else sub.order[rank]
+        warp = warps[number]
+        if warp.ready <= now and warp.stalled + sub.lag <= now:
+            at = warp.step
+            if _has_room(sub, steps[at], now):
+                if sub.idle:
+                    _explain_pause(sub, warp, sm, blame, log)
+                _issue(core, steps, passes, warps, sub, sm, number)
+                return number, at, ISSUE
+            crowded = at if crowded < 0 else crowded
+    _read(sub, 0, 0)
+    return (-1, 0, UNKNOWN) if crowded < 0 else (-1, crowded, steps[crowded].crowded)
+
+
+@_helper
+def _has_room(sub: Record, step: Record, now: int) -> bool:
+    if step.depth:
+        ahead = sub.entered[step.pipe] - step.depth
+        return bool(ahead < sub.started[step.pipe] and sub.queue[step.pipe, ahead % RING, LEAVES] <= now)
+    return bool(max(min(sub.free[step.pipe], sub.free[step.spare]), sub.free[step.also]) + sub.lag <= now)
+
+
+@_helper
+def _explain_pause(sub: Record, warp: Record, sm: Record, blame: Record, log: Record) -> None:
+    waited = warp.ready > warp.stalled + sub.lag
+    at, cause = (warp.culprit, warp.cause) if waited else (warp.last, ARITHMETIC_LATENCY)
+    blame[at, cause] += sub.idle
+    cycle = sm.now - sm.began if sub.first == 0 and sm.began >= 0 else 0
+    if cycle - sub.idle < len(log):
+        while cycle and sub.idle:
+            cycle -= 1
+            if cycle >= len(log):
+                sub.idle -= 1
+            elif log[cycle, 2] == UNKNOWN:
+                log[cycle, 1], log[cycle, 2], sub.idle = at, cause, sub.idle - 1
+    sub.idle = 0
+
+
+@_helper
+def _read(sub: Record, sources: int, keep: int) -> int:
+    """One cycle of the read ports. Those that were left unused serve wide operands."""
+    for bank in range(BANKS):
+        if sub.unread[bank] and sub.ports >> 8 * bank & 3 != 3:
+            sub.unread[bank] -= 1
+            sub.ports |= sub.ports + (1 << 8 * bank)
+    if not sources | sub.ports:
+        return 0
+    lost, _, sub.ports, sub.cache = _advance(sub.ports, sub.cache, sources, keep, False)
+    return int(lost)
+
+
+@_helper
+def _issue(
+    core: Core, steps: Record, passes: Record, warps: Record, sub: Record, sm: Record, chosen: int
 ) -> None:
     warp, now = warps[chosen], sm.now
     at = warp.step
-    step, count, jumps = steps[at], passes[at, warp.place] >> 1, passes[at, warp.place] & 1
-    if sub.idle:
-        stalled = warp.stalled + sub.tick_lag
-        culprit, cause = (
-            (warp.culprit, warp.cause) if warp.ready > stalled else (warp.last, ARITHMETIC_LATENCY)
-        )
-        if _opens(sub, step, now) >= max(warp.ready, stalled):
-            culprit, cause = at, step.crowded
-        _charge(sub, sm, blame, log, -1, culprit, cause, sub.idle)
-        sub.idle = 0
-    _charge(sub, sm, blame, log, chosen, at, ISSUE, 1)
+    step, count = steps[at], passes[at, warp.place] >> 1
     if chosen != sub.current:
-        sub.cache = 0
-    sub.current, sub.last = chosen, at
-    sub.frozen, sub.frozen_by = _read(sub, step.sources if count else 0, step.keep, step.late), READ_PORTS
-    if step.slots > 1 + sub.frozen:
-        sub.frozen, sub.frozen_by = step.slots - 1, UNIT
-    start = _occupy(sub, sm, step, count, now)
+        _switch(warps, sub, chosen)
+    sub.frozen = _read(sub, step.sources if count else 0, step.keep)
+    sub.frozen_at, sub.frozen_by = at, READ_PORTS
+    sub.used |= sub.ports >> 16 & ALL_CELLS
+    if step.yields:
+        sub.cache, sub.used = 0, ALL_CELLS
     if count:
-        _use_ports(core, sub, step, at, count, start, now)
-    _hold(warp, step.read, start + step.release, at)
-    _hold(warp, step.write, start + (step.latency if count else step.release), at)
-    warp.stalled, warp.last = now + step.stall - sub.tick_lag, at
-    warp.issued += 1
-    _move_on(core, steps, passes, warp, sm, jumps)
-    if step.party and count:
-        _meet(core, steps, passes, warps, chosen, at, now)
+        if step.slots > 1:
+            sub.frozen, sub.frozen_by = sub.frozen + step.slots - 1, UNIT
+        _use_ports(core, sub, step, at, now)
+    _raise(warp, step.read, at)
+    _raise(warp, step.write, at)
+    _raise(warp, MEETINGS if step.party and count and step.depth else -1, at)
+    if step.depth:
+        entry = sub.queue[step.pipe, sub.entered[step.pipe] % RING]
+        entry[OWNER], entry[AT], entry[PASSES] = chosen, at, count
+        sub.entered[step.pipe] += 1
+        sub.waiting |= 1 << step.pipe
+    else:
+        pipe = step.pipe if sub.free[step.pipe] + sub.lag <= now else step.spare
+        sub.free[pipe] = sub.free[step.also] = now + step.interval - sub.lag
+        sub.free[0] = 0
+        _settle(steps, warp, step.read, now + step.release)
+        _settle(steps, warp, step.write, now + step.latency)
+    warp.stalled, warp.last = now + step.stall - sub.lag, at
+    warp.issued, sm.active = warp.issued + 1, now
+    if step.yields:
+        warp.yields += 1
+        if warp.yields >= TURN:
+            warp.yields = 0
+            _demote(warps, sub, chosen)
+    _move_on(core, steps, passes, warp, sm)
 
 
-@_inlined
-def _occupy(sub: Record, sm: Record, step: Record, count: int, now: int) -> int:
-    """Book an instruction's pipe and the data path. Returns the cycle from which its latency counts."""
-    pipe = step.pipe
-    if pipe == NO_PIPE:
-        return now
-    if not step.depth:
-        pipe = pipe if sub.free[pipe] + sub.tick_lag <= now else step.spare
-        sub.free[pipe] = now + step.interval - sub.tick_lag
-        return now
-    start = max(now, sub.free[pipe])
-    sub.free[pipe] = start + step.interval * (count if step.serial else 1)
-    end = start
-    if step.path and count:
-        start = max(start, sm.path_free)
-        sm.path_free = start + step.path * count
-        end = sm.path_free - 1
-    if step.serial:
-        end = max(end, sub.free[pipe] - step.interval)
-    sub.starts[pipe, sub.entered[pipe] % MAX_QUEUE] = start
-    sub.entered[pipe] += 1
-    return int(end)
+@_helper
+def _switch(warps: Record, sub: Record, chosen: int) -> None:
+    """A warp finds in the reuse cache what it left in the cells that no other has used since."""
+    if sub.current >= 0:
+        warps[sub.current].cache = sub.cache
+    sub.cache = warps[chosen].cache
+    for cell in range(CELLS):
+        if sub.used >> cell & 1:
+            sub.owners[cell] = sub.current
+        if sub.owners[cell] != chosen:
+            sub.cache &= ~(VALUES << VALUE_BITS * cell)
+    sub.current, sub.used = chosen, 0
 
 
-@_inlined
-def _use_ports(core: Core, sub: Record, step: Record, at: int, count: int, start: int, now: int) -> None:
-    if step.wide_reads:
-        sub.reader, sub.deadline = at, start + step.interval + core.read_patience
+@_helper
+def _demote(warps: Record, sub: Record, chosen: int) -> None:
+    """Put a warp behind the others of its block."""
+    for rank in range(sub.count - 1):
+        if sub.order[rank] == chosen and warps[sub.order[rank + 1]].block == warps[chosen].block:
+            sub.order[rank], sub.order[rank + 1] = sub.order[rank + 1], chosen
+
+
+@_helper
+def _use_ports(core: Core, sub: Record, step: Record, at: int, now: int) -> None:
+    if step.even_reads + step.odd_reads and step.late:
+        sub.reader = at
         for bank in range(BANKS):
-            sub.unread[bank] += step.wide_reads
-    if not step.late:
-        sub.results |= step.result_banks << BANKS * (core.write_delay + sub.frozen)
-    elif step.loaded and start + step.latency - now < CALENDAR:
-        sub.writer = at
-        span = min(max(count, 1), step.loaded) if step.path else step.loaded
-        for part in range(step.loaded):
-            day = sub.calendar[
-                (start + max(step.latency - step.loaded, 1) + part * span // step.loaded) % CALENDAR
-            ]
-            day[(LOADED if step.path else STOLEN) + (step.result_banks // 2 + part) % BANKS] += 1
+            for _ in range(step.odd_reads if bank else step.even_reads):
+                sub.later[bank] |= sub.later[bank] + (1 << core.read_delay) & (1 << 60) - 1
+    elif step.even_reads:
+        sub.reader, sub.deadline = at, now + step.interval - 2
+        sub.unread[0] += step.even_reads
+        sub.unread[1] += step.odd_reads
+    if step.steals:
+        sub.steals, sub.thief = sub.steals | step.steals << sub.frozen, at
+    if step.late or not step.result_banks:
+        return
+    sub.written, wait = step.result_banks, 0
+    if sub.frozen:
+        return
+    while sub.steals >> wait & 1 or (now + wait < sub.tensor_until and not now + wait & 2):
+        wait += 1
+    for bank in range(BANKS):
+        wait = max(wait, sub.claims[bank] & (sub.written & sub.before) >> bank & 1)
+    if wait:
+        sub.frozen, sub.frozen_by = wait, WRITE_PORTS
+        sub.frozen_at = sub.tensor_step if now < sub.tensor_until else sub.thief
 
 
-@_inlined
-def _hold(warp: Record, counter: int, until: int, at: int) -> None:
+@_helper
+def _start(core: Core, steps: Record, passes: Record, warps: Record, sub: Record, sm: Record) -> bool:
+    """Start the oldest operation in each queue if its pipe is free. Says whether one took a shared unit."""
+    now, took, pipe = sm.now, False, 0
+    while sub.waiting >> pipe + 1:
+        pipe += 1
+        if not sub.waiting >> pipe & 1 or sub.free[pipe] > now:
+            continue
+        entry = sub.queue[pipe, sub.started[pipe] % RING]
+        step, warp, count = steps[entry[AT]], warps[entry[OWNER]], max(entry[PASSES], 1)
+        early = step.interval if step.awaited == WGMMA else 0  # it fetches its operands ahead
+        if sm.free[step.unit] > now + early or sub.started[pipe] - sub.finished[pipe] >= RING - MAX_QUEUE:
+            continue
+        if step.unit:
+            sm.free[step.unit], took = max(sm.free[step.unit], now) + step.path * count, True
+        sub.free[pipe] = now + (max(step.interval, step.per_pass * count) if entry[PASSES] else step.per_pass)
+        sub.started[pipe] += 1
+        sub.waiting ^= (sub.started[pipe] == sub.entered[pipe]) << pipe
+        sub.writing |= 1 << pipe
+        entry[LEAVES] = now + step.release - 1
+        _settle(steps, warp, step.read, now + step.release)
+        _plan_writes(core, sub, step, entry, now + step.latency + step.per_pass * (count - 1), now)
+        if step.awaited == WGMMA:
+            sub.tensor_until, sub.tensor_step = now + step.interval + WGMMA_TAIL, entry[AT]
+        if step.party and entry[PASSES]:
+            _meet(steps, passes, warps, warp, entry[AT], now + step.latency)
+    return took
+
+
+@_helper
+def _plan_writes(core: Core, sub: Record, step: Record, entry: Record, done: int, now: int) -> None:
+    """A load's registers queue for the write ports, and a special function's take theirs on time."""
+    entry[WRITES] = step.loaded if entry[PASSES] and step.unit else 0
+    entry[DUE] = done - core.write_lead
+    if step.loaded and not step.unit and entry[PASSES] and 0 < entry[DUE] - now < 60:
+        sub.thief = entry[AT]
+        if step.result_banks == BOTH_BANKS:
+            sub.steals |= 1 << entry[DUE] - now
+        else:
+            sub.claims[step.result_banks >> 1] |= 1 << entry[DUE] - now
+
+
+@_helper
+def _write_back(core: Core, steps: Record, warps: Record, sub: Record, now: int) -> None:
+    """In each queue, in order, results take a write port that arithmetic leaves free."""
+    pipe = 0
+    while sub.writing >> pipe + 1:
+        pipe += 1
+        if not sub.writing >> pipe & 1:
+            continue
+        entry = sub.queue[pipe, sub.finished[pipe] % RING]
+        step, done = steps[entry[AT]], entry[DUE] + core.write_lead
+        if entry[WRITES]:
+            if now < entry[DUE]:
+                continue
+            double = step.paired and entry[PASSES] < step.loaded
+            banks = (
+                BOTH_BANKS
+                if double
+                else step.result_banks
+                if step.loaded == 1
+                else 1 << entry[WRITES] % BANKS
+            )
+            if sub.written & banks:
+                if now - entry[DUE] >= core.write_patience and not sub.frozen:
+                    sub.frozen, sub.frozen_at, sub.frozen_by = core.write_stop, entry[AT], WRITE_PORTS
+                continue
+            if sub.frozen_by == WRITE_PORTS and sub.frozen == core.write_stop - 1 > 0:
+                continue
+            sub.written |= banks
+            entry[WRITES] -= 1 + double
+            entry[DUE], done = now + 1, now + core.write_lead
+            following = sub.queue[pipe, (sub.finished[pipe] + 1) % RING]
+            if entry[WRITES] > 0:
+                continue
+            if sub.finished[pipe] + 1 < sub.started[pipe]:
+                following[DUE] = max(following[DUE], now + 1)
+        sub.finished[pipe] += 1
+        sub.writing ^= (sub.finished[pipe] == sub.started[pipe]) << pipe
+        _settle(steps, warps[entry[OWNER]], step.write, done)
+
+
+@_helper
+def _raise(warp: Record, counter: int, at: int) -> None:
     if counter >= 0:
-        latest = warp.releases[counter, (warp.holds[counter] - 1) % HISTORY]
-        warp.releases[counter, warp.holds[counter] % HISTORY] = max(until, latest)
-        warp.holds[counter] += 1
-        if until >= latest:
-            warp.holders[counter] = at
+        warp.raised[counter], warp.holders[counter] = warp.raised[counter] + 1, at
 
 
-@_inlined
-def _delay(warp: Record, until: int, culprit: int, cause: int) -> None:
-    if until > warp.ready:
-        warp.ready, warp.culprit, warp.cause = until, culprit, cause
+@_helper
+def _settle(steps: Record, warp: Record, counter: int, when: int) -> None:
+    """It is now known when an operation lets go of a counter."""
+    if counter >= 0:
+        latest = warp.drops[counter, (warp.settled[counter] - 1) % HISTORY]
+        warp.drops[counter, warp.settled[counter] % HISTORY] = max(when, latest)
+        warp.settled[counter] += 1
+        if warp.ready == NEVER:
+            _find_ready(steps, warp)
 
 
-@_inlined
-def _move_on(core: Core, steps: Records, passes: Record, warp: Record, sm: Record, jumps: int) -> None:
-    """Find a warp's next instruction, and when it may issue."""
-    at, done = warp.step, steps[warp.step]
-    if jumps:
-        _delay(warp, sm.now + core.taken_branch, at, BRANCH)
-        _delay(warp, sm.now + core.taken_branch + sm.refill, at, FETCH)
-    if done.counter >= 0:
-        release = warp.releases[done.counter, (warp.holds[done.counter] - 1 - done.allowed) % HISTORY]
-        _delay(warp, release, warp.holders[done.counter], steps[warp.holders[done.counter]].awaited)
+@_helper
+def _await(steps: Record, warp: Record, counter: int, allowed: int) -> None:
+    needed = warp.raised[counter] - allowed
+    if needed > 0 and warp.settled[counter] - needed < HISTORY:
+        when = NEVER if warp.settled[counter] < needed else warp.drops[counter, (needed - 1) % HISTORY]
+        if when > warp.ready:
+            warp.ready, warp.culprit = when, warp.holders[counter]
+            warp.cause = steps[warp.culprit].awaited
+
+
+@_helper
+def _find_ready(steps: Record, warp: Record) -> None:
+    """When a warp's next instruction may issue, stall counts and pipes apart."""
+    warp.ready, warp.culprit, warp.cause = warp.earliest, warp.last, warp.hindrance
+    last, wait, counter = steps[warp.last], steps[warp.step].wait, 0
+    if last.counter >= 0:
+        _await(steps, warp, last.counter, last.allowed)
+    while wait >> counter:
+        if wait >> counter & 1:
+            _await(steps, warp, counter, 0)
+        counter += 1
+
+
+@_helper
+def _move_on(core: Core, steps: Record, passes: Record, warp: Record, sm: Record) -> None:
+    """Find a warp's next instruction."""
+    if passes[warp.step, warp.place] & 1:
+        warp.earliest, warp.hindrance = sm.now + core.taken_branch + sm.refill, FETCH if sm.refill else BRANCH
+    if sm.fetch and warp.issued % FETCH_GROUP == 0:
+        warp.fetched = max(sm.now, warp.fetched + sm.fetch)
+        warp.earliest, warp.hindrance = max(warp.earliest, warp.fetched), FETCH
     while True:
         warp.step += 1
         if warp.step == len(steps):
             warp.step = 0
             sm.done += 1
+            sm.progress[warp.block] += 1
+            sm.ended += sm.began >= 0 and sm.progress[warp.block] == warp.quota
         if passes[warp.step, warp.place] >= 0:
             break
-    if sm.fetch and warp.issued % FETCH_GROUP == 0:
-        _delay(warp, warp.fetched + sm.fetch, warp.step, FETCH)
-        warp.fetched = max(sm.now, warp.fetched + sm.fetch)
-    for counter in range(SCOREBOARDS):
-        if steps[warp.step].wait >> counter & 1:
-            holder = warp.holders[counter]
-            _delay(
-                warp,
-                warp.releases[counter, (warp.holds[counter] - 1) % HISTORY],
-                holder,
-                steps[holder].awaited,
-            )
+    _find_ready(steps, warp)
 
 
-@_inlined
-def _meet(core: Core, steps: Records, passes: Record, warps: Records, chosen: int, at: int, now: int) -> None:
-    """Hold a warp at a barrier, or if it is the last of its party to come, let all go."""
-    comer, party = warps[chosen], steps[at].party
-    comer.parked, comer.resume, comer.ready = at, comer.ready, NEVER
+@_helper
+def _meet(steps: Record, passes: Record, warps: Record, comer: Record, at: int, when: int) -> None:
+    """Note a warp's arrival at a barrier, and if it is the last of its party to come, let all go."""
+    party, comer.parked = steps[at].party, at
     for release in range(2):
         for warp in warps:
-            if (
-                warp.block == comer.block
-                and warp.place // party == comer.place // party
-                and passes[at, warp.place] > 1
-            ):
+            together = warp.block == comer.block and warp.place // party == comer.place // party
+            if together and passes[at, warp.place] > 1:
                 if release:
-                    warp.parked, warp.ready = -1, warp.resume
-                    _delay(warp, now + core.barrier, at, BARRIER)
+                    warp.parked = -1
+                    _settle(steps, warp, MEETINGS, when)
                 elif warp.parked != at:
                     return

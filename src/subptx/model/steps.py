@@ -1,24 +1,29 @@
 """A trace as the simulator takes it: a row of numbers for each instruction."""
 
-from functools import cached_property
-
 import numpy as np
 from numpy.typing import NDArray
 
 from subptx.analysis.flow import Program
-from subptx.errors import Error
 from subptx.ir import Effects, File, Imm, Name, Operation
 from subptx.model import records
-from subptx.model.accesses import GLOBAL, LOCAL, SHARED
+from subptx.model.accesses import GLOBAL
 from subptx.model.banks import BANKS, sources_of
 from subptx.model.occupancy import WARP
-from subptx.model.profile import FP32_PIPES, Cost, Profile
+from subptx.model.profile import Cost, Profile
 from subptx.model.records import STEP, Records
 from subptx.model.trace import Trace
 
 _FAR = ("texture", "tma")  # units whose results come from beyond the SM
+_BLOCKING = (
+    "branch",
+    "NOP",
+    "ULDC",
+)  # arithmetic goes on past a barrier, as far as these or a late operation
+_OPERAND_DELAY = 2  # for each register after the first that a late operation reads
+_HORIZON = 48  # results further ahead than this are booked earlier
 _WGMMA_BYTES = 32  # along k, in a row of either matrix
 _WGMMA_ROWS = 64
+_WGMMA_FETCH = 10  # cycles that A takes to come from shared memory
 _PATH_BYTES = 128
 _WARPGROUP = 4
 _WHOLE_BLOCK = 1 << 10
@@ -32,16 +37,6 @@ class Steps:
         self._global_latency = global_latency
         self._rows: dict[tuple[int, bool], tuple[int, ...]] = {}
         self._costs: dict[tuple[str, tuple[str, ...]], Cost] = {}
-
-    @cached_property
-    def pipes(self) -> list[str]:
-        """The names of the pipes, by number."""
-        pipes = list(
-            dict.fromkeys([Cost().pipe, *FP32_PIPES, *(c.pipe for c in self._profile.costs.values())])
-        )
-        if len(pipes) > records.PIPES:
-            raise Error(f"the profile names {len(pipes)} pipes, and the most is {records.PIPES}")
-        return pipes
 
     def of(self, trace: Trace) -> tuple[Records, NDArray[np.int32]]:
         """The steps, and for each step and warp twice its passes, plus 1 if it jumps."""
@@ -63,43 +58,60 @@ class Steps:
 
     def _fields(self, index: int, cached: bool) -> dict[str, int]:
         operation, control, _ = self._program.instructions[index]
-        effects = self._program.effects[index]
+        effects, pipes = self._program.effects[index], self._profile.pipes
         cost, unit = self._cost(effects), effects.traits.unit
-        addressed = effects.opcode in (*SHARED, *LOCAL, *GLOBAL)
+        depth = self._profile.queues.get(cost.pipe, 0)
+        further = max(sum(a.width for a in effects.accesses if a.file is File.R and not a.write) - 1, 0)
+        delay = _OPERAND_DELAY * further * bool(cost.operand)
+        meets = effects.traits.variable or unit in _BLOCKING or operation.opcode in _BLOCKING
         fields = {
             "stall": max(control.stall, 1 + control.yields, cost.stall),
-            "wait": control.wait,
+            "yields": control.yields,
+            "wait": control.wait | meets << records.MEETINGS,
             "read": -1 if control.read is None else control.read,
             "write": -1 if control.write is None else control.write,
             "keep": control.reuse,
-            "pipe": self.pipes.index(cost.pipe),
-            "spare": self.pipes.index(FP32_PIPES[1] if cost.pipe == FP32_PIPES[0] else cost.pipe),
-            "depth": self._profile.queues.get(cost.pipe, 0),
-            "interval": cost.interval,
-            "serial": effects.opcode == "LDC",
+            "pipe": pipes.index(cost.pipe),
+            "spare": pipes.index(cost.spare or cost.pipe),
+            "also": pipes.index(cost.also or Cost().pipe),
+            "depth": depth,
+            "interval": cost.interval + further * cost.operand,
+            "per_pass": cost.interval,
             "slots": cost.slots,
-            "path": max(cost.path, addressed),
-            "latency": cost.latency,
-            "release": cost.release,
+            "unit": records.DATA_PATH if cost.data_path else records.SIDE_PATH if cost.side_path else 0,
+            "path": cost.data_path or cost.side_path,
+            "latency": cost.latency + delay,
+            "release": cost.release + delay,
             "crowded": records.MEMORY_QUEUE if unit == "lsu" else records.UNIT,
             "awaited": records.SHARED_LATENCY if unit in ("lsu", "constant") else records.UNIT_LATENCY,
         }
+        fields |= _ports(effects, cost, bool(depth)) | _waits(operation)
         if (effects.opcode in (*GLOBAL, "LDGSTS", "LDGDEPBAR") and not cached) or unit in _FAR:
             latency = self._global_latency or self._profile.core.global_latency
-            fields |= {"latency": latency, "awaited": records.GLOBAL_LATENCY}
-        fields |= _ports(effects) | _waits(operation)
+            fields |= {"latency": latency, "awaited": records.GLOBAL_LATENCY, "loaded": 0}
         return fields | _wgmma(operation, cost) if unit == "wgmma" else fields
 
 
-def _ports(effects: Effects) -> dict[str, int]:
+def _ports(effects: Effects, cost: Cost, queued: bool) -> dict[str, int]:
     registers = [access for access in effects.accesses if access.file is File.R]
-    result = next((access for access in registers if access.write), None)
+    width, number = next(((a.width, a.number) for a in registers if a.write), (0, 0))
+    banks = 0 if not width else 3 if width > 1 else 1 << number % BANKS
+    reads = [access for access in registers if not access.write]
+    if queued:
+        numbers = {access.number + part for access in reads for part in range(access.width)}
+        odd = sum(number % BANKS for number in numbers)
+        even = len(numbers) - odd
+    else:
+        even = odd = sum(max(access.width // BANKS - 1, 0) for access in reads)
     return {
-        "sources": sources_of(effects),
-        "late": effects.traits.variable,
-        "wide_reads": sum(max(a.width // BANKS - 1, 0) for a in registers if not a.write),
-        "result_banks": 0 if result is None else 3 if result.width > 1 else 1 << result.number % BANKS,
-        "loaded": result.width if result and effects.traits.variable else 0,
+        "sources": 0 if queued else sources_of(effects),
+        "late": queued,
+        "even_reads": even,
+        "odd_reads": odd,
+        "result_banks": 0 if cost.write_delay else banks,
+        "steals": (1 << -(-width // BANKS)) - 1 << min(cost.write_delay, _HORIZON) if cost.write_delay else 0,
+        "loaded": width * queued,
+        "paired": effects.opcode == "LDS",
     }
 
 
@@ -113,7 +125,7 @@ def _waits(operation: Operation) -> dict[str, int]:
     if operation.opcode == "BAR" and "ARV" not in operation.modifiers:
         count = operation.operands[1:2]
         threads = count[0].value if count and isinstance(count[0], Imm) else 0
-        return {"counter": -1, "party": threads // WARP or _WHOLE_BLOCK}
+        return {"counter": -1, "party": threads // WARP or _WHOLE_BLOCK, "awaited": records.BARRIER}
     return {"counter": -1}
 
 
@@ -121,15 +133,19 @@ def _wgmma(operation: Operation, cost: Cost) -> dict[str, int]:
     """A wgmma's time grows with its width. Each of its warps is charged a quarter of its shared reads."""
     shape = next(modifier for modifier in operation.modifiers if modifier.count("x") == 2)
     columns = int(shape.split("x")[1])
-    rows = columns + (0 if getattr(operation.operands[1], "file", None) is File.R else _WGMMA_ROWS)
-    reading = rows * _WGMMA_BYTES // _PATH_BYTES
+    from_registers = getattr(operation.operands[1], "file", None) is File.R
+    reading = (columns + (0 if from_registers else _WGMMA_ROWS)) * _WGMMA_BYTES // _PATH_BYTES
     interval = max(columns // 2, reading, cost.interval)
     return {
         "interval": interval,
+        "per_pass": 0,
         "path": reading // _WARPGROUP,
-        "latency": interval + cost.latency,
+        "latency": interval + cost.latency + (0 if from_registers else _WGMMA_FETCH),
+        "release": max(interval - cost.release, 1),
         "write": records.GROUPS if Name("gsb0") in operation.operands else -1,
         "awaited": records.WGMMA,
-        "wide_reads": 0,
+        "sources": 0,
+        "even_reads": 2 * from_registers,
+        "odd_reads": 2 * from_registers,
         "loaded": 0,
     }

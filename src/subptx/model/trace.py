@@ -194,9 +194,17 @@ class Tracer:
                     if depth < DEEPEST_CALL:
                         self._run(after, threads, None, depth + 1)
                     after = block + 1
+                if after in waiting:
+                    self._rejoin(after, waiting[after], threads)
                 if after != start or not loop:
                     waiting[after] = waiting.get(after, threads) | threads
         return last_trip
+
+    def _rejoin(self, block: int, waiting: Mask, coming: Mask) -> None:
+        """Each part of a warp runs the instruction at which they meet."""
+        index, parted = self.program.blocks[block].start, _by_warp(waiting) & _by_warp(coming)
+        if self.program.effects[index].opcode == "BSYNC" and parted.any():
+            self._trace.visits.append(Visit(index, np.where(parted, 1, ABSENT)))
 
     def _settle(self, block: int, mask: Mask, ways: dict[int, Mask], doubt: int) -> dict[int, Mask]:
         """Decide a branch that the code leaves open."""
@@ -229,6 +237,11 @@ class Tracer:
         def onward(start: int) -> list[int]:
             return [after for after in self._after(start) if self._rank[after] > self._rank[start]]
 
+        near = {way}
+        for _ in range(SLOW_PATH_BLOCKS - 1):
+            near.update(after for start in list(near) for after in onward(start))
+        if not any(map(self._is_call, near)):
+            return False
         others = reach((a for a in ways if a != way and self._rank[a] > self._rank[block]), onward)
         own = reach([way], onward) - others if self._rank[way] > self._rank[block] else set()
         return len(own) <= SLOW_PATH_BLOCKS and any(map(self._is_call, own))
@@ -251,7 +264,7 @@ class Tracer:
             if address := address_of(operation):
                 words, doubt = lanes.read(address)
                 passes = np.where(passes > 0, passes_of(effects, words, threads), passes)
-                cached = operation.opcode in GLOBAL and not doubt & BLOCK
+                cached = operation.opcode in GLOBAL and not doubt & (BLOCK | DATA)
                 addresses = words[threads] if operation.opcode in GLOBAL and not doubt & DATA else None
                 if (
                     doubt & DATA

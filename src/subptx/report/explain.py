@@ -11,6 +11,7 @@ from rich.text import Text
 
 from subptx.api.explain import Explanation, KernelExplanation, LoopExplanation
 from subptx.ir import SourceLine
+from subptx.model import four_banks
 from subptx.module.names import demangle
 
 _NAME = 160  # characters printed of a name; those of templates run to thousands
@@ -52,7 +53,7 @@ def facts_of(kernel: KernelExplanation) -> Iterator[tuple[str, str]]:
         if drop := occupancy.registers_to_drop:
             goal = f"{kernel.registers - drop} registers, {drop} fewer"
             yield "Next step", f"{occupancy.next_warps} warps with {goal}"
-        if not kernel.unsupported:
+        if not kernel.unsupported and kernel.assumptions != four_banks.ASSUMPTIONS:
             needed = kernel.warps_needed or f"over {occupancy.max_warps}"
             yield "Latency", f"{needed} warps are needed to hide it"
 
