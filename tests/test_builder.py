@@ -181,6 +181,29 @@ def test_a_value_that_is_written_under_a_guard_does_not_live_from_the_start():
     assert max(a.number for each in accesses for a in each if a.file is File.R) < 14
 
 
+def test_a_guarded_value_that_is_declared_before_a_loop_lasts_through_it():
+    k, own = with_pointer(registers=9)
+    left, flag = k.register("left"), k.predicate("flag")
+    k.MOV(left, 3)
+    found, done = k.register("found"), k.label("done")
+    top = k.place(k.label("top"))
+    k.ISETP.EQ.AND(flag, "PT", left, 3, "PT")
+    k.MOV(found, 42, when=flag)
+    k.IADD3(left, left, -1, "RZ")
+    k.ISETP.EQ.AND(flag, "PT", left, 0, "PT")
+    k.BRA(done, when=flag)
+    others = [k.register("other") for _ in range(3)]
+    for other in others:
+        k.MOV(other, 7)
+    for other in others:
+        k.STG.E([own, 4], other)
+    k.BRA(top)
+    k.place(done)
+    k.STG.E([own], found)
+    k.EXIT()
+    assert (emulated(k.build(), random_words(32, 64))[:, :2] == [42, 7]).all()
+
+
 MISTAKES = [
     (lambda k, x, v: k.FADD.FZT(x, x, x), r"FADD has no modifier \.FZT; did you mean \.FTZ\?"),
     (lambda k, x, v: k.FMAA(x, x, x, x), "did you mean FFMA"),

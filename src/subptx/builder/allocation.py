@@ -28,7 +28,6 @@ _BIRTH = -2  # the tag of a write that only marks where a value's life starts
 
 def allocate(kernel: Kernel, variables: Sequence[Variable], most: int) -> Kernel:
     """The kernel in real registers, at most so many, and no more than lets the most warps run."""
-    kernel = _with_births(kernel, variables)
     machine = machine_for(kernel.arch)
     for file in File:
         own = [each for each in variables if each.file is file and each.first >= FIRST_VIRTUAL]
@@ -38,8 +37,11 @@ def allocate(kernel: Kernel, variables: Sequence[Variable], most: int) -> Kernel
     return replace(kernel, body=tuple(body))
 
 
-def _with_births(kernel: Kernel, variables: Sequence[Variable]) -> Kernel:
-    """A register whose first write has a guard lives from its declaration, not from the kernel's start."""
+def with_births(kernel: Kernel, variables: Sequence[Variable]) -> Kernel:
+    """A register whose first write has a guard lives from its declaration, not from the kernel's start.
+
+    A write there says so, until `allocate` takes it out again.
+    """
     program = Program(kernel)
     guarded: dict[int, bool] = {}
     for instruction, effects in zip(program.instructions, program.effects, strict=True):
@@ -49,10 +51,11 @@ def _with_births(kernel: Kernel, variables: Sequence[Variable]) -> Kernel:
     births = defaultdict(list)
     for variable in variables:
         for number in range(variable.first, variable.first + variable.width):
-            if variable.file is File.R and guarded.get(number):
+            if variable.file is File.R and number >= FIRST_VIRTUAL and guarded.get(number):
                 write = Operation("MOV", (), (Reg(File.R, number), Reg(File.R, ZERO)))
                 births[variable.position].append(Instruction(write, tag=_BIRTH))
-    return program.rebuilt(program.instructions, births)
+    body = (each for position, item in enumerate(kernel.body) for each in (*births[position], item))
+    return replace(kernel, body=tuple(body))
 
 
 class _File:

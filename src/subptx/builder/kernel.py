@@ -40,6 +40,7 @@ from subptx.module.lifting import INDIRECT
 from subptx.target.abi import START, abi_for
 from subptx.target.effects import alignment, is_confirmed
 from subptx.target.machine import machine_for
+from subptx.target.timing import timing_for
 from subptx.text.instructions import parse_mnemonic
 from subptx.text.listing import PLAIN_NAME, KernelText, Place, Problems
 from subptx.verify.hazards import find_hazards
@@ -77,6 +78,7 @@ class Builder:
         self, name: str, *, arch: str = DEFAULT_ARCH, threads: int | None = None, registers: int | None = None
     ) -> None:
         self._abi, self._machine = abi_for(arch), machine_for(arch)
+        timing_for(arch)  # refuses an architecture whose control codes cannot be assigned
         if not isinstance(name, str) or not PLAIN_NAME.fullmatch(name):
             raise fault(f"a kernel's name is an identifier, not {name!r}")
         most = self._machine.files[File.R]
@@ -157,14 +159,14 @@ class Builder:
         """Allocate registers, schedule, assign control codes and check for hazards."""
         from subptx.builder import allocation, scheduling  # these load numba
 
-        kernel = self._written()
-        if self._regions:
-            kernel = scheduling.hide_latencies(kernel, self._regions)
         variables = list(self._variables.values())
+        kernel = written = allocation.with_births(self._written(), variables)
+        if self._regions:
+            kernel = scheduling.hide_latencies(written, self._regions)
         try:
             kernel = allocation.allocate(kernel, variables, self._most)
         except Error:  # the order as written may need fewer registers, and is the one to blame if not
-            kernel = allocation.allocate(self._written(), variables, self._most)
+            kernel = allocation.allocate(written, variables, self._most)
         try:
             text = KernelText(kernel, Place(self._line.line), unscheduled=set(self._lines))
             kernel = complete(text, problems := Problems(self._line.file))
@@ -191,6 +193,8 @@ class Builder:
         return replace(kernel, pinned=frozenset(pinned))
 
     def _declare(self, name: str, file: File, count: int, at: int | None) -> Register:
+        if not self._machine.files.get(file):
+            raise fault(f"{self._kernel.arch} has no {file} registers")
         room = self._most - self._machine.reserved_registers if file is File.R else self._machine.files[file]
         count = _count(count, f"the length of {name}", room)
         if at is None:
@@ -200,7 +204,7 @@ class Builder:
             raise fault(
                 f"{name} can be pinned at multiples of {alignment(count)} up to {room - count}, not {at}"
             )
-        variable = Variable(name, file, at, count, len(self._lines))
+        variable = Variable(name, file, at, count, len(self._body))
         self._variables[id(variable)] = variable
         return Register(variable, Reg(file, at), count)
 

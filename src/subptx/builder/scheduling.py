@@ -1,10 +1,11 @@
 """Reordering the regions that a Builder marks, with the optimiser's scheduler."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from subptx.analysis.dependences import regions_of
 from subptx.analysis.flow import Program
-from subptx.ir import Kernel
+from subptx.ir import Instruction, Kernel
 from subptx.model.occupancy import register_budget, warps_per_sub_core
 from subptx.passes.assign import assign_controls
 from subptx.passes.pipeline import RENAMING, REORDERING, Task, run_plan
@@ -23,7 +24,12 @@ def hide_latencies(kernel: Kernel, marks: Marks) -> Kernel:
     """Choose an order while registers are virtual, so that only true dependences bind it."""
     kernel = assign_controls(kernel)
     starts = _starts(Program(kernel), marks)
-    return run_plan(kernel, Task(starts, warps=1, registers=0), REORDERING) if starts else kernel
+    if starts:
+        kernel = run_plan(kernel, Task(starts, warps=1, registers=0), REORDERING)
+    # The NOPs that padded stalls have no tag. Real registers will need other ones.
+    return replace(
+        kernel, body=tuple(x for x in kernel.body if not isinstance(x, Instruction) or x.tag != -1)
+    )
 
 
 def balance_banks(kernel: Kernel, marks: Marks, most: int) -> Kernel:

@@ -36,7 +36,7 @@ class Variable(NamedTuple):
     file: File
     first: int
     width: int
-    position: int  # how many instructions came before its declaration
+    position: int  # how many instructions and labels came before its declaration
 
 
 def _span(name: str, index: int | slice, length: int) -> range:
