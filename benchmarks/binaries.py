@@ -97,6 +97,12 @@ def compare(original: Path, rounds: int) -> dict[str, object]:
     }
 
 
+def gpu_name() -> str:
+    """That of the first GPU."""
+    query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+    return subprocess.run(query, check=True, capture_output=True, text=True).stdout.splitlines()[0]
+
+
 def main() -> None:
     """Build, or run and print JSON."""
     parser = argparse.ArgumentParser(description=__doc__)
@@ -107,11 +113,9 @@ def main() -> None:
     folder = options.folder.resolve()
     if options.stage == "build":
         return build(folder)
-    query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
-    gpu = subprocess.run(query, check=True, capture_output=True, text=True).stdout.splitlines()[0]
     originals = [*sorted(folder.glob("*.original.so")), folder / "program.original"]
     files = [compare(original, options.rounds) for original in originals]
-    print(json.dumps({"format": 1, "gpu": gpu, "files": files}, indent=2))
+    print(json.dumps({"format": 1, "gpu": gpu_name(), "files": files}, indent=2))
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from pathlib import Path
 from random import Random
 
 import subptx
+from benchmarks.binaries import gpu_name
 from benchmarks.controls import NOT_RUNNABLE, guessed_launch
 from subptx.api.assembler import assemble
 from subptx.runtime.builds import Build
@@ -66,8 +67,8 @@ def main() -> int:
         return 0
     verdicts = list(screen(cases(options.folder)))
     counts = Counter(verdict.outcome for verdict in verdicts)
-    others = [verdict._asdict() for verdict in verdicts if verdict.outcome is not Outcome.IDENTICAL]
-    print(json.dumps({"format": 1, "compared": counts, "not_identical": others}, indent=1))
+    others = {each.label: each.outcome for each in verdicts if each.outcome is not Outcome.IDENTICAL}
+    print(json.dumps({"format": 1, "gpu": gpu_name(), "compared": counts, "not_identical": others}, indent=1))
     return bool(counts.keys() - {Outcome.IDENTICAL, Outcome.UNTESTED})
 
 

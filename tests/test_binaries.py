@@ -17,9 +17,14 @@ from lz4 import block
 
 import subptx
 from subptx import toolkit
+from subptx.api.assembler import assemble
 from subptx.container import fatbin
 from subptx.errors import Error, Unsupported
+from subptx.frontends import Compiler
 from subptx.module.fitting import fit
+from subptx.tuner.record import Record
+from subptx.tuner.stock import Stock
+from subptx.tuner.subject import Ptx, Subject
 from subptx.workers import spread
 from tests.editing import with_nops
 
@@ -27,10 +32,18 @@ TESTS = Path(__file__).parent
 FATBINS = TESTS / "data" / "fatbins"
 """tests/kernels/outer_product.cu through `nvcc -fatbin`, for sm_80 and sm_90a, with PTX."""
 OUTER = (TESTS / "cubins" / "outer_product.13.5.cubin").read_bytes()
-FLOW = (TESTS / "cubins" / "flow.13.5.cubin").read_bytes()
+FLOW = (TESTS / "cubins" / "flow.12.8.cubin").read_bytes()
+CLASHING = "".join(f"FFMA R{n}, R{n + 2}, R{n + 4}, R{n}\n" for n in range(8, 80, 6))
+SMALL = f""".subptx 1\n.arch sm_90a\n.kernel small
+MOV R0, 0x100\nloop:\n{CLASHING}VIADD R0, R0, -0x1\nISETP.NE.AND P0, PT, R0, RZ, PT\n@P0 BRA loop\nEXIT"""
+"""A loop that is quick to improve."""
 needs_nvcc = pytest.mark.skipif(
     not (toolkit.locate("nvcc") and shutil.which("g++")), reason="needs nvcc and g++"
 )
+
+
+def small():
+    return assemble(SMALL, "small.sass").cubin.to_bytes()
 
 
 def packed(*cubins, spare=None):
@@ -84,7 +97,7 @@ def test_as_many_kernels_as_fit_are_kept():
 
 
 def test_a_kernel_that_does_not_fit_is_left_as_it_was():
-    data = packed(OUTER, spare=0)
+    data = packed(small(), spare=0)
     result = subptx.optimize(data)
     assert "does not fit" in result.kernels[0].reason
     assert result.module.to_bytes() == data
@@ -140,7 +153,8 @@ def test_a_program_is_optimised_and_still_runs(cli, tmp_path):
     def nvcc(*arguments):
         toolkit.call(toolkit.find("nvcc"), ["-arch=sm_90a", "-Xcompiler=-fPIC", *arguments], "test")
 
-    source, built = TESTS / "kernels" / "outer_product.cu", tmp_path / "outer.o"
+    source, built = tmp_path / "outer.cu", tmp_path / "outer.o"
+    source.write_text((TESTS / "kernels" / "outer_product.cu").read_text().replace("unroll 8", "unroll 1"))
     nvcc("-c", source, "-o", built)
     (tmp_path / "main.cpp").write_text('#include <cstdio>\nint main() { puts("started"); }\n')
     link = ["g++", built, "-Wl,--unresolved-symbols=ignore-all", "-o"]
@@ -159,16 +173,23 @@ def test_a_program_is_optimised_and_still_runs(cli, tmp_path):
 @pytest.fixture(scope="module")
 def alone():
     """Two kernels, and what one process makes of them."""
-    data = packed(OUTER, FLOW)
-    return data, subptx.optimize(data, kernels=["outer_product", "flow_table"], jobs=1)
+    data = packed(small(), FLOW)
+    return data, subptx.optimize(data, kernels=["small", "flow_table"], jobs=1)
 
 
 def check_workers(alone, **workers):
     data, expected = alone
-    result = subptx.optimize(data, kernels=["outer_product", "flow_table"], **workers)
+    result = subptx.optimize(data, kernels=["small", "flow_table"], **workers)
     assert result.kernels == expected.kernels
     assert result.module.to_bytes() == expected.module.to_bytes() != data
     assert subptx.check(result.module, **workers) == subptx.check(result.module, jobs=1)
+
+
+def built_for_tuning(workers):
+    path = TESTS / "data" / "tuning" / "add.ptx"
+    subject = Subject(subptx.load(path).cubin, "add", 256, 0, Ptx(path.read_text(), Compiler("sm_90a")))
+    stock = Stock(subject, Record(None, ""), workers)
+    return [(entry.label, entry.rejected) for entry in stock.build(stock.compilations()[:3], None)]
 
 
 def test_processes_give_what_one_does(alone):
@@ -182,6 +203,8 @@ def test_a_dask_cluster_gives_what_one_process_does(alone):
         distributed.Client(cluster) as client,
     ):
         check_workers(alone, executor=client.get_executor())
+        if toolkit.locate("ptxas"):
+            assert built_for_tuning(client.get_executor()) == built_for_tuning(1)
 
 
 def test_the_callers_executor_stays_usable_after_an_error(alone):

@@ -50,6 +50,8 @@ def derive_forms(disassemble: Disassembler, forms: list[Form], inherited: list[F
         parent = Disassembler(disassemble.program, ARCHITECTURES[architecture.parent])
         forms += (kept := inherit(parent, disassemble, taken))
         print(f"{len(kept)} of {len(taken)} forms are as in {architecture.parent}", flush=True)
+        if architecture.retired:  # they differ by whole opcodes, so one that is kept needs no more search
+            done |= set(map(key_of, kept)) - set(map(key_of, set(taken).difference(kept)))
 
     def learn(key: Key) -> Asking[str, None]:
         known = [form for form in forms if key_of(form) == key]

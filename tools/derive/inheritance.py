@@ -45,5 +45,11 @@ def _alike(parent: Disassembler, child: Disassembler, witnesses: dict[Form, list
     rest = child.architecture.complete(0)
     words = list(dict.fromkeys(word for words in witnesses.values() for word in words))
     texts = (disassemble([word | rest for word in words]) for disassemble in (parent, child))
-    differing = {word for word, a, b in zip(words, *texts, strict=True) if a != b and read(a) != read(b)}
-    return [form for form, words in witnesses.items() if differing.isdisjoint(words)]
+    pairs = ((word, read(a), read(b)) for word, a, b in zip(words, *texts, strict=True) if a != b)
+    differing = {word: {x.opcode for x in both if x} for word, *both in pairs if both[0] != both[1]}
+
+    def differs(form: Form, word: int) -> bool:
+        """Without key bits, a form's surroundings hold other opcodes, which are no concern of its."""
+        return word in differing and (bool(child.architecture.key_mask) or form.opcode in differing[word])
+
+    return [form for form, words in witnesses.items() if not any(differs(form, word) for word in words)]

@@ -29,7 +29,7 @@ def flaw_of(arch: str, word: int) -> Flaw | None:
         if fault := misplaced(form, body):
             return Flaw(form.read(body), fault[1], None)
         reusable = sum(1 << bit for bit in form.reuse)
-        control = controls.unpack((word ^ body) >> tables.control_at, bool(reusable), form.controls)
+        control = controls.unpack((word ^ body) >> tables.control_at, reusable, form.controls)
         if operation.opcode != RAW and (reason := controls.objection(control, form.controls, reusable)):
             return Flaw(operation, reason, control)
     return None

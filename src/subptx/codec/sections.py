@@ -105,7 +105,7 @@ class Codec:
 
     def _decode_control(self, key: tuple[int, int, int]) -> Control | None:
         bits, legal, reusable = key
-        control = controls.unpack(bits >> self._control_at, bool(reusable), legal)
+        control = controls.unpack(bits >> self._control_at, reusable, legal)
         misplaced = self._metadata_flag and control.reuse & controls.METADATA_FLAG
         return None if misplaced or controls.objection(control, legal, reusable) else control
 

@@ -51,7 +51,10 @@ class Lifting:
                 self._set_operands(index, [self._lift(index, operand) for operand in operation.operands])
         for index in self._watched:
             self._follow(index, self._code[index].operation)
-        if [self._codec.offset_of(index) for index in self._having("EXIT")] != metadata.marks.exits:
+        if raw := self._having(RAW):
+            more = f", nor could {len(raw) - 1:,} more" * (len(raw) > 1)
+            self._refuse(raw[0], f"could not be decoded{more}")
+        elif [self._codec.offset_of(index) for index in self._having("EXIT")] != metadata.marks.exits:
             self.obstacles.append("the list of its exits does not match the code")
         self.pinned = frozenset(self._pinned())
         self.body = self._body()
@@ -92,9 +95,7 @@ class Lifting:
         offset, opcode = self._codec.offset_of(index), operation.opcode
         marks = self._metadata.marks
         relative = any(isinstance(operand, Target) for operand in operation.operands)
-        if opcode == RAW:
-            self._refuse(index, "could not be decoded")
-        elif offset in marks.calls and opcode in ("BRX", "JMX"):
+        if offset in marks.calls and opcode in ("BRX", "JMX"):
             self._follow_stacked_call(index, relative)
         elif opcode in INDIRECT and (targets := marks.jumps.get(offset)):
             self._lead_to(index, targets)

@@ -24,11 +24,13 @@ def pack(control: Control) -> int:
     )
 
 
-def unpack(bits: int, reusable: bool, controls: int = 0) -> Control:
+def unpack(bits: int, reusable: int, controls: int = 0) -> Control:
     """The inverse of pack. The top four bits mean reuse only in a form that has it, and without a yield."""
     write, read = (None if n == _NO_SCOREBOARD else n for n in (bits >> 5 & 7, bits >> 8 & 7))
     yields, flags = not bits & 16, bits >> 17
-    reuse = flags if reusable and (not yields or controls & ANY_PAUSE) else 0
+    reuse = flags if reusable and not yields else 0
+    if controls & ANY_PAUSE:
+        reuse = flags & reusable  # ptxas also sets flags where there is no register
     return Control(bits & 15, yields, write, read, bits >> 11 & 63, reuse, flags ^ reuse)
 
 
@@ -60,7 +62,9 @@ def objection(control: Control, controls: int, reusable: int) -> str | None:
         return "reuse flags cannot go with the yield flag"
     if control.reuse & ~reusable:
         return f"it takes no reuse flag in slot {(control.reuse & ~reusable).bit_length() - 1}"
-    if control.other and reusable and not (tied and control.yields):
+    if not tied and control.other & reusable:
+        return f"other={control.other:#x} would be read as reuse flags"
+    if tied and control.other and reusable and not control.yields:
         return f"other={control.other:#x} would be read as reuse flags: it needs the yield flag"
     if control.other >> 4 or not controls & flags_bit(control):
         return f"it does not take the flags {control.reuse | control.other:#x} with this stall and yield"

@@ -28,6 +28,11 @@ class Layout(NamedTuple):
         word = 8 * self.word_bytes
         return 2 * word - (self.group - 1) * self.share if self.group else word
 
+    @property
+    def digits(self) -> int:
+        """The hexadecimal digits of an instruction with its control code."""
+        return 2 * self.word_bytes + (-(-self.share // 4) if self.group else 0)
+
     def offset_of(self, index: int) -> int:
         """Where an instruction's own word starts."""
         return (index + (index // self.group + 1 if self.group else 0)) * self.word_bytes

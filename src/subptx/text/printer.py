@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
-from subptx.ir import Address, Kernel, Label, Operation, Parameter
+from subptx.ir import RAW, Address, Kernel, Label, Operation, Parameter
 from subptx.target.abi import abi_for
+from subptx.target.tables import tables_for
 from subptx.text.instructions import format_instruction
+from subptx.text.kepler import schedule_of
 from subptx.text.listing import RESOURCES, VERSION, printable, quoted
 
 _MARK_COLUMN = 76
@@ -72,6 +74,8 @@ def _format_body(kernel: Kernel, remarks: Remarks, lines: bool) -> Iterator[str]
         ending = endings.get(item.tag) or (
             parameter_at(_constant(item.operation)) if "c[0x0]" in text else ""
         )
+        if item.operation.opcode == RAW:
+            ending += schedule_of(tables_for(arch).layout, item.operation.hidden)
         yield f"    {text:{_MARK_COLUMN}} @{offsets[item.tag]:04x}{ending}"
 
 
