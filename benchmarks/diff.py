@@ -2,12 +2,15 @@
 
     python -m benchmarks.diff measure -o benchmarks/results/diff.json     # on a GPU
     python -m benchmarks.diff score benchmarks/results/diff.json          # needs none
+    python -m benchmarks.diff speed                                       # on 5,000 instructions
 
 With `--builds DIR` the cubins are kept there, so that one machine can build and another measure.
 """
 
 import argparse
 import json
+import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -59,12 +62,8 @@ class Builds(NamedTuple):
             subptx.load(source, options=["-lineinfo", *options], nvcc=self.nvcc).save(path)
         return subptx.load(path)
 
-    def both(self, source: Path, *slow: str) -> list[subptx.Module]:
-        label = source.stem + "".join(slow)
-        return [
-            self.of(f"{source.stem}.0", source, "-DSLOW=0"),
-            self.of(f"{label}.1", source, "-DSLOW=1", *slow),
-        ]
+    def both(self, source: Path) -> list[subptx.Module]:
+        return [self.of(f"{source.stem}.{slow}", source, f"-DSLOW={slow}") for slow in (0, 1)]
 
     def attention(self) -> list[subptx.Module]:
         """Triton's FP8 attention, from its own ptxas, without and with "cutlass" in the name."""
@@ -109,7 +108,7 @@ def pairs(builds: Builds) -> Iterator[Pair]:
     for name, cause in KNOWN.items():
         yield Pair(name, "known", cause, builds.both(HERE.parent / f"tests/kernels/{name}.cu"), None)
     for name, pair in PAIRS.items():
-        modules = builds.both(HERE / "pairs" / pair["file"], *pair.get("slow_options", ()))
+        modules = builds.both(HERE / "pairs" / pair["file"])
         yield Pair(
             name, "held out" if pair.get("held_out") else "own", pair["cause"], modules, _launch(name, pair)
         )
@@ -161,12 +160,27 @@ def score(builds: Builds, measured: dict[str, Any]) -> bool:
     return all(tally["known"] + tally["cutlass"]) and sum(further) >= 0.9 * len(further)
 
 
+def speed(builds: Builds) -> None:
+    """The whole command, from start to finish. A first run that is not timed compiles the simulator."""
+    modules = builds.both(HERE / "pairs/large.cu")
+    for place, name in enumerate([modules[0].kernels[0], *modules[0].kernels]):
+        files = (module.bundle.source for module in modules)
+        began, wall = sum(os.times()[2:4]), time.monotonic()
+        command = [sys.executable, "-m", "subptx", "diff", *files, "-k", name, "--json"]
+        (kernel,) = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["kernels"]
+        sizes = " and ".join(f"{kernel[side]['instructions']:,}" for side in "ab")
+        if place:
+            cpu = sum(os.times()[2:4]) - began
+            print(f"{name}: {sizes} instructions, {time.monotonic() - wall:.1f} s, {cpu:.1f} s of CPU")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--builds", type=Path, help="where to keep the cubins")
     parser.add_argument("--nvcc")
     stages = parser.add_subparsers(dest="stage", required=True)
     stages.add_parser("build")
+    stages.add_parser("speed")
     stages.add_parser("measure").add_argument("-o", "--output", type=Path, required=True)
     stages.add_parser("score").add_argument("results", type=Path)
     arguments = parser.parse_args()
@@ -175,6 +189,8 @@ def main() -> None:
         builds.folder.mkdir(exist_ok=True)
         if arguments.stage == "build":
             print(len(list(pairs(builds))), "pairs")
+        elif arguments.stage == "speed":
+            speed(builds)
         elif arguments.stage == "measure":
             measure(builds, arguments.output)
         else:

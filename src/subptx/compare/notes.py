@@ -6,13 +6,16 @@ from subptx.compare.bandwidth import streaming_cycles
 from subptx.compare.evidence import figure
 from subptx.compare.regions import Region
 from subptx.compare.results import KernelDiff, Note
+from subptx.compare.roles import Role
 from subptx.compare.work import likeness
 from subptx.ir import Kernel, Operation, registers_of, with_registers
+from subptx.model.occupancy import WARP
 
 _BOUND = 0.75  # streaming for this share of the slower build's time leaves little of a change to see
 _SLIGHT = 0.1  # a region with less of the time raises no doubt
 _AGREED = 0.4
 _ALIKE = 0.5
+_CACHE_BYTES = 128 << 10  # of L1, which the model takes local memory always to hit
 
 
 def _without_numbers(operation: Operation) -> Operation:
@@ -56,6 +59,12 @@ def notes_of(result: KernelDiff, regions: list[Region]) -> Iterator[Note]:
     elif result.causes and not result.slower:
         yield Note(
             "hidden", "this makes little difference in the model; it may with fewer blocks or shorter loops"
+        )
+    faster = result.b if result.slower == "a" else result.a
+    local = any(gain.code in (Role.SPILL, Role.LOCAL_ARRAY) for gain in result.gains)
+    if local and faster.local_bytes * WARP * (faster.warps or 0) > _CACHE_BYTES:
+        yield Note(
+            "cannot-tell", "cannot tell which is slower: the faster one's local memory may not fit the cache"
         )
     if result.a.arch.rstrip("af") != result.b.arch.rstrip("af"):
         yield Note("cannot-tell", "the architectures differ, and cycles of one are not cycles of the other")
