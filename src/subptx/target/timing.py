@@ -10,6 +10,8 @@ from subptx.target.facts import facts_for, most_specific
 
 ANY = "*"
 DEPENDENCES = ("raw", "waw", "war")
+_ADDER = "alu"
+"""The class that takes a carry sooner than others take the condition code."""
 _SLOTS = {0: "a", 1: "b", 2: "c"}
 
 Rows = Mapping[str, Mapping[str, int]]
@@ -122,7 +124,7 @@ class Timing:
         name = self.class_of(effects)
         if access.operand == GUARD:
             return self._roles.get(name, {}).get("guard", ["guard"])
-        if access.file is File.P and access.number == CARRY:
+        if access.file is File.P and access.number == CARRY and (access.write or name == _ADDER):
             return ["carry"]
         if name not in self._roles or access.file is not File.R:
             return [name]
