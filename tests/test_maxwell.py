@@ -174,6 +174,14 @@ def test_random_instructions_agree_with_nvdisasm(arch):
     assert tally.counts[agreement.AGREES] > 900 and not tally.counts[agreement.WRONG], tally
 
 
+@pytest.mark.parametrize(("number", "warps"), [(30, 24), (37, 56), (70, 48), (87, 48)])
+def test_occupancy_needs_no_instruction_tables(number, warps):
+    data = bytearray(kernel_of(".shared 16384\nMOV R0, RZ").to_bytes())
+    data[48] = number  # the architecture, among the header's flags
+    (kernel,) = subptx.explain(bytes(data), block_size=256).kernels
+    assert (kernel.arch, kernel.occupancy.warps) == (f"sm_{number}", warps) and kernel.unsupported
+
+
 def test_kepler_has_raw_words_with_their_schedule():
     module = sample("flow.sm_35")
     text = module.to_text()

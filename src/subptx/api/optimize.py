@@ -63,6 +63,11 @@ class Optimized:
     module: Module
     kernels: tuple[KernelOptimization, ...]
 
+    @property
+    def exit_status(self) -> int:
+        """3 if no selected kernel is supported, else 0."""
+        return 0 if any(kernel.supported for kernel in self.kernels) else Unsupported.exit_status
+
 
 def optimize(
     source: Source,

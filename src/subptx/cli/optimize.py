@@ -43,7 +43,7 @@ def command(
             jobs=jobs,
             progress=lambda done, total: status.update(f"Optimising: {done} of {total} kernels done"),
         )
-    supported = any(kernel.supported for kernel in result.kernels)
+    supported = not result.exit_status
     if supported:
         result.module.save(output)
     for warning in dict.fromkeys(warning for kernel in result.kernels for warning in kernel.warnings):

@@ -10,7 +10,7 @@ from subptx.errors import Error
 from subptx.ir import Kernel, Parameter
 from subptx.module.draft import Draft
 from subptx.module.image import Function, Image
-from subptx.target.abi import abi_for
+from subptx.target.abi import abi_for, reserved_shared_of
 
 NO_CAP = 255
 """MAXREG_COUNT where the compiler was given no limit."""
@@ -52,7 +52,7 @@ def _shared_number(image: Image, function: Function, key: Key) -> int:
 
 def _reserved_shared(image: Image) -> int:
     """A linked file counts the driver's part in each kernel's shared memory."""
-    return abi_for(image.arch).reserved_shared if image.elf.header.type == EXECUTABLE else 0
+    return reserved_shared_of(image.arch) if image.elf.header.type == EXECUTABLE else 0
 
 
 def _threads(shape: Attribute | None) -> int | None:

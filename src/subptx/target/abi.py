@@ -57,6 +57,7 @@ _MAXWELL = _SM_80._replace(
     call_stack=True,
     flags=(0x30, 0x2A),
 )
+_FIRST_TO_RESERVE = 90
 _ABIS = {
     **dict.fromkeys(("sm_35", "sm_37", "sm_50", "sm_52", "sm_53", "sm_60", "sm_61", "sm_62"), _MAXWELL),
     "sm_75": _SM_80._replace(descriptor=None, workarounds=0x1),
@@ -65,6 +66,11 @@ _ABIS = {
     **dict.fromkeys(("sm_100", "sm_100a"), _SM_100),
     **dict.fromkeys(("sm_120", "sm_120a"), _SM_120),
 }
+
+
+def reserved_shared_of(arch: str) -> int:
+    """Abi.reserved_shared, also for architectures of which only the occupancy is known."""
+    return _HOPPER.reserved_shared * (int(arch.removeprefix("sm_").rstrip("af")) >= _FIRST_TO_RESERVE)
 
 
 def abi_for(arch: str) -> Abi:
