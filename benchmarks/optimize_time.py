@@ -17,7 +17,7 @@ import subptx
 
 SOURCE = Path(__file__).parents[1] / "examples/sgemm.cu"
 LOOP = "    for (int s = 0; s < STEP; s++) {"
-SIZES = {"1,000 instructions": 13, "20,000 instructions": 288}
+SIZES = {"1,000 instructions": 10, "20,000 instructions": 234}
 """The example's inner loop is unrolled so many times."""
 
 
@@ -43,6 +43,7 @@ def measure(path: Path, cache: Path) -> dict[str, object]:
         usage = os.wait4(child.pid, 0)[2]
     return {
         "seconds": round(time.perf_counter() - start, 1),
+        "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 1),
         "megabytes": usage.ru_maxrss // 1024,
         "predicted_speedup": round(kernel["predicted_speedup"], 3),
     }

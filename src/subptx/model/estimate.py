@@ -10,6 +10,7 @@ from subptx.ir import Access, Effects, File
 from subptx.model.banks import BANKS, advance, sources_of
 from subptx.target.machine import machine_for
 
+FEW_WARPS = 6  # on a sub-core. More of them hide latencies so well that moving loads only does harm
 _COLLISION = 0.5  # cycles
 
 

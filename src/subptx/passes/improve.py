@@ -41,11 +41,13 @@ def improve(kernel: Kernel, block_size: int | None = None) -> Improvement:
         return unchanged("it loses too little to register banks and waiting")
     before = judge.verdict(kernel)
     finalists = [(judge.verdict(each), each) for each in search.finalists()]
-    for after, finalist in sorted(finalists, key=lambda pair: pair[0].total):
-        if before.total >= LEAST_GAIN * after.total and not compare(finalist, kernel):
-            old, new = max(zip(before.parts, after.parts, strict=True), key=lambda x: x[0][0] - x[1][0])
-            return Improvement(finalist, "", old[1], new[1], before.total / after.total)
-    return unchanged("no gain is predicted")
+    gaining = [pair for pair in finalists if before.total >= LEAST_GAIN * pair[0].total]
+    if not gaining:
+        return unchanged("no gain is predicted")
+    *better, worst = sorted(gaining, key=lambda pair: pair[0].total)
+    after, finalist = next((pair for pair in better if not compare(pair[1], kernel)), worst)
+    old, new = max(zip(before.parts, after.parts, strict=True), key=lambda pair: pair[0][0] - pair[1][0])
+    return Improvement(finalist, "", old[1], new[1], before.total / after.total)
 
 
 def alternatives(kernel: Kernel, block_size: int | None = None) -> Iterator[Kernel]:

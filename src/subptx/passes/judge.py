@@ -5,7 +5,7 @@ from typing import NamedTuple
 from subptx.analysis.dependences import feeding_far_loads, regions_of
 from subptx.analysis.flow import Program
 from subptx.ir import Kernel
-from subptx.model.estimate import Part, estimate_range, parts_of, patience
+from subptx.model.estimate import FEW_WARPS, Part, estimate_range, parts_of, patience
 from subptx.model.loops import Model, Setting
 from subptx.model.occupancy import warps_per_sub_core
 
@@ -55,7 +55,7 @@ class Judge:
     def losses(self, part: Part) -> Losses:
         """What another schedule might save in a part of this build or of another."""
         estimate, share = part.estimate, part.weight / self._total
-        waiting = patience(self.warps) * estimate.idle if part.weight > 1 else 0
+        waiting = patience(self.warps) * estimate.idle if part.weight > 1 and self.warps <= FEW_WARPS else 0
         return Losses(share * estimate.conflicts * estimate.issue_bound, share * waiting)
 
     def room(self, kernel: Kernel | None = None) -> Losses:

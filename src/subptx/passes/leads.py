@@ -7,6 +7,7 @@ from typing import NamedTuple
 from subptx.analysis.dependences import Region, feeding_far_loads
 from subptx.analysis.pending import Pending
 from subptx.model.accesses import words_of
+from subptx.model.estimate import FEW_WARPS
 from subptx.target.machine import machine_for
 
 START = -1  # in place of a step: the start of the region
@@ -25,14 +26,15 @@ class Lead(NamedTuple):
     share: float = 1
 
 
-def leads_of(region: Region, pending: Pending) -> Iterator[Lead]:
+def leads_of(region: Region, pending: Pending, warps: int) -> Iterator[Lead]:
     """The leads of a connected region."""
     program, last = pending.program, len(region.steps) - 1
     machine = machine_for(program.kernel.arch)
+    queueing = _QUEUEING if warps <= FEW_WARPS else 0
 
     def latency(bit: int) -> int:
         opcode = program.effects[pending.owner[bit]].opcode
-        return machine.latency_of(opcode) + _QUEUEING if bit % 2 else machine.source_latency
+        return machine.latency_of(opcode) + queueing if bit % 2 else machine.source_latency
 
     def lead(early: int, late: int, cycles: int) -> Lead:
         return Lead(early, late, min(cycles, last), 0.5 if cycles > _FAR else 1)

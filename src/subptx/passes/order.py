@@ -70,7 +70,7 @@ class Scheduler:
     """Reorders some regions of a program, within the dependences of the registers that it has now."""
 
     def __init__(self, webs: Webs, regions: Sequence[Region], warps: int, loosely: bool = False) -> None:
-        self.webs, self.regions = webs, regions
+        self.webs, self.regions, self._warps = webs, regions, warps
         self.pending = pending = Pending(webs.program)
         self.program: Program = webs.program
         self._machine = machine_for(self.program.kernel.arch)
@@ -123,7 +123,7 @@ class Scheduler:
                 values.pop(number, None)
 
     def _add_leads(self, region: Region, first: int) -> None:
-        for early, late, positions, share in leads_of(region, self.pending):
+        for early, late, positions, share in leads_of(region, self.pending, self._warps):
             ends = [early if early == START else first + early, first + late]
             for step in set(ends) - {START}:
                 self._leads[step].append((*ends, positions, round(self._patience * share)))
@@ -133,7 +133,7 @@ class Scheduler:
         return [
             first + step
             for region, first in zip(self.regions, self._firsts, strict=True)
-            for step in in_lockstep(self.program, region, leads_of(region, self.pending))
+            for step in in_lockstep(self.program, region, leads_of(region, self.pending, self._warps))
         ]
 
     def run(

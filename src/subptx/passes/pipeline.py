@@ -20,7 +20,7 @@ from subptx.passes.stalls import settle_stalls
 from subptx.target.machine import machine_for
 
 MOVES_PER_INSTRUCTION = 2500
-MOST_MOVES = 2_000_000
+_USUAL_MOVES, _MOST_MOVES = 2_000_000, 10_000_000  # a long search gets a third as many for each instruction
 _STACK_POINTER = 1  # debuggers and sanitizers use it even where the kernel does not
 _FAR = 512  # a global load should be free to move up by so many instructions,
 _LEAST, _NEAR = 16, 160  # and another by a number between these
@@ -41,8 +41,8 @@ class Task:
 
     def effort(self, regions: Sequence[Region], heat: float) -> Effort:
         """How long to search them."""
-        instructions = sum(region.end - region.start for region in regions)
-        return Effort(min(MOVES_PER_INSTRUCTION * instructions, MOST_MOVES), heat, self.seed)
+        moves = MOVES_PER_INSTRUCTION * sum(region.end - region.start for region in regions)
+        return Effort(min(moves, max(_USUAL_MOVES, moves // 3), _MOST_MOVES), heat, self.seed)
 
 
 def _allocator(kernel: Kernel, registers: int) -> tuple[Allocator, Pending]:

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 _LARGE = 8_000  # a kernel with more instructions gets the plainest plan alone
 _LEFT = 0.01  # with a smaller share of the time still lost, a plan against that loss has nothing to add
-_FEW_WARPS = 4  # more of them hide the latencies of loads well enough
 _SEEDS = 4
 
 
@@ -58,7 +57,7 @@ class Search:
             needless = (
                 (plan is pipeline.RENAMING and banks < _LEFT)
                 or (plan is pipeline.LOOSENING and waiting < _LEFT / 4)
-                or (plan is pipeline.HOISTING and (waiting < _LEFT or task.warps > _FEW_WARPS))
+                or (plan is pipeline.HOISTING and waiting < _LEFT)
             )
             if not needless:
                 yield (kernel := pipeline.run_plan(program.kernel, task, plan, self._original))
