@@ -41,7 +41,12 @@ def learn_uses(architecture: Architecture, form: Form) -> Asking[Marks, None]:
     ]
     unprinted = [_Register(_UNPRINTED, File.UR, form.descriptor)] if form.descriptor else []
     stated = stated_uses(architecture, form, {register.place: register.file for register in registers})
-    if stated is None and architecture.retired and "ATOM" in form.opcode and not all(x.field.mask for x in registers):
+    if (
+        stated is None
+        and architecture.retired
+        and "ATOM" in form.opcode
+        and not all(x.field.mask for x in registers)
+    ):
         tables = None  # a CAS with RZ for one half, whose marks do not tell its operands apart
     elif stated is None:
         own = [x for x in registers if not _is_second_half(x, registers)]

@@ -58,7 +58,7 @@ def _loader(
     ] = None,
     nvcc: Annotated[str | None, _option("--nvcc", metavar="PATH", help="The nvcc to use.")] = None,
     ptxas: Annotated[str | None, _option("--ptxas", metavar="PATH", help="The ptxas to use.")] = None,
-) -> Load:
+) -> "Loader":
     try:
         words = [word for text in passed or () for word in shlex.split(text)]
     except ValueError as error:
@@ -79,10 +79,10 @@ class Loader(NamedTuple):
         """The keywords that `subptx.load` needs for this file."""
         return self.tools | {"options": self.macros * (path.suffix.lower() in (".cu", ".cl")) + self.words}
 
-    def __call__(self, path: Path, **more: bool) -> "Module":
+    def __call__(self, path: Path, **more: Any) -> "Module":  # noqa: ANN401
         from subptx.api.module import load
 
-        return load(path, **self.settings(path) | more)
+        return load(path, **{**self.settings(path), **more})
 
 
 def with_compiler(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,4 +1,4 @@
-"""Dual issue, on Maxwell and Pascal: arithmetic shares its cycle with a load, store or conversion behind it."""
+"""Dual issue, before Volta: arithmetic shares its cycle with a load, store or conversion behind it."""
 
 from collections.abc import Container
 
