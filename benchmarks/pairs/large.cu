@@ -15,7 +15,7 @@ extern "C" __global__ void one_loop(const float* in, float* out, int n) {
 extern "C" __global__ void no_loop(const float* in, float* out, int n) {
   float sum = 0;
 #pragma unroll
-  for (int k = 0; k < 1250; k++)
+  for (int k = 0; k < 830; k++)
     if (!SLOW || k % 10 || THREAD + k * 32 < n) sum = sum * in[THREAD + k * 32] + __sinf(sum);
   out[THREAD] = sum;
 }

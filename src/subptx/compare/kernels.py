@@ -175,7 +175,7 @@ def _cause(charges: list[tuple[Region, Charge]], place: int, cost: float) -> Cau
     offset_of = codec_for(side.kernel.arch).offset_of
     where = "outside loops" if side.program.loops else "in the kernel"
     if loop is not None:
-        where = f"in the loop at {offset_of(side.simulation(loop).head):#x}"
+        where = f"in the loop at {offset_of(side.extent(loop)[0]):#x}"
     message = first.message if first.code == OCCUPANCY else f"{first.message}, {where}"
     alike = [(each, charge) for each, charge in charges if each is region and charge is not first]
     facts = dict.fromkeys([*first.facts, *(fact for _, charge in alike for fact in charge.facts)])
@@ -184,7 +184,7 @@ def _cause(charges: list[tuple[Region, Charge]], place: int, cost: float) -> Cau
     for index, cycles in culprits.items():
         if line := side.kernel.lines.get(index):
             lines[line] += cycles
-    if not lines and loop is not None and (line := side.kernel.lines.get(side.simulation(loop).tail)):
+    if not lines and loop is not None and (line := side.kernel.lines.get(side.extent(loop)[1])):
         lines[line] = 0
     costliest = tuple(sorted(lines, key=lambda line: -lines[line])[:_LINES])
     least = _MINOR * max(culprits.values(), default=0) if first.code in (BANKS, SCHEDULE) else 0
@@ -196,10 +196,8 @@ def _cause(charges: list[tuple[Region, Charge]], place: int, cost: float) -> Cau
 def _loop_pair(region: Region, pairs: _Rows, total: float) -> LoopPair:
     spans, places = [], []
     for place, (tally, loop) in enumerate(zip(region.tallies, region.loops, strict=True)):
-        offset_of, simulation = codec_for(tally.side.kernel.arch).offset_of, tally.side.simulation(loop)
-        spans.append(
-            Span(offset_of(simulation.head), offset_of(simulation.tail), tally.count(), tally.own_cycles)
-        )
+        offset_of, (head, tail) = codec_for(tally.side.kernel.arch).offset_of, tally.side.extent(loop)
+        spans.append(Span(offset_of(head), offset_of(tail), tally.count(), tally.own_cycles))
         places.append([None if (index := pair[place]) is None else offset_of(index) for pair in pairs])
     share = region.weight * (spans[0].cycles + spans[1].cycles) / total
     work = region.ratio.value

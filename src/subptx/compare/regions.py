@@ -50,7 +50,7 @@ def regions_of(a: Side, b: Side, loops: Loops = (None, None)) -> list[Region]:
     for place, (tally, loop) in enumerate(zip(tallies, loops, strict=True)):
         side, paired = tally.side, {pair[place] for pair in pairs}
         apart = [side.indices[n] for n in side.children[loop] if n in paired or n not in candidates[place]]
-        tally.add(loop, 1, set().union(*apart, *(side.simulation(n).runs for n in paired)))
+        tally.add(loop, 1, set().union(*apart, *(side.runs(n) for n in paired)))
         single += [(place, n) for n in candidates[place] if n not in paired and not _count(side, loop, n)]
     filled = [_fill(tallies[place], tallies[1 - place], loop) for place, loop in single]
     runs = [Counter(tally.runs) for tally in tallies]
@@ -70,16 +70,15 @@ def regions_of(a: Side, b: Side, loops: Loops = (None, None)) -> list[Region]:
 
 def _count(side: Side, outer: int | None, loop: int) -> float | None:
     """A loop's trips in one trip of that around it, if the code tells."""
-    simulation = side.simulation(outer)
     nested = {index for n in side.children[loop] for index in side.indices[n]}
-    if simulation.doubts.get(Doubt.INNER_LOOP, set()) & side.indices[loop] - nested:
+    if side.model.traced(outer)[0].doubts.get(Doubt.INNER_LOOP, set()) & side.indices[loop] - nested:
         return None
-    return simulation.runs.get(min(side.indices[loop]))
+    return side.runs(outer).get(min(side.indices[loop]))
 
 
 def _main_loops(side: Side, outer: int | None) -> list[int]:
     """The loops just inside one, less those on paths not taken and those that finish an unrolled loop."""
-    runs, children = side.simulation(outer).runs, side.children[outer]
+    runs, children = side.runs(outer), side.children[outer]
     reached = [loop for loop in children if not side.indices[loop].isdisjoint(runs)]
     if not reached and outer is None:  # a guess at the parameters may have passed them by
         reached = [loop for loop in children if len(side.indices[loop]) > len(runs)]
@@ -120,7 +119,7 @@ def _largest(side: Side, loops: list[int]) -> list[int]:
 
 def _fill(tally: Tally, other: Tally, loop: int) -> bool:
     """Give a loop with no partner the trips that make up the other side's work. Says whether any do."""
-    side, trip = tally.side, tally.side.simulation(loop).runs
+    side, trip = tally.side, tally.side.runs(loop)
     each, own, wanted = side.work(trip), side.work(tally.runs), other.side.work(other.runs)
     lacking = [(wanted[key] - own[key]) / each[key] for key in each if isinstance(key, str)]
     if not lacking:  # integer arithmetic has no measure, so each of the other side's instructions votes

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from subptx.model.occupancy import warps_of
 from subptx.model.records import Cause as Stall
 from subptx.model.trace import Doubt
 
+LONGEST = 2000  # of a trace: a loop that runs beyond it is taken as one whose trips are not known
+_SLIGHT = 0.05
+
 
 class Side:
     """A kernel with its model. Loops go by their numbers in Program.loops, and None is the whole kernel."""
@@ -26,7 +30,8 @@ class Side:
         self.program = program = Program(kernel)
         self.flow = Dataflow(program)
         self.roles = roles_of(self.flow)
-        self.model = Model(program, setting)
+        self.model = Model(program, setting, LONGEST)
+        self.runs = cache(self.model.runs)
         self.warps = self.model.blocks * warps_of(self.model.threads)
         self.blocks = self.model.blocks  # at which it is compared; the other side may lower it
         self._measures = [
@@ -60,6 +65,12 @@ class Side:
             if visit.index in self.unknown:  # a row holds twice the passes
                 np.minimum(row, 2 * words_of(self.program.effects[visit.index]), out=row)
 
+    def extent(self, loop: int | None) -> tuple[int, int]:
+        """Its first instruction and its back branch, or those that a pass through the kernel reaches."""
+        if loop is None:
+            return 0, max(self.runs(None))
+        return self.simulation(loop).head, self.simulation(loop).tail
+
     def opcode(self, index: int) -> str:
         return self.program.effects[index].opcode
 
@@ -92,10 +103,16 @@ class Tally:
     own_cycles: float = 0.0  # at the side's own occupancy, where `blame` is for the one that both share
 
     def add(self, loop: int | None, times: float, without: set[int]) -> None:
-        """So many trips of a loop."""
+        """So many trips of a loop. A slight part of a long kernel is not worth simulating it all for."""
+        runs = self.side.runs(loop)
+        kept, total = {index: runs[index] for index in runs.keys() - without}, sum(runs.values())
+        if loop is None and total > LONGEST and sum(kept.values()) < _SLIGHT * total:
+            self.runs, self.own_cycles = kept, sum(kept.values())
+            self.blame = {index: {Stall.ISSUE: count} for index, count in kept.items()}
+            return
         common, own = self.side.simulation(loop), self.side.simulation(loop, self.side.model.blocks)
-        for index in common.runs.keys() - without:
-            self.runs[index] = self.runs.get(index, 0.0) + times * common.runs[index]
+        for index, count in kept.items():
+            self.runs[index] = self.runs.get(index, 0.0) + times * count
             row = self.blame.setdefault(index, {})
             for stall, cycles in common.blame.get(index, {}).items():
                 row[stall] = row.get(stall, 0.0) + times * cycles

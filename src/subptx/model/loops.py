@@ -16,18 +16,18 @@ from subptx.model.occupancy import WARP, likely_block, resident_warps, warps_of
 from subptx.model.profile import MAX_PIPES, Profile, profile_for
 from subptx.model.records import Cause, Records
 from subptx.model.steps import Steps
-from subptx.model.trace import Doubt, Trace, Tracer
+from subptx.model.trace import LONGEST, Doubt, Trace, Tracer
 from subptx.target.machine import machine_for
 
 _UNITS = {records.DATA_PATH: "data-path", records.SIDE_PATH: "side-path"}
 ISSUES = 24_000  # on a sub-core: enough for its warps to settle into their rhythm
-CYCLES = 300_000  # or so many, if that is sooner
+CYCLES = 60_000  # or so many, if that is sooner
 MOST_ISSUES = 150_000
 WAVES = (
     2  # the oldest block goes first, so the last ones run with too few warps; this says how much that counts
 )
 LAPS = 12
-TIMELINE = 1200  # cycles
+TIMELINE = 3000  # cycles
 
 
 class Setting(NamedTuple):
@@ -87,7 +87,8 @@ def shape_of(kernel: Kernel, block: int | Shape | None) -> Shape:
 class Model:
     """A kernel under one setting."""
 
-    def __init__(self, program: Program, setting: Setting = Setting()) -> None:  # noqa: B008
+    def __init__(self, program: Program, setting: Setting = Setting(), longest: int = LONGEST) -> None:  # noqa: B008
+        """Inner loops are left once a trace has `longest` instructions."""
         kernel = program.kernel
         self.program, self.setting = program, setting
         self.profile = setting.profile or profile_for(kernel.arch)
@@ -102,7 +103,7 @@ class Model:
         fit = resident_warps(kernel, kernel.registers, self.threads, setting.dynamic_shared or 0)
         self.blocks = max(min(fit // warps_of(self.threads), setting.blocks or fit), 1)
         self._sub_cores = machine_for(kernel.arch).sub_cores
-        self._tracer = Tracer(program, self.shape)
+        self._tracer = Tracer(program, self.shape, longest)
         self._steps = Steps(program, self.profile, setting.global_latency)
         self._traces: dict[int | None, tuple[Trace, Records, NDArray[np.int32]]] = {}
 
@@ -118,8 +119,10 @@ class Model:
         """One loop, by its number in Program.loops, perhaps with another number of blocks or warps."""
         trace, steps, passes = self.traced(loop)
         seated, sub_cores = self._seat(steps, passes, warps or (blocks or self.blocks) * passes.shape[1])
-        elapsed, blame, log = self._run(trace, steps, passes, seated, sub_cores)
         lengths = (passes >= 0).sum(axis=0)
+        loads = self._loads(steps, passes[:, lengths > 0] >> 1, trace.trips, len(sub_cores))
+        laps = _laps(steps, len(seated) / len(sub_cores), max(loads.values()) * trace.trips)
+        elapsed, blame, log = self._run(trace, steps, passes, seated, sub_cores, laps)
         trips = (seated["issued"] / lengths[seated["place"]]).sum() * trace.trips
         indices = np.array([visit.index for visit in trace.visits])
         cycles = float(elapsed * len(sub_cores) / trips)
@@ -131,12 +134,19 @@ class Model:
             int(sub_cores["count"][0]),
             cycles,
             _by_instruction(indices, blame * cycles / blame.sum()),
-            self._loads(steps, passes[:, lengths > 0] >> 1, trace.trips, len(sub_cores)),
+            loads,
             trace.doubts,
             _mean_passes(indices, steps, passes >> 1),
-            _runs(indices, (passes[:, lengths > 0] >= 0).mean(axis=1) / trace.trips),
+            self.runs(loop),
             log,
         )
+
+    def runs(self, loop: int | None) -> dict[int, float]:
+        """By instruction, how often a warp issues it in a trip. This needs no simulation."""
+        trace, _, passes = self.traced(loop)
+        shares = (passes[:, passes.max(axis=0) >= 0] >= 0).mean(axis=1) / trace.trips
+        totals = np.bincount([visit.index for visit in trace.visits], shares)
+        return {index: runs for index, runs in enumerate(totals.tolist()) if runs}
 
     def traced(self, loop: int | None) -> tuple[Trace, Records, NDArray[np.int32]]:
         """What a block's warps do in a loop, and that as the simulator takes it."""
@@ -178,13 +188,17 @@ class Model:
         return warps, sub_cores
 
     def _run(
-        self, trace: Trace, steps: Records, passes: NDArray[np.int32], warps: Records, sub_cores: Records
+        self,
+        trace: Trace,
+        steps: Records,
+        passes: NDArray[np.int32],
+        warps: Records,
+        sub_cores: Records,
+        laps: int,
     ) -> tuple[int, NDArray[np.int64], NDArray[np.int32]]:
         from subptx.model.simulator import run
 
-        core, lap = self.profile.core, len(warps) * len(steps) // len(sub_cores)
-        slowest = int((steps["stall"] + steps["interval"] + steps["latency"] * (steps["write"] >= 0)).sum())
-        laps = max(min(LAPS, MOST_ISSUES // lap), min(ISSUES // lap, CYCLES // slowest), WAVES)
+        core = self.profile.core
         blocks, sizes = np.unique(warps["block"], return_counts=True)
         waves = WAVES if len(blocks) > 1 and not self.setting.blocks else 1
         warps["quota"] = sizes[np.searchsorted(blocks, warps["block"])] * (laps // waves)
@@ -219,6 +233,13 @@ class Model:
         return {name: loads[name] for name in sorted(loads, key=lambda name: -loads[name]) if loads[name]}
 
 
+def _laps(steps: Records, warps: float, floor: float) -> int:
+    """How often each warp goes round the trace."""
+    issues, alone = warps * len(steps), (steps["stall"] + steps["latency"] * (steps["write"] >= 0)).sum()
+    enough = min(ISSUES / issues, CYCLES / max(alone, warps * floor))
+    return int(max(enough, min(LAPS, MOST_ISSUES / issues), WAVES))
+
+
 def _by_instruction(indices: NDArray[np.int64], blame: NDArray[np.float64]) -> dict[int, dict[Cause, float]]:
     causes = list(Cause)
     table: dict[int, dict[Cause, float]] = {}
@@ -226,10 +247,6 @@ def _by_instruction(indices: NDArray[np.int64], blame: NDArray[np.float64]) -> d
         row = table.setdefault(int(indices[step]), {})
         row[causes[cause]] = row.get(causes[cause], 0.0) + float(blame[step, cause])
     return table
-
-
-def _runs(indices: NDArray[np.int64], shares: NDArray[np.float64]) -> dict[int, float]:
-    return {index: runs for index, runs in enumerate(np.bincount(indices, shares).tolist()) if runs}
 
 
 def _mean_passes(indices: NDArray[np.int64], steps: Records, passes: NDArray[np.int32]) -> dict[int, float]:

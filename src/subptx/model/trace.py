@@ -15,6 +15,7 @@ from subptx.ir import File, Flow, Reg
 from subptx.model.accesses import GLOBAL, SHARED, address_of, passes_of
 from subptx.model.lanes import BLOCK, DATA, GUESS, Lanes, Mask, Shape, Value, Words
 from subptx.model.occupancy import WARP
+from subptx.model.steering import steering_instructions
 from subptx.target.abi import abi_for
 
 ABSENT = -1
@@ -67,8 +68,10 @@ class Trace:
 class Tracer:
     """Finds what the threads hold when they reach each loop, and follows them round it."""
 
-    def __init__(self, program: Program, shape: Shape) -> None:
+    def __init__(self, program: Program, shape: Shape, longest: int = LONGEST) -> None:
         self.program = program
+        self._longest = longest
+        self._steering = steering_instructions(program)
         self._lanes = Lanes(shape, abi_for(program.kernel.arch).parameter_base)
         self._returning = {
             block - 1
@@ -128,7 +131,7 @@ class Tracer:
                 yield block, (mask, dict(lanes.registers))
             looped = GUESS if program.nests[block] else 0
             active = None if mask.all() else mask
-            for index in range(*program.blocks[block]):
+            for index in filter(self._steering.__contains__, range(*program.blocks[block])):
                 lanes.execute(program.instructions[index].operation, program.effects[index], active, looped)
             ways, doubt = self._ways(block, mask)
             for after in self._after(block):
@@ -214,7 +217,7 @@ class Tracer:
         if len(ways) < 2:
             return ways
         exits = [after for after in ways if nests[block] and nests[block][-1] not in nests[after]]
-        if exits and not self._is_call(block) and (doubt or len(self._trace.visits) > LONGEST):
+        if exits and not self._is_call(block) and (doubt or len(self._trace.visits) > self._longest):
             if any(self._rank[after] <= self._rank[block] for after in ways) or self._is_repeat(index):
                 self._trace.assume(Doubt.INNER_LOOP, index)
                 return {exits[0]: mask}
@@ -279,7 +282,8 @@ class Tracer:
             if index in program.leaves:
                 trace.assume(Doubt.OUTSIDE_CALL, index)
             trace.visits.append(Visit(index, passes, None, cached, addresses))
-            lanes.execute(operation, effects, active)
+            if index in self._steering:
+                lanes.execute(operation, effects, active)
 
 
 def _by_warp(mask: Mask) -> Mask:
