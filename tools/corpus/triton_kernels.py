@@ -149,6 +149,7 @@ VARIANTS = {
     "matmul_tma_fp8": _gemm(matmul_tma, "fp8e5", "bf16", (128, 256, 128)),
     "attention_fp16": _attention("fp16", 128, 64),
     "attention_bf16": _attention("bf16", 64, 128),
+    "attention_fp8": _attention("fp8e4nv", 128, 128),
 }
 _ANYWHERE = ("softmax_fp32", "dropout_gelu", "matmul_fp16_small")
 _AMPERE = (*_ANYWHERE, "matmul_fp16", "matmul_int8", "attention_fp16")
@@ -158,7 +159,7 @@ ELSEWHERE = {
     "sm_80": (*_AMPERE, "matmul_tf32"),
     "sm_86": _AMPERE,
     "sm_89": (*_AMPERE, "matmul_fp8"),
-    "sm_100a": _BLACKWELL,
+    "sm_100a": (*_BLACKWELL, "attention_fp8"),
     "sm_120a": _BLACKWELL,
 }
 """The variants in the other architectures' corpora."""

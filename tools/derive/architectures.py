@@ -42,6 +42,7 @@ class Architecture:
     guard_at: int = 12
     control_at: int = 105
     nop: int = 0x918
+    fatal_keys: tuple[int, ...] = ()  # graphics opcodes on which nvdisasm gives up without saying where
     metadata_flag: int = 0  # a mask: the reuse flag of sparse metadata, where the control code lacks it
     descriptor_bit: int = 0  # a mask; without this bit a memory descriptor is read but not printed
     zeros: Mapping[File, int] = field(
@@ -133,7 +134,7 @@ _ALL = (
     Architecture("sm_89", "sm_90", descriptor_bit=1 << 101, metadata_flag=1 << 50),
     Architecture("sm_86", "sm_89", descriptor_bit=1 << 101, metadata_flag=1 << 50),
     Architecture("sm_80", "sm_86", descriptor_bit=1 << 101, metadata_flag=1 << 50),
-    Architecture("sm_75", "sm_80"),
+    Architecture("sm_75", "sm_80", fatal_keys=(0x321, 0x322)),
     Architecture("sm_100a", "sm_90", zeros=_WIDE_UNIFORM),
     Architecture("sm_120a", "sm_100", zeros=_WIDE_UNIFORM),
     _PASCAL,

@@ -1,0 +1,61 @@
+"""The tables against nvdisasm, and the tool that derives them."""
+
+from collections import Counter
+
+import pytest
+
+from subptx import toolkit
+from subptx.target.tables import tables_for
+from tools.corpus import HOPPER, OTHERS, cubins
+from tools.derive import agreement
+from tools.derive.agreement import AGREES, NO_EFFECTS, WRONG
+from tools.derive.architectures import ARCHITECTURES
+from tools.derive.lifetimes import Lifetimes
+from tools.derive.oracle import Disassembler
+from tools.derive.seeds import cubin_words
+
+pytestmark = pytest.mark.corpus
+ARCHES = [HOPPER, *OTHERS]
+RANDOM = 1_000
+
+
+def disassembler(arch):
+    if not (nvdisasm := toolkit.locate("nvdisasm")):
+        pytest.skip("needs nvdisasm")
+    return Disassembler(nvdisasm, ARCHITECTURES[tables_for(arch).name])
+
+
+def corpus_of(arch):
+    return cubins(arch) or pytest.skip(f"needs python -m tools.corpus --arch {arch}")
+
+
+@pytest.mark.parametrize("arch", ARCHES)
+def test_the_corpus_decodes_to_nvdisasms_text_and_encodes_to_the_same_words(arch):
+    disassemble = disassembler(arch)
+    tally = agreement.compare_words(
+        disassemble, Counter(cubin_words(disassemble.architecture, corpus_of(arch)))
+    )
+    assert set(tally.counts) == {AGREES}, str(tally)
+
+
+@pytest.mark.parametrize("arch", ARCHES)
+def test_the_effects_of_the_corpus_are_nvdisasms_life_ranges(arch):
+    disassemble = disassembler(arch)
+    release = toolkit.release(toolkit.find("ptxas"))
+    paths = [path for path in corpus_of(arch) if path.name.endswith(f"{release}.cubin")]
+    paths = [
+        path for path in paths if path.parent.name == "triton" or path.name.startswith(("forms.", "memory."))
+    ]
+    tally = agreement.compare_effects(disassemble.program, disassemble.architecture, paths)
+    assert set(tally.counts) == {AGREES}, str(tally)
+
+
+@pytest.mark.parametrize("arch", ARCHES)
+def test_random_instructions_agree_in_text_and_effects(arch):
+    disassemble = disassembler(arch)
+    words = agreement.random_words(disassemble.architecture, RANDOM, seed=1)
+    texts = agreement.compare_words(disassemble, words)
+    assert not texts.counts[WRONG] and texts.counts[AGREES] > 0.98 * RANDOM, str(texts)
+    lifetimes = Lifetimes(disassemble.program, toolkit.find("ptxas"), disassemble.architecture)
+    effects = agreement.compare_effects_of_words(lifetimes, disassemble, list(words))
+    assert not effects.counts[WRONG] and effects.counts[NO_EFFECTS] < 0.03 * RANDOM, str(effects)
