@@ -1,9 +1,9 @@
 """Does `subptx check` report every mutant whose output the GPU gets wrong?
 
-    python -m benchmarks.mutants FOLDER [plan] [run] [score]
+    python -m benchmarks.mutants FOLDER [plan] [run] [confirm] [score]
 
-`plan` compiles kernels into FOLDER and draws single changes of their control codes. `run` needs a GPU, and
-records which of them change the output. `score` asks the checker, and can be repeated after it changes.
+`plan` compiles kernels into FOLDER and draws single changes of their control codes. `run` and `confirm`
+need a GPU, and record which change the output. `score` asks the checker, and can be repeated.
 """
 
 import json
@@ -209,18 +209,32 @@ def _planned(folder: Path) -> list[Mutant]:
     return [Mutant(*row) for row in json.loads((folder / "plan.json").read_text())]
 
 
-def run(folder: Path) -> None:
-    """Write outcomes.txt as they come: the GPU's name, and then a line for each mutant."""
-    mutants, cases = _planned(folder), []
+def _screened(folder: Path, mutants: list[Mutant], workers: int) -> Iterator[str]:
+    cases = []
     for name, (_, launch) in subjects(folder).items():
         original = Build.of(_original(folder, name), name)
-        variants = [original.variant(str(m), _image(folder, m)) for m in mutants if m.subject == name]
+        variants = [original.variant(hex(m.offset), _image(folder, m)) for m in mutants if m.subject == name]
         cases.append(Case(launch, original, variants))
+    for verdict in screen(cases, timeout=1, repeats=3, workers=workers):
+        yield " ".join((verdict.outcome, *verdict.detail.split()))
+
+
+def run(folder: Path) -> None:
+    """Write outcomes.txt as they come: the GPU's name, and then a line for each mutant."""
     with (folder / "outcomes.txt").open("w", buffering=1) as file:
         with driver.using(0):
             print(driver.device_name(), file=file)
-        for verdict in screen(cases, timeout=1, repeats=3, workers=6):
-            print(verdict.outcome, verdict.detail[:200].replace("\n", " "), file=file)
+        for line in _screened(folder, _planned(folder), workers=6):
+            print(line, file=file)
+
+
+def confirm(folder: Path) -> None:
+    """One mutant that hangs can time out those that run beside it, so run each of them again alone."""
+    gpu, *lines = (folder / "outcomes.txt").read_text().splitlines()
+    mutants, hung = _planned(folder), [i for i, line in enumerate(lines) if line.startswith(Outcome.HANG)]
+    for index, line in zip(hung, _screened(folder, [mutants[i] for i in hung], workers=1), strict=True):
+        lines[index] = line
+    (folder / "outcomes.txt").write_text("\n".join((gpu, *lines, "")))
 
 
 def _verdicts(folder: Path, mutant: Mutant, changed: bool) -> tuple[bool, bool]:
@@ -267,6 +281,6 @@ def _text(folder: Path, mutant: Mutant) -> str:
 
 
 if __name__ == "__main__":
-    for stage in (plan, run, score):
+    for stage in (plan, run, confirm, score):
         if stage.__name__ in sys.argv[2:] or len(sys.argv) == 2:
             stage(Path(sys.argv[1]))

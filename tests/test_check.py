@@ -173,7 +173,7 @@ def test_the_report_shows_both_instructions_their_lines_the_path_and_the_fix(cli
         "[red]?[2J",
     ):
         assert text in done.stdout
-    assert "3 kernels in 3 files: 1 passed, 2 with findings; 1 file could not be read." in done.stdout
+    assert "3 kernels in 3 cubins: 1 passed, 2 with findings; 1 file could not be read." in done.stdout
     assert "broken.cubin" in done.stderr
 
 

@@ -129,6 +129,12 @@ PAIRS = {
         "0x2",
         "0x1",
     ),
+    "reuse past another cache": (
+        "stale-reuse",
+        "FFMA R0, R2.reuse, R3, R4 | S1; {} | S2; MOV R2, 0x1 | S6; FFMA R1, R2, R5, R4",
+        "DADD R8, R2, R6",
+        "FADD R8, R2, R6",
+    ),
     "reuse": (
         "stale-reuse",
         "FFMA R0, R2.reuse, R3, R4 | S1; MOV R2, 0x1 | S6; FFMA R1, {}, R4",

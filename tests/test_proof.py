@@ -190,6 +190,11 @@ def test_resources_must_agree(fields):
     ]
 
 
+def test_more_registers_are_refused_only_if_the_kernel_could_not_be_launched():
+    old = kernel(OUT, registers=32, required_threads=1024)
+    assert [bool(compare(replace(old, registers=count), old)) for count in (64, 65)] == [False, True]
+
+
 def test_a_device_function_must_leave_every_register_as_the_original_does():
     old, new = (kernel(f"MOV {name}, RZ; RET.ABS.NODEC R20 0x0", entry=False) for name in ("R4", "R5"))
     assert [finding.code for finding in compare(new, old)] == ["different-value"]

@@ -4,7 +4,7 @@
 
 A `distance` row gives the least distance from which on every result was right; 1 means that none was ever
 wrong. So does the `delay` of a scoreboard. In a row on order, 1 means that it was always kept, and 2 that it
-was not. 0 means that the probe faulted.
+was not; in one on reuse, 2 means that a stale value was read. 0 means that the probe faulted.
 """
 
 import sys
@@ -19,7 +19,7 @@ from subptx.runtime import driver
 from subptx.runtime.builds import Build
 from subptx.runtime.sandbox import Sandbox
 from tools.latency.members import member_probes
-from tools.latency.orders import delays, forwardings, gaps, orders
+from tools.latency.orders import delays, forwardings, gaps, orders, reuses
 from tools.latency.probes import Probe, probes
 from tools.latency.running import least_distances
 from tools.latency.trials import DISTANCE, REGISTERS, body_of
@@ -43,7 +43,7 @@ def image_of(kind: str, probe: Probe) -> bytes:
 def built() -> list[tuple[str, Probe, Build]]:
     """Every probe, with its kind and its kernel. This needs no GPU."""
     pairs = dict.fromkeys([*probes(), *member_probes()])
-    rows = [*((DISTANCE, probe) for probe in pairs), *gaps(), *forwardings(), *delays(), *orders()]
+    rows = [*((DISTANCE, probe) for probe in pairs), *gaps(), *forwardings(), *delays(), *orders(), *reuses()]
     carrier = Build.of(_carrier())
     with ProcessPoolExecutor() as pool:
         images = pool.map(image_of, *zip(*rows, strict=True), chunksize=32)

@@ -10,7 +10,7 @@ from itertools import product
 from tools.latency.probes import Probe
 
 COMPLETION, READING, DELAY, GAP = "completion", "reading", "delay", "gap"
-FORWARDING = "forwarding"
+FORWARDING, REUSE = "forwarding", "reuse"
 BARRIER = "BAR.SYNC.DEFER_BLOCKING 0x0"
 
 LOADS = [
@@ -32,6 +32,18 @@ LOADS = [
     "LDG.E.STRONG.GPU {w}, desc[UR4][R2.64+0x100]",
     "LDG.E {w}, [{r}.U32+UR24+0x100]",
     "S2R {w}, SR_TID.X",
+    "@P3 MUFU.RCP {w}, {r}",
+    "@P3 LDS {w}, [{r}+0x400]",
+    "@P3 LDG.E {w}, [{r}.U32+UR24+0x100]",
+]
+_READERS = [
+    "FFMA {}, {}, R8, R12",
+    "IADD3 {}, {}, R8, R12",
+    "HFMA2 {}, {}, R8, R12",
+    "DADD {}, {}, R8",
+    "HFMA2.MMA {}, {}, R8, R12",
+    "HMMA.1688.F16 {}, {}, R8, R12",
+    "DMMA.8x8x4 {}, {}, R8, R12",
 ]
 STORES = ["STS [R1], {r}; LDS R40, [R1]"]
 
@@ -62,3 +74,18 @@ def forwardings() -> Iterator[tuple[str, Probe]]:
     """How soon after a DMMA has read its sources may the next one take its result as an accumulator?"""
     for shape in ("8x8x4", "16x8x4", "16x8x8", "16x8x16"):
         yield FORWARDING, Probe(f"DMMA.{shape} R32, R16, R8, R8", f"DMMA.{shape} R40, R16, R8, R32")
+
+
+def reuses() -> Iterator[tuple[str, Probe]]:
+    """A flagged register is overwritten and read again. What in between empties the reuse cache?"""
+    reads = [text.format("R48", source) for text in _READERS for source in ("R32", "R16")]
+    between = [
+        "NOP",
+        "FFMA R48, R9, R8, R12",
+        "MUFU.RCP R48, R16",
+        *reads,
+        *(f"@P3 {text}" for text in reads[:2]),
+    ]
+    for first, middle, last in product(_READERS, between, _READERS):
+        flagged, overwrite = first.format("R40", "R32.reuse"), "MOV R32, 0x3f123456"
+        yield REUSE, Probe(f"{flagged}; {middle}; {overwrite}", last.format("R44", "R32"))

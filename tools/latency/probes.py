@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from subptx.ir import Access, Effects, File
 from subptx.target.effects import effects_of
-from subptx.text.instructions import parse_operation
+from subptx.text.instructions import parse_instruction
 
 ARCH = "sm_90a"
 TESTED = {File.R: 32, File.P: 1, File.UR: 8, File.UP: 1}
@@ -163,7 +163,7 @@ class Probe(NamedTuple):
 
 def effects(text: str) -> Effects:
     """Those of the first instruction of a probe's text."""
-    return effects_of(ARCH, parse_operation(text.split(";")[0]))
+    return effects_of(ARCH, parse_instruction(text.split(";")[0]).operation)
 
 
 def meetings(probe: Probe) -> Iterator[tuple[Access, Access]]:

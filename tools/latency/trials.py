@@ -6,7 +6,7 @@ from functools import cache
 from subptx.ir import MAX_STALL, File, Instruction, Item, Label
 from subptx.target.controls import LONGEST_WITHOUT_YIELD
 from subptx.text.instructions import parse_instruction
-from tools.latency.orders import BARRIER, COMPLETION, DELAY, FORWARDING, GAP, READING
+from tools.latency.orders import BARRIER, COMPLETION, DELAY, FORWARDING, GAP, READING, REUSE
 from tools.latency.probes import Probe, effects
 
 DISTANCE = "distance"
@@ -137,6 +137,10 @@ def _trial(kind: str, probe: Probe, distance: int, crowded: bool) -> Iterator[It
         yield _instruction("MOV R30, R20")
         yield from (_instruction(text, 1, 0, _OTHER) for text in _BACKLOG * crowded)
         yield from _in_order(kind, first, second, safe=distance == _SAFE)
+    elif kind == REUSE:
+        flagged = first.replace(".reuse", "") if distance == _SAFE else first
+        yield from (_instruction(text, LONGEST_WITHOUT_YIELD) for text in (flagged, *after_first, second))
+        after_first = ["NOP"]
     elif kind == FORWARDING:
         reader = _instruction(first, 2, 0, _OTHER)
         yield reader._replace(control=reader.control._replace(read=_OWN))

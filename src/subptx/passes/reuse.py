@@ -6,20 +6,22 @@ from subptx.analysis.dependences import overlap
 from subptx.analysis.flow import Program
 from subptx.ir import Access, Kernel, Kind
 from subptx.model.banks import cells_of
+from subptx.target.timing import timing_for
 
 
 def assign_reuse(kernel: Kernel, fixed: Container[int] = ()) -> Kernel:
     """Recompute the flags of all instructions but those whose tags are fixed."""
-    program = Program(kernel)
+    program, timing = Program(kernel), timing_for(kernel.arch)
     flags = [0] * len(program.instructions)
     for block in program.blocks:
-        cache: dict[tuple[int, int], tuple[int, Access]] = {}
+        cache: dict[tuple[object, ...], tuple[int, Access]] = {}
         for index in range(*block):
             effects, control = program.effects[index], program.instructions[index].control
-            for access in effects.accesses if not effects.traits.variable else ():
-                cells = cells_of(access)
+            name = timing.reuse_cache(effects)
+            for access in effects.accesses if name is not None else ():
+                cells = [(name, *cell) for cell in cells_of(access)]
                 held = [cache.pop(cell, None) for cell in cells]
-                if not cells or not effects.reusable >> access.slot & 1:
+                if not cells or effects.traits.variable or not effects.reusable >> access.slot & 1:
                     continue
                 if held[0] and held.count(held[0]) == len(held):
                     earlier, kept = held[0]

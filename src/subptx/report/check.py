@@ -1,6 +1,7 @@
 """The report of `subptx check`."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 from rich.text import Text
 
@@ -21,9 +22,13 @@ _NAME = 160
 
 def check_lines(result: CheckResult, *, proof: bool) -> Iterator[Text]:
     """Whatever did not pass or was repaired, and then a summary."""
-    for kernel in result.kernels:
-        if not kernel.passed or kernel.repaired:
-            yield from _kernel_lines(kernel)
+    for (_, reason), group in groupby(result.kernels, lambda kernel: (kernel.file, kernel.unsupported)):
+        first, *others = group
+        if reason:
+            yield _heading(first, f" and {len(others)} more" if others else "")
+            yield Text(printable(f"  not supported: {reason}"), "yellow")
+        else:
+            yield from (line for kernel in (first, *others) for line in _kernel_lines(kernel))
     yield Text(_summary(result), "bold green" if result.passed else "bold red")
     if result.passed:
         claim = (
@@ -81,11 +86,14 @@ def _site_fields(site: Site | None) -> dict[str, object] | None:
     return {"offset": site.offset, "text": site.text, "source": site.source and site.source._asdict()}
 
 
-def _kernel_lines(kernel: KernelCheck) -> Iterator[Text]:
+def _heading(kernel: KernelCheck, more: str = "") -> Text:
     name = demangle(kernel.name)
-    yield Text(printable(f"{kernel.file}: {name[:_NAME]}{'...' if len(name) > _NAME else ''}"), "bold")
-    if kernel.unsupported:
-        yield Text(printable(f"  not supported: {kernel.unsupported}"), "yellow")
+    return Text(printable(f"{kernel.file}: {name[:_NAME]}{'...' * (len(name) > _NAME)}{more}"), "bold")
+
+
+def _kernel_lines(kernel: KernelCheck) -> Iterator[Text]:
+    if kernel.findings or kernel.repaired:
+        yield _heading(kernel)
     for finding in kernel.repaired[:_SHOWN]:
         yield Text(f"  repaired {finding.code} at {finding.offset:#06x}: {finding.message}")
     for finding in kernel.findings[:_SHOWN]:
@@ -124,8 +132,8 @@ def _summary(result: CheckResult) -> str:
     parts = [f"{sum(kernel.passed for kernel in kernels)} passed"]
     parts += [f"{count} {words}" for words, count in counts.items() if count]
     unread = f"; {_counted(len(result.errors), 'file')} could not be read" if result.errors else ""
-    files = _counted(len({kernel.file for kernel in kernels}), "file")
-    return f"{_counted(len(kernels), 'kernel')} in {files}: {', '.join(parts)}{unread}."
+    cubins = _counted(len({kernel.file for kernel in kernels}), "cubin")
+    return f"{_counted(len(kernels), 'kernel')} in {cubins}: {', '.join(parts)}{unread}."
 
 
 def _counted(count: int, noun: str) -> str:

@@ -25,6 +25,7 @@ class Timing:
     def __init__(self, facts: Mapping[str, Any]) -> None:
         self._classes = _by_member(facts["classes"])
         self._read_queues = _by_member(facts["read_queues"])
+        self._reuse_caches = _by_member(facts.get("reuse_caches", {}))
         self._roles: Mapping[str, Mapping[str, list[str]]] = facts["roles"]
         self._min_stalls: Mapping[str, int] = facts["min_stall"]
         self._tolerated_stalls: Mapping[str, int] = facts.get("tolerated_stall", {})
@@ -110,6 +111,11 @@ class Timing:
     def read_queue(self, effects: Effects) -> str:
         """Variable operations with the same non-empty read queue fetch their sources in order."""
         return self._read_queues.get(effects.opcode, effects.traits.queue)
+
+    def reuse_cache(self, effects: Effects) -> str | None:
+        """The reuse cache that an instruction reads through: "" for the main one, and None if it has none."""
+        name = self._reuse_caches.get(self.class_of(effects)) or self._reuse_caches.get(effects.traits.unit)
+        return name or (None if effects.traits.variable else "")
 
     def class_of(self, effects: Effects) -> str:
         """The instructions of one class have the same distances."""

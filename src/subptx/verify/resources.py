@@ -1,6 +1,7 @@
 """What must agree outside the code."""
 
 from subptx.ir import Kernel
+from subptx.target.machine import machine_for
 from subptx.verify.findings import Code, Finding
 from subptx.verify.limits import limit_set_by
 
@@ -30,4 +31,7 @@ def compare_resources(new: Kernel, old: Kernel) -> list[Finding]:
     ]
     if new.registers != old.registers and any(limit_set_by(each.operation) for each in old.instructions):
         findings.append(differing("the register count, which sizes the pool of setmaxnreg,"))
+    threads = new.required_threads
+    if threads and new.registers > max(old.registers, machine_for(new.arch).registers_for(threads)):
+        findings.append(differing("the register count, which is now too high for its block size,"))
     return findings
