@@ -73,11 +73,12 @@ def fit(
     def outcome(experiment: Experiment) -> Outcome:
         if skipped := reason(experiment):
             return Outcome(experiment.name, skipped=skipped)
-        values = [_value(each, experiment) if experiment.candidates else None for each in (start, profile)]
-        pairs = ((measured[p] / p.repeats, modelled(profile, p) / p.repeats) for p in experiment.probes)
-        return max(
-            (Outcome(experiment.name, *values[:2], *pair) for pair in pairs), key=lambda each: each.error
-        )  # type: ignore[arg-type]
+        old, new = (_value(each, experiment) if experiment.candidates else None for each in (start, profile))
+        outcomes = (
+            Outcome(experiment.name, old, new, measured[p] / p.repeats, modelled(profile, p) / p.repeats)
+            for p in experiment.probes
+        )
+        return max(outcomes, key=lambda each: each.error)
 
     return Calibration(profile, tuple(map(outcome, experiments)))
 
@@ -97,7 +98,14 @@ def _best(
         return profile
     if len(candidates) > _FEW:
         sign = -1 if experiment.table == QUEUES else 1  # only a longer queue makes things faster
-        crossing = bisect_left(candidates, 0, key=lambda value: sign * sum(signed(value)))
+
+        def excess(value: int) -> float:
+            return sign * sum(signed(value))
+
+        end = bisect_left(candidates, old) + 1
+        while end < len(candidates) and excess(candidates[end - 1]) < 0:  # large values are slow to simulate
+            end *= 2
+        crossing = bisect_left(candidates[:end], 0, key=excess)
         candidates = candidates[max(crossing - 1, 0) : crossing + 1]
     best = min(candidates, key=miss)
     return _with(profile, experiment, best if miss(best) < miss(old) - _INDIFFERENT else old)

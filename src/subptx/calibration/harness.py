@@ -20,12 +20,12 @@ _PLAIN = "[B------:R-:W-:-:S01] "
 _BEFORE = f"""
 {_LATE}S2R R0, SR_TID.X
 {_LATE}LDC.64 R4, c[0x0][{{data:#x}}]
-{_LATE}LDC R7, c[0x0][{{stack:#x}}]
+{_LATE}LDC R1, c[0x0][{{stack:#x}}]
 ULDC.64 UR4, c[0x0][{{descriptor:#x}}] | {_LATE}LDCU.64 UR4, c[0x0][{{descriptor:#x}}]
-IADD3 R7, R7, -{_LOCAL_BYTES:#x}, RZ | IADD3 R7, PT, PT, R7, -{_LOCAL_BYTES:#x}, RZ
+IADD3 R1, R1, -{_LOCAL_BYTES:#x}, RZ | IADD3 R1, PT, PT, R1, -{_LOCAL_BYTES:#x}, RZ
 LOP3.LUT R3, R0, 0x1f, RZ, 0xc0, !PT
 MOV R2, {{shared:#x}}
-MOV R1, {{trips:#x}}
+MOV R7, {{trips:#x}}
 ISETP.NE.AND P6, PT, RZ, RZ, PT
 ISETP.EQ.AND P0, PT, RZ, RZ, PT
 """
@@ -35,14 +35,14 @@ NOP
 CS2R.32 R6, SR_CLOCKLO
 """
 _COUNT = """
-ISETP.GT.AND P0, PT, R1, 0x1, PT
-IADD3 R1, R1, -0x1, RZ | IADD3 R1, PT, PT, R1, -0x1, RZ
+ISETP.GT.AND P0, PT, R7, 0x1, PT
+IADD3 R7, R7, -0x1, RZ | IADD3 R7, PT, PT, R7, -0x1, RZ
 """
 _AFTER = f"""
 [B------:R-:W-:-:S05] @P0 BRA `({LOOP})
 CS2R.32 R7, SR_CLOCKLO
-{_LATE}S2R R1, SR_CTAID.X
-ISETP.NE.AND P0, PT, R1, RZ, PT
+{_LATE}S2R R4, SR_CTAID.X
+ISETP.NE.AND P0, PT, R4, RZ, PT
 {_LATE}LDS R3, [R2] | {_LATE}LDS.U R3, [R2]
 {_LATE}LDC.64 R4, c[0x0][{{clocks:#x}}]
 IMAD.WIDE.U32 R4, R0, 0x8, R4
@@ -54,7 +54,7 @@ EXIT
 class Probe(NamedTuple):
     """Instructions to time. A line with no control code issues back to back.
 
-    They find the lane in R3, shared memory at R2, a zeroed array at R4 and a stack frame at R7. P6 is false,
+    They find the lane in R3, shared memory at R2, a zeroed array at R4 and a stack frame at R1. P6 is false,
     and the registers from R8 on are free. Where architectures spell a line differently, " | " parts the
     spellings. A label with a "#" in it is a new one in each repeat.
     """

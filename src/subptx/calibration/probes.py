@@ -118,9 +118,7 @@ def _front_end() -> Iterator[Experiment]:
     def straight(*lengths: int) -> list[Probe]:
         return [Probe(_ffmas(length)) for length in lengths]
 
-    yield _decides(
-        CORE, "taken_branch", Probe((*_ffmas(2), "[B------:R-:W-:-:S05] BRA `(a#)", "NOP", "a#:"), 8)
-    )
+    yield _decides(CORE, "taken_branch", *straight(12))
     yield _decides(CORE, "near_refill", *straight(1000), among=range(257))
     yield _decides(CORE, "near_instructions", *straight(96, 192, 384, 768), among=(64, 128, 256, 512, 1024))
     yield _decides(CORE, "far_fetch", *straight(7000))
@@ -146,16 +144,16 @@ def _pipes() -> Iterator[Experiment]:
         yield _decides(QUEUES, pipe, _burst(form, count), among=range(1, 33))
     yield _decides("BAR", "latency", _stream((_BARRIER, "NOP"), _WARP))
     yield _decides("BAR", "side_path", _stream((_BARRIER, "NOP"), 8 * _SUB_CORES))
-    stores = [f"STL [R7+{4 * word:#x}], R9" for word in range(16)]
+    stores = [f"STL [R1+{4 * word:#x}], R9" for word in range(16)]
     yield _decides("STL", "data_path", _stream(stores, 4 * _SUB_CORES)._replace(everywhere=True))
     yield _decides("wgmma", "interval", _wgmmas(8, 8, 1, "R24, "))
     yield _decides("wgmma", "latency", _wgmmas(128, 1))
-    yield _decides(QUEUES, "wgmma", _wgmmas(256, 6, after=_PAUSE * 2), among=range(1, 7))
+    yield _decides(QUEUES, "wgmma", _wgmmas(128, 24, after=_PAUSE * 4), among=range(1, 25))
 
 
 def _memory() -> Iterator[Experiment]:
     broadcast = "LDS.128 R40, [R2] | LDS.U.128 R40, [R2]"
-    among_ffmas = [_stream((broadcast, *_ffmas(gap))) for gap in (18, 24, 30, 46)]
+    among_ffmas = [Probe((broadcast, *_ffmas(gap)), 4, 256) for gap in (30, 40, 60)]
     yield _decides(CORE, "write_stop", *among_ffmas, among=range(1, 7))
     onward = "[B0-----:R-:W-:Y:S12] IMAD.WIDE.U32 R36, R8, R9, R36"
     setup: tuple[str, ...] = "MOV R8, 0x1", "MOV R9, 0x1080", "[B------:R-:W0:Y:S15] S2R R10, SR_CTAID.X"
@@ -179,10 +177,14 @@ def _checks() -> Iterator[Experiment]:
     for key in ("imad", "half", "alu", "fp64", "tensor", "xu"):
         yield check(f"{key} among FFMAs", *_lines(_FIXED.get(key) or _LATE[key], 1), *_ffmas(8))
     yield check("LDS.128 among FFMAs", "LDS.128 R40, [R33] | LDS.U.128 R40, [R33]", *_ffmas(30))
+    yield check(
+        "broadcast LDS.128 among FFMAs", "LDS.128 R40, [R2] | LDS.U.128 R40, [R2]", *_ffmas(20), threads=256
+    )
     yield check("STS.128 among FFMAs", "STS.128 [R33], R8", *_ffmas(30))
     yield check("shared-memory conflicts", "LDS R40, [R33] | LDS.U R40, [R33]")
     yield check("arithmetic after a barrier", _BARRIER, *_ffmas(24))
     yield Experiment("wgmma from shared memory", (_wgmmas(32, 4, 1),))
+    yield Experiment("FFMAs behind wgmma", (_wgmmas(128, 4, after=_ffmas(100)),))
     yield Experiment("wgmma at full width", (_wgmmas(256, 4, 1),))
 
 

@@ -55,7 +55,8 @@ NO_PIPE = 0
 NO_UNIT, DATA_PATH, SIDE_PATH = range(3)  # what the sub-cores share
 GROUPS = SCOREBOARDS  # the counter of wgmma groups
 MEETINGS = SCOREBOARDS + 1  # the counter of barriers
-COUNTERS = SCOREBOARDS + 2
+UNSTARTED = SCOREBOARDS + 2  # the counter of wgmmas that still wait for the tensor core
+COUNTERS = SCOREBOARDS + 3
 HISTORY = 16  # the most operations that a counted wait can leave in flight
 RING = 2 * MAX_QUEUE  # operations that wait for a pipe, or for a write port after it
 CELLS = BANKS * SLOTS  # of the reuse cache
@@ -83,6 +84,7 @@ WARP_STATE = _record(
     "block place quota "  # its number in its block, and the laps that they make between them
     "step last issued yields "
     "cache "  # what it last left in the reuse cache
+    "served "  # when the tensor core last started a wgmma of its
     "stalled fetched "  # in the time of stall counts; when its latest group of instructions came
     "earliest hindrance "  # the cycle before which it has no instruction, and why
     "ready culprit cause "  # the cycle before which it cannot issue, and why

@@ -31,6 +31,7 @@ from subptx.model.records import (
     READ_PORTS,
     RING,
     UNIT,
+    UNSTARTED,
     WGMMA,
     WRITE_PORTS,
     WRITES,
@@ -42,7 +43,7 @@ NEVER = 1 << 60
 STUCK = 1 << 23  # cycles with no issue
 FETCH_GROUP = 16
 TURN = 16  # the yields after which a warp falls behind the others of its block
-WGMMA_TAIL = 30  # cycles for which it goes on writing after its pipe is free
+BEHIND_WGMMA = 8  # the least stall of a warp while a wgmma of its own waits for the tensor core
 UNKNOWN = -1  # in the log, a cause that comes later
 BOTH_BANKS = 3
 ALL_CELLS = (1 << CELLS) - 1
@@ -235,6 +236,8 @@ def _issue(
         sub.free[0] = 0
         _settle(steps, warp, step.read, now + step.release)
         _settle(steps, warp, step.write, now + step.latency)
+    if step.read != UNSTARTED and warp.raised[UNSTARTED] > warp.settled[UNSTARTED]:
+        warp.earliest, warp.hindrance = now + BEHIND_WGMMA, WGMMA
     warp.stalled, warp.last = now + step.stall - sub.lag, at
     warp.issued, sm.active = warp.issued + 1, now
     if step.yields:
@@ -303,6 +306,8 @@ def _start(core: Core, steps: Record, passes: Record, warps: Record, sub: Record
         if not sub.waiting >> pipe & 1 or sub.free[pipe] > now:
             continue
         entry = sub.queue[pipe, sub.started[pipe] % RING]
+        if steps[entry[AT]].awaited == WGMMA:
+            _take_turns(warps, sub, pipe)
         step, warp, count = steps[entry[AT]], warps[entry[OWNER]], max(entry[PASSES], 1)
         early = step.interval if step.awaited == WGMMA else 0  # it fetches its operands ahead
         if sm.free[step.unit] > now + early or sub.started[pipe] - sub.finished[pipe] >= RING - MAX_QUEUE:
@@ -317,10 +322,20 @@ def _start(core: Core, steps: Record, passes: Record, warps: Record, sub: Record
         _settle(steps, warp, step.read, now + step.release)
         _plan_writes(core, sub, step, entry, now + step.latency + step.per_pass * (count - 1), now)
         if step.awaited == WGMMA:
-            sub.tensor_until, sub.tensor_step = now + step.interval + WGMMA_TAIL, entry[AT]
+            sub.tensor_until, sub.tensor_step, warp.served = now + step.interval, entry[AT], now
         if step.party and entry[PASSES]:
             _meet(steps, passes, warps, warp, entry[AT], now + step.latency)
     return took
+
+
+@_helper
+def _take_turns(warps: Record, sub: Record, pipe: int) -> None:
+    """Bring to the front of a queue the warp that was served longest ago."""
+    for place in range(sub.entered[pipe] - 1, sub.started[pipe], -1):
+        ahead, behind = sub.queue[pipe, (place - 1) % RING], sub.queue[pipe, place % RING]
+        if warps[behind[OWNER]].served < warps[ahead[OWNER]].served:
+            for column in (OWNER, AT, PASSES):
+                ahead[column], behind[column] = behind[column], ahead[column]
 
 
 @_helper

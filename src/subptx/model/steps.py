@@ -141,7 +141,7 @@ def _wgmma(operation: Operation, cost: Cost) -> dict[str, int]:
         "per_pass": 0,
         "path": reading // _WARPGROUP,
         "latency": interval + cost.latency + (0 if from_registers else _WGMMA_FETCH),
-        "release": max(interval - cost.release, 1),
+        "read": records.UNSTARTED,
         "write": records.GROUPS if Name("gsb0") in operation.operands else -1,
         "awaited": records.WGMMA,
         "sources": 0,

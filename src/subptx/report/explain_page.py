@@ -14,6 +14,7 @@ from subptx.report import explain as words
 from subptx.report.pages import write_page
 from subptx.text.instructions import format_instruction
 
+_SHORT_TIMELINE = 400  # cycles
 _LEAST_SCALE = 2.0  # lost cycles that get the deepest shade, if no instruction loses more
 
 
@@ -82,10 +83,16 @@ def _text(instruction: Instruction, arch: str) -> tuple[str, str]:
     return control, text.removesuffix(" ;")
 
 
+def _timeline_length(loop: LoopExplanation) -> int:
+    """A trip of each warp, if that is neither too short to show a rhythm nor too much for a lesser loop."""
+    trip = round(loop.cycles * loop._simulation.seated)
+    return max(trip, _SHORT_TIMELINE) if loop.main else _SHORT_TIMELINE
+
+
 def _timeline(program: Program, loop: LoopExplanation) -> dict[str, object]:
     """For each cycle a warp or -1, an offset and a cause; and the unit of each instruction."""
     simulation, offset_of = loop._simulation, codec_for(program.kernel.arch).offset_of
-    cycles = simulation.timeline.tolist()
+    cycles = simulation.timeline[: _timeline_length(loop)].tolist()
     return {
         "warps": simulation.seated,
         "cycles": [[warp, offset_of(index), cause] for warp, index, cause in cycles],

@@ -1,4 +1,4 @@
-const CYCLE = 4, LANE = 13, MARGIN = 56;  // in pixels
+const LANE = 13, MARGIN = 56, CLOSE = 5, TICK = 70;  // in pixels
 const UNITS = {
   fma: "#3d7fe0", imad: "#62c3ee", half: "#62c3ee", alu: "#2e9e5b", fp64: "#1fa5a5", xu: "#d9bd2b",
   lsu: "#8f5bd6", tensor: "#e0502f", wgmma: "#e0502f", uniform: "#92b83a",
@@ -18,16 +18,20 @@ function pen(canvas, width, height) {
 
 function drawTimeline(details) {
   const {warps, cycles, units} = dataIn(details), canvas = details.querySelector("canvas");
-  const width = MARGIN + CYCLE * cycles.length, height = LANE * (warps + 2) + 4;
+  if (!canvas.parentElement.clientWidth) return;  // its kernel is hidden
+  const close = details.querySelector("input").checked;
+  const scale = close ? CLOSE : (canvas.parentElement.clientWidth - MARGIN) / cycles.length;
+  const width = MARGIN + scale * cycles.length, height = LANE * (warps + 2) + 4;
   const context = pen(canvas, width, height), causes = CAUSES.map(colour);
   Object.assign(canvas.style, {width: `${width}px`, height: `${height}px`});
   context.font = "11px sans-serif";
   context.fillStyle = OTHER;
   for (let lane = 0; lane <= warps; lane++) context.fillText(lane < warps ? `warp ${lane}` : "lost", 0, LANE * lane + 10);
-  for (let cycle = 0; cycle < cycles.length; cycle += 25) context.fillText(`|${cycle}`, MARGIN + CYCLE * cycle, height - 3);
+  const tick = [20, 50, 100, 200, 500, 1000].find(step => step * scale >= TICK) ?? cycles.length;
+  for (let cycle = 0; cycle < cycles.length; cycle += tick) context.fillText(`|${cycle}`, MARGIN + scale * cycle, height - 3);
   cycles.forEach(([warp, offset, cause], cycle) => {
     context.fillStyle = cause ? causes[cause] : UNITS[units[offset]] ?? OTHER;
-    context.fillRect(MARGIN + CYCLE * cycle, LANE * (cause ? warps : warp), CYCLE - (cause ? 0 : 1), LANE - 2);
+    context.fillRect(MARGIN + scale * cycle, LANE * (cause ? warps : warp), close ? scale - 1 : 2 * scale, LANE - 2);
   });
   details.querySelector(".units").replaceChildren(...[...new Set(Object.values(units))].map(unit => {
     const entry = document.createElement("span"), swatch = document.createElement("i");
@@ -36,7 +40,7 @@ function drawTimeline(details) {
     return entry;
   }));
 
-  const cycleAt = event => Math.max(0, Math.min(cycles.length - 1, Math.floor((event.offsetX - MARGIN) / CYCLE)));
+  const cycleAt = event => Math.max(0, Math.min(cycles.length - 1, Math.floor((event.offsetX - MARGIN) / scale)));
   const rowOf = cycle => document.getElementById(`${details.closest("article").id}-${cycles[cycle][1]}`);
   canvas.onclick = event => { location.hash = rowOf(cycleAt(event)).id; };
   canvas.onmousemove = event => {
@@ -65,14 +69,14 @@ function show(article) {
   const code = article.querySelector(".code"), main = article.querySelector("details[open]");
   if (!code) return;
   drawOverview(code);
+  article.querySelectorAll("details[open]").forEach(drawTimeline);
   const start = document.getElementById(`${article.id}-${main?.dataset.start}`), listing = code.querySelector(".listing");
   if (start && !location.hash.startsWith(`#${article.id}-`))
     listing.scrollTop += start.getBoundingClientRect().top - listing.getBoundingClientRect().top - 40;
 }
 
 for (const details of document.querySelectorAll("details")) {
-  details.ontoggle = () => details.open && drawTimeline(details);
-  details.ontoggle();
+  details.ontoggle = details.onchange = () => details.open && drawTimeline(details);
 }
 const choice = document.getElementById("choice"), articles = [...document.querySelectorAll("article")];
 const linked = Math.max(0, articles.findIndex(article => location.hash.startsWith(`#${article.id}-`)));
