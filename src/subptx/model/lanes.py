@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from subptx.ir import GUARD, ZERO, Address, Effects, File, Float, Imm, Name, Operand, Operation, Reg
 from subptx.model.occupancy import WARP, warps_of
+from subptx.target.abi import Abi
 
 Words = NDArray[np.int64]  # one for each thread, from 0 to WORD
 Mask = NDArray[np.bool_]
@@ -118,7 +119,7 @@ def _vote(s: list[Words], modifiers: tuple[str, ...]) -> list[Words]:
 
 
 def _from_lane(words: Words, lanes: Words | int) -> Words:
-    return words[np.arange(len(words)) & -WARP | lanes & WARP - 1]
+    return words.take(np.arange(len(words)) & -WARP | lanes & WARP - 1)
 
 
 def _shuffle(s: list[Words], modifiers: tuple[str, ...]) -> list[Words]:
@@ -131,11 +132,13 @@ _Rule = Callable[[list[Words], tuple[str, ...]], list[Words]]
 _RULES: dict[str, _Rule] = {
     "MOV": lambda s, _: s[:1],
     "LDC": lambda s, _: [s[0], s[0]],
+    "LDCU": lambda s, _: [s[0], s[0]],
     "S2R": lambda s, _: s[:1],
     "S2UR": lambda s, _: s[:1],
     "CS2R": lambda s, _: [s[0], s[0]],
     "R2UR": lambda s, _: [_from_lane(s[0], 0)],
     "IADD3": lambda s, _: [s[0] + s[1] + s[2]],
+    "IADD": lambda s, _: [s[0] + s[1]],
     "VIADD": lambda s, _: [s[0] + s[1]],
     "IMAD": _multiply,
     "LEA": _scale,
@@ -173,8 +176,8 @@ def _double(operand: Float) -> float:
 class Lanes:
     """The registers of a block's threads."""
 
-    def __init__(self, shape: Shape, parameter_base: int) -> None:
-        self.shape, self._parameter_base = shape, parameter_base
+    def __init__(self, shape: Shape, abi: Abi) -> None:
+        self.shape, self._abi = shape, abi
         threads = shape[0] * shape[1] * shape[2]
         self._thread = np.arange(warps_of(threads) * WARP)
         self.present: Mask = self._thread < threads
@@ -227,9 +230,9 @@ class Lanes:
         return Value(self._zero + 1, GUESS | BLOCK) if "CTAID" in name else Value(self._zero, GUESS)
 
     def _constant(self, offset: int) -> Value:
-        if offset < 4 * len(self.shape):
-            return Value(self._zero + self.shape[offset // 4])
-        return Value(self._zero + (PARAMETER if offset >= self._parameter_base else WARP), GUESS)
+        if 0 <= (axis := (offset - self._abi.block_extents) // 4) < len(self.shape):
+            return Value(self._zero + self.shape[axis])
+        return Value(self._zero + (PARAMETER if offset >= self._abi.parameter_base else WARP), GUESS)
 
     def execute(self, operation: Operation, effects: Effects, active: Mask | None, doubt: int = 0) -> None:
         """Run an instruction in these threads, or with None in all."""
@@ -329,7 +332,7 @@ class Lanes:
             return [self._zero + int.from_bytes(halves.tobytes(), "little")], [self._zero], 0
         values = [self.registers.get((a.file, a.number), self._unset) for a in reads] or [Value(self._zero)]
         self._salt += 1
-        words = _ordinary(sum((value.words for value in values), self._salt) * 0x9E3779B1 >> 7)
+        words = _ordinary(sum((value.words for value in values), self._zero + self._salt) * 0x9E3779B1 >> 7)
         return [words], [self._zero], reduce(operator.or_, (value.doubt for value in values), DATA)
 
     def _compare_floats(

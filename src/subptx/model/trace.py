@@ -72,7 +72,7 @@ class Tracer:
         self.program = program
         self._longest = longest
         self._steering = steering_instructions(program)
-        self._lanes = Lanes(shape, abi_for(program.kernel.arch).parameter_base)
+        self._lanes = Lanes(shape, abi_for(program.kernel.arch))
         self._returning = {
             block - 1
             for block in program.reachable

@@ -20,6 +20,7 @@ class Abi(NamedTuple):
     code_margin: int  # the least padding behind the code, which instruction fetch reads ahead into
     workarounds: int  # the attribute SW_WAR, which ptxas gives every kernel
     stack_pointer: int = 0x28  # the offset in constant bank 0 of the top of the stack
+    block_extents: int = 0  # and that of the block's three extents
     uniform_load: str = "ULDC"  # the opcode that loads a uniform register from a constant bank
     elf_abi: int = 7  # the oldest that the driver takes
     registers_in_section: bool = False  # the text section's header repeats the register count
@@ -46,11 +47,17 @@ _SM_80 = _HOPPER._replace(
     registers_in_section=True,
 )
 _SM_100 = _HOPPER._replace(
-    parameter_base=0x380, descriptor=0x358, stack_pointer=0x37C, uniform_load="LDCU", elf_abi=8
+    parameter_base=0x380,
+    descriptor=0x358,
+    stack_pointer=0x37C,
+    block_extents=0x360,
+    uniform_load="LDCU",
+    elf_abi=8,
 )
 _SM_120 = _SM_100._replace(max_static_shared=99 * 1024, workarounds=0)
 _MAXWELL = _SM_80._replace(
     parameter_base=0x140,
+    block_extents=0x8,
     descriptor=None,
     code_alignment=64,
     code_margin=0,
