@@ -3,6 +3,7 @@
     python -m benchmarks.diff measure -o benchmarks/results/diff.json     # on a GPU
     python -m benchmarks.diff score benchmarks/results/diff.json          # needs none
     python -m benchmarks.diff speed                                       # on 5,000 instructions
+    python -m benchmarks.diff blackwell                                   # "cutlass" on sm_100a
 
 With `--builds DIR` the cubins are kept there, so that one machine can build and another measure.
 """
@@ -19,8 +20,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import rich
+
 import subptx
 from subptx.api.run import run_in
+from subptx.report.diff import diff_report
 from subptx.runtime.bench import TIMEOUT
 from subptx.runtime.sandbox import Sandbox
 
@@ -37,6 +41,7 @@ KNOWN = {
     "damped_spring": "fp64",
 }
 RENAMED = ("sgemm_8x8", "nbody")
+BLACKWELL_SHARED = 131_616  # what Triton asks for
 GRID, BLOCK, SECONDS = 2112, 256, 0.04
 
 
@@ -65,18 +70,19 @@ class Builds(NamedTuple):
     def both(self, source: Path) -> list[subptx.Module]:
         return [self.of(f"{source.stem}.{slow}", source, f"-DSLOW={slow}") for slow in (0, 1)]
 
-    def attention(self) -> list[subptx.Module]:
+    def attention(self, capability: int = 90) -> list[subptx.Module]:
         """Triton's FP8 attention, from its own ptxas, without and with "cutlass" in the name."""
-        paths = [self.folder / f"attention_fp8.{side}.cubin" for side in (0, 1)]
+        arch = f"sm_{capability}a"
+        paths = [self.folder / f"attention_fp8.{arch}.{side}.cubin" for side in (0, 1)]
         if not paths[1].exists():
-            from triton import knobs
+            from triton.backends.nvidia.compiler import get_ptxas
 
             from benchmarks.triton_kernels import CASES
 
             source = self.folder / "attention_fp8.ptx"
-            source.write_text(CASES["attention_fp8"].compile().asm["ptx"])
+            source.write_text(CASES["attention_fp8"].compile(capability).asm["ptx"])
             for path, name in zip(paths, ("{}", "cutlass_{}"), strict=True):
-                subptx.load(source, ptxas=knobs.nvidia.ptxas.path, rename=name).save(path)
+                subptx.load(source, arch=arch, ptxas=get_ptxas(capability).path, rename=name).save(path)
         return [subptx.load(path) for path in paths]
 
 
@@ -181,6 +187,7 @@ def main() -> None:
     stages = parser.add_subparsers(dest="stage", required=True)
     stages.add_parser("build")
     stages.add_parser("speed")
+    stages.add_parser("blackwell")
     stages.add_parser("measure").add_argument("-o", "--output", type=Path, required=True)
     stages.add_parser("score").add_argument("results", type=Path)
     arguments = parser.parse_args()
@@ -191,6 +198,8 @@ def main() -> None:
             print(len(list(pairs(builds))), "pairs")
         elif arguments.stage == "speed":
             speed(builds)
+        elif arguments.stage == "blackwell":
+            rich.print(diff_report(subptx.diff(*builds.attention(100), dynamic_shared=BLACKWELL_SHARED)))
         elif arguments.stage == "measure":
             measure(builds, arguments.output)
         else:

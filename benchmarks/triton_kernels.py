@@ -190,8 +190,8 @@ class Case(NamedTuple):
     def options(self) -> dict[str, int]:
         return {"num_warps": self.warps, "num_stages": self.stages}
 
-    def compile(self) -> Any:  # noqa: ANN401
-        """For Hopper, with what Triton would learn from the arguments: that all are multiples of 16."""
+    def compile(self, capability: int = 90) -> Any:  # noqa: ANN401
+        """With what Triton would learn from the arguments: that all are multiples of 16."""
         types = [
             f"*{each.type}" if isinstance(each, Array) else "i32" if isinstance(each, int) else "fp32"
             for each in self.arguments
@@ -199,7 +199,7 @@ class Case(NamedTuple):
         signature = dict(zip(self.kernel.arg_names, types + ["constexpr"] * len(self.constants), strict=True))
         aligned = {(index,): [["tt.divisibility", 16]] for index, kind in enumerate(types) if kind != "fp32"}
         source = ASTSource(self.kernel, signature, self.constants, aligned)
-        return triton.compile(source, target=GPUTarget("cuda", 90, 32), options=self.options)
+        return triton.compile(source, target=GPUTarget("cuda", capability, 32), options=self.options)
 
 
 M, N, K = 4224, 4096, 4096

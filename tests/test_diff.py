@@ -192,6 +192,16 @@ def test_one_source_is_built_in_two_ways(compiled, cli):
     assert "1. precise-math" in done.stdout and "ratio_sum.cu:8" in done.stdout
 
 
+def test_what_cutlass_changes_in_fp8_attention_on_blackwell():
+    """Triton 3.6 built the kernel of benchmarks/triton_kernels.py, with its ptxas 12.9."""
+    files = (TESTS / f"diff/{name}.sm_100a.cubin" for name in ("attention", "cutlass_attention"))
+    (kernel,) = subptx.diff(*files, dynamic_shared=131_616).kernels
+    assert (kernel.a.registers, kernel.b.registers, kernel.b.name) == (182, 234, "cutlass_attention")
+    loop = max(kernel.loops, key=lambda loop: loop.share)
+    assert loop.b.instructions == pytest.approx(loop.a.instructions, rel=0.02) and loop.moved > 0.1
+    assert "uncalibrated" in notes(kernel)
+
+
 def test_opencl_is_said_to_be_a_rendering(compiled):
     result = subptx.diff(TESTS / "opencl/nbody.ptx", TESTS.parent / "benchmarks/opencl/nbody.cu")
     assert result.kernels[0].causes[0][:2] == ("precise-math", "b")

@@ -8,6 +8,7 @@ import statistics
 from collections import Counter
 from dataclasses import dataclass
 
+from subptx.compare.roles import Role
 from subptx.compare.sides import Side, Tally
 from subptx.compare.work import Ratio, likeness, ratio_of
 from subptx.model.trace import Doubt
@@ -17,6 +18,7 @@ MOST_LOOPS = 12  # pairs in one loop or kernel, the largest first
 _LEAST_LIKENESS = 0.35
 _REMAINDER_LIKENESS = 0.8
 _SURE = 0.6
+_SPIN = 6
 _LEAST_TRIPS = 1.5
 
 Loops = tuple[int | None, int | None]
@@ -81,12 +83,20 @@ def _main_loops(side: Side, outer: int | None) -> list[int]:
     runs, children = side.runs(outer), side.children[outer]
     reached = [loop for loop in children if not side.indices[loop].isdisjoint(runs)]
     if not reached and outer is None:  # a guess at the parameters may have passed them by
-        reached = [loop for loop in children if len(side.indices[loop]) > len(runs)]
+        reached = [loop for loop in children if not _is_detour(side, loop)]
     return [
         loop
         for loop in reached
         if _count(side, outer, loop) or not any(_finishes(side, loop, other) for other in reached)
     ]
+
+
+def _is_detour(side: Side, loop: int) -> bool:
+    """Whether a loop that was not reached looks like an accurate function's slow path, or a wait's retry."""
+    runs, own = side.runs(None), side.indices[loop]
+    if len(own) <= _SPIN:
+        return any(side.roles[index] is Role.WAIT for index in own)
+    return len(own) < len(runs) and any(side.roles[index] is Role.PRECISE for index in runs)
 
 
 def _finishes(side: Side, loop: int, unrolled: int) -> bool:
