@@ -29,7 +29,7 @@ from tools.corpus.__main__ import cuda_to_ptx
 from tools.corpus.recipes import Recipe
 from tools.corpus.retarget import assemble_what_fits
 
-RANDOM_SEEDS = range(100, 140)
+RANDOM_SEEDS = range(200, 240)
 REMOVALS = 4  # for each kernel
 NEWER = re.compile(r"(?m)^(?!\.reg).*(redux|f16|dp4a|cp\.async).*")  # lines that Maxwell cannot have
 EXAMPLE = ROOT / "examples" / "fixed_point.cu"

@@ -51,7 +51,8 @@ def learn_uses(architecture: Architecture, form: Form) -> Asking[Marks, None]:
     elif stated is None:
         own = [x for x in registers if not _is_second_half(x, registers)]
         tables = yield from _Learner(architecture, form, own + unprinted).tables()
-        tables = tables and {x.place: (0, {0: (1, 0)}) for x in registers} | tables
+        half = 0b11 if "64" in form.wording(form.usual)[0] else 0b1
+        tables = tables and {x.place: (0, {0: (half, 0)}) for x in registers} | tables
     else:
         tables = {place: (0, {0: usage}) for place, usage in stated.items()}
     form.uses = None

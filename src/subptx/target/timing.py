@@ -113,9 +113,10 @@ class Timing:
         return self._read_queues.get(effects.opcode, effects.traits.queue)
 
     def reuse_cache(self, effects: Effects) -> str | None:
-        """The reuse cache that an instruction reads through: "" for the main one, and None if it has none."""
+        """The reuse cache that an instruction reads through: "" for the main one, or None."""
         name = self._reuse_caches.get(self.class_of(effects)) or self._reuse_caches.get(effects.traits.unit)
-        return name or (None if effects.traits.variable else "")
+        takes_flags = self.dual_issue_apart and effects.reusable  # before Volta, late ones that do share it
+        return name or (None if effects.traits.variable and not takes_flags else "")
 
     def class_of(self, effects: Effects) -> str:
         """The instructions of one class have the same distances."""
