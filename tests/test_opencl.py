@@ -34,7 +34,7 @@ def test_saved_ptx_needs_no_driver_even_with_its_final_zero(cli, tmp_path):
     (tmp_path / "k.ptx").write_bytes(SAVED.read_bytes() + b"\0")
     done = cli("dis", tmp_path / "k.ptx")
     assert done.returncode == 0 and "MUFU.SQRT" in done.stdout
-    assert opencl.RENDERING in done.stderr
+    assert opencl.RENDERING in done.stderr and opencl.RENDERING in done.stdout
 
 
 def test_a_rendering_is_never_optimised_or_launched(saved):

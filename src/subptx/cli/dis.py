@@ -18,10 +18,14 @@ def command(
     """Print machine code as text, which `asm` turns back into the same cubin."""
     from subptx.api.disassembler import disassemble_bundle
     from subptx.files import write_atomically
+    from subptx.opencl import RENDERING
     from subptx.report.listing import coloured
 
     on_screen = output is None and sys.stdout.isatty()
-    text = disassemble_bundle(load(file).bundle, kernels or (), lines, whole=not on_screen)
+    module = load(file)
+    text = disassemble_bundle(module.bundle, kernels or (), lines, whole=not on_screen)
+    if module.opencl:
+        text = f"// Note: {RENDERING}.\n{text}"
     if output is not None:
         keep_input(file, output)
         write_atomically(output, text.encode())
