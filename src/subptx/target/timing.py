@@ -95,7 +95,7 @@ class Timing:
         return most_specific(self._min_stalls, effects.opcode, effects.modifiers) or 1
 
     def tolerated_stall(self, effects: Effects) -> int:
-        """The least stall that is no finding: older compilers gave some instructions less than `min_stall`."""
+        """The least stall that is no finding: older compilers gave some less than `min_stall`."""
         return self._tolerated_stalls.get(effects.opcode) or self.min_stall(effects)
 
     def gaps_after(self, effects: Effects) -> Mapping[str, int]:
