@@ -10,7 +10,7 @@ from subptx.analysis.dependences import Region, connect, connect_loosely
 from subptx.analysis.flow import Program
 from subptx.analysis.pending import Pending
 from subptx.analysis.webs import Webs, span
-from subptx.ir import Control, Effects, File, Instruction, Kernel, Kind, Operation
+from subptx.ir import Control, Effects, File, Flow, Instruction, Kernel, Kind, Operation
 from subptx.model.banks import SLOTS, VALUES
 from subptx.model.estimate import collision_cost, patience, result_of
 from subptx.passes import annealing as columns
@@ -186,6 +186,10 @@ class Scheduler:
         for region, first in zip(self.regions, self._firsts, strict=True):
             placed: list[Instruction] = []
             wait = 0
+            branches = program.effects[region.end - 1].traits.flow is Flow.BRANCH
+            closes_loop = branches and any(
+                after <= region.block for after in program.successors[region.block]
+            )
             for step in schedule.order[first : first + len(region.steps)].tolist():
                 index, scoreboard = region.steps[step - first]
                 if scoreboard is not None:
@@ -195,6 +199,9 @@ class Scheduler:
                 if program.effects[index].traits.kind is not Kind.FENCE and not control.other:
                     blank = Control(write=control.write, read=control.read)
                     control = with_stall(blank, timing.min_stall(program.effects[index]))
+                elif closes_loop and index == region.end - 1 and not control.other:
+                    # A loop that never yields can lose 6%, and a yield at its branch costs nothing.
+                    control = control._replace(yields=True)
                 operation = _exchanged(operation) if schedule.exchanged[step] else operation
                 placed.append(Instruction(operation, control._replace(wait=wait), tag))
                 wait = 0
