@@ -8,7 +8,7 @@ from subptx import toolkit
 from subptx.target.tables import tables_for
 from tools.corpus import HOPPER, OTHERS, cubins
 from tools.derive import agreement
-from tools.derive.agreement import AGREES, NO_EFFECTS, WRONG
+from tools.derive.agreement import AGREES, NO_EFFECTS, UNMARKABLE, WRONG
 from tools.derive.architectures import ARCHITECTURES
 from tools.derive.lifetimes import Lifetimes
 from tools.derive.oracle import Disassembler
@@ -47,7 +47,7 @@ def test_the_effects_of_the_corpus_are_nvdisasms_life_ranges(arch):
         path for path in paths if path.parent.name == "triton" or path.name.startswith(("forms.", "memory."))
     ]
     tally = agreement.compare_effects(disassemble.program, disassemble.architecture, paths)
-    assert set(tally.counts) == {AGREES}, str(tally)
+    assert set(tally.counts) - {UNMARKABLE} == {AGREES}, str(tally)
 
 
 @pytest.mark.parametrize("arch", ARCHES)

@@ -26,9 +26,9 @@ REFUSED = "raw, and illegal"
 UNREAD = "raw, though nvdisasm reads it"
 FULLER = "prints an operand that nvdisasm leaves out ambiguously"
 NO_EFFECTS = "effects unknown"
-UNMARKABLE = "uses UR0 to UR3, which nvdisasm never marks"
+UNMARKABLE = "has a uniform register below 4 or above 62, which nvdisasm never marks"
 WRONG = "WRONG"
-_RESERVED_UNIFORMS = 0b1111
+_RESERVED_UNIFORMS = 0b1111 | -1 << 63
 
 
 @dataclass

@@ -20,7 +20,8 @@ Usage = dict[Place, tuple[int, int]]
 _SPACING = {File.R: (16, 16), File.UR: (4, 12), File.P: (0, 1), File.UP: (0, 1), File.B: (0, 1)}
 """By file: the first register that a probe names, and the distance to the next."""
 _UNPRINTED = (-1, 0)
-_SMALL_IMMEDIATE = 4
+_SMALL_IMMEDIATE, _OPTIONAL_IMMEDIATE = 4, 8
+"""Immediates of so many bits may be masks of registers, as in TEX and LDG.256."""
 _SAMPLES = 24
 _MAX_COMBINATIONS = 4096
 
@@ -94,8 +95,10 @@ class _Learner:
         self.registers = registers
         self.known: dict[int, Usage | None] = {}
         self.units = {choice.mask: list(choice.entries) for choice in form.choices if len(choice.entries) > 1}
-        for slot in form.slots:
-            if slot.kind == IMM and 0 < slot.mask.bit_count() <= _SMALL_IMMEDIATE:
+        optional = {index for elision in form.elisions for index, _ in elision.dropped}
+        for index, slot in enumerate(form.slots):
+            most = _OPTIONAL_IMMEDIATE if index in optional else _SMALL_IMMEDIATE
+            if slot.kind == IMM and 0 < slot.mask.bit_count() <= most:
                 self.units[slot.mask] = values_of(slot.mask)
 
     def tables(self) -> Asking[Marks, dict[Place, tuple[int, dict[int, tuple[int, int]]]] | None]:
@@ -164,12 +167,12 @@ class _Learner:
         self.known |= {word: self._explain(observations) for word, observations in seen.items()}
 
     def _layout(self, registers: list[_Register]) -> dict[Place, int]:
-        fields: dict[File, list[Field]] = {file: [] for file in File}
+        masks: dict[File, list[int]] = {file: [] for file in File}
         layout = {}
         for place, file, field in registers:
             first, step = _SPACING[file]
-            fields[file] += [field] * (field not in fields[file])  # BAR prints one register twice
-            number = first + step * fields[file].index(field)
+            masks[file] += [field.mask] * (field.mask not in masks[file])  # BAR prints one register twice
+            number = first + step * masks[file].index(field.mask)
             layout[place] = field.get(self.form.usual) if field.put(number) is None else number
         return layout
 

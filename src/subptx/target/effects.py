@@ -33,7 +33,7 @@ from subptx.target.forms import Use
 from subptx.target.shapes import files_of
 from subptx.target.spellings import Spelling, spellings_of
 from subptx.target.storage import runs_of
-from subptx.target.tables import tables_for
+from subptx.target.tables import Tables, tables_for
 from subptx.target.traits import traits_of
 
 _PREDICATES = 7
@@ -55,7 +55,7 @@ def effects_of(arch: str, operation: Operation) -> Effects:
     spelling = _spelling(arch, operation)
     guard = operation.guard
     accesses = [Access(guard.file, guard.number, 1, False, GUARD)] if guard and guard.number != ZERO else []
-    accesses += _named(spelling, operation)
+    accesses += _named(tables_for(arch), spelling, operation)
     if operation.opcode in _BY_MASK and not tests_carry(operation):
         accesses += _masked_predicates(operation)
     if carrying := facts_for(arch, "traits").get("carry_modifiers"):
@@ -118,13 +118,13 @@ def _spelling(arch: str, operation: Operation) -> Spelling:
     return spellings[0]
 
 
-def _named(spelling: Spelling, operation: Operation) -> list[Access]:
+def _named(tables: Tables, spelling: Spelling, operation: Operation) -> list[Access]:
     form, word = spelling.form, spelling.bits
     for index, field in _deciding_fields(spelling):
         if isinstance(operand := operation.operands[index], Imm):
             word |= field.put(operand.value) or 0
     word ^= operation.hidden
-    known = None if operation.hidden & form.numbers else _known_accesses(spelling, word)
+    known = None if operation.hidden & form.numbers else _known_accesses(tables, spelling, word)
     if known is None:
         mnemonic = ".".join((operation.opcode, *operation.modifiers))
         raise Unsupported(f"it is not known which registers this form of {mnemonic} reads and writes")
@@ -149,16 +149,18 @@ def _deciding_fields(spelling: Spelling) -> list[tuple[int, Field]]:
 
 
 @lru_cache(maxsize=1 << 14)
-def _known_accesses(spelling: Spelling, word: int) -> dict[tuple[int, Operand], tuple[Access, ...]] | None:
+def _known_accesses(
+    tables: Tables, spelling: Spelling, word: int
+) -> dict[tuple[int, Operand], tuple[Access, ...]] | None:
     """By position and operand, the accesses that have been worked out. None if the uses are unknown."""
     uses = spelling.form.uses
-    if (
-        uses is None
-        or not spelling.form.knows(word)
-        or any(word & use.mask not in use.entries for use in uses)
-    ):
+    if uses is None or any(word & use.mask not in use.entries for use in uses):
         return None
-    return {}
+    # Hidden bits can make it a word of a twin form, as the scale in [RZ.X4+0x8] does, which prints as [0x8].
+    alike = (
+        x for x in tables.forms(spelling.form.opcode) if x.uses == uses and x.numbers == spelling.form.numbers
+    )
+    return {} if any(form.knows(word) for form in alike) else None
 
 
 def _of_operand(spelling: Spelling, word: int, index: int, operand: Operand) -> Iterator[Access]:

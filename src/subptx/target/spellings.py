@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 from subptx.ir import Operation
@@ -120,7 +120,12 @@ def _spellings(
         for elision, kinds in _layouts(form)
         if fits(wanted, kinds)
     )
-    return tuple(sorted(filter(None, found), key=lambda x: (modifiers not in x.form.seen, bool(x.dropped))))
+    return tuple(sorted(filter(None, found), key=partial(_rank, modifiers)))
+
+
+def _rank(modifiers: tuple[str, ...], spelling: Spelling) -> tuple[bool, bool, int]:
+    seen = spelling.form.seen
+    return modifiers not in seen, bool(spelling.dropped), -len(seen)
 
 
 @lru_cache(maxsize=1 << 12)

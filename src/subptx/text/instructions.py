@@ -23,6 +23,8 @@ MAX_LINE = 20_000
 
 _BASE_AND_OFFSET = frozenset({"BRX", "BRXU", "CALL", "JMX", "JMXU", "RET"})
 """Opcodes that print no comma between a register and the offset after it."""
+_HALF_OUTSIDE_BARS = ("FHADD", "FHFMA")
+"""Opcodes that print |R0|.H1 where conversions print |R0.H1|."""
 _FLOATING = re.compile(r"U?F(?!LO|OOT)|D(?!EPBAR|MMA)|V?H(?!G?MMA)|MUFU|RRO")
 """Opcodes whose immediates are floating-point, so that `1` means 1.0."""
 _FLAGS = re.ASCII | re.IGNORECASE
@@ -34,7 +36,7 @@ _DESCRIPTOR = re.compile(r"(?<=[{\s])desc=(UR(?:\d{1,3}|Z))(?=[\s}])", _FLAGS)
 _COMMA = re.compile(r",(?![\d,]{0,20}\})")
 _BASE = re.compile(r"\b(U?R(?:\d+|Z))\s(?=\s*[-`\w])", _FLAGS)
 _REUSE = re.compile(r"\.reuse\b", _FLAGS)
-_LOWER_CASE = re.compile(r"(?<=[\d.])X(?=\d)|DP\d+BIT(?:_T\d+)*")
+_LOWER_CASE = re.compile(r"(?<=[\d.])X(?=\d)|DP\d+BIT(?:_[A-Z]+\d+)*")
 """What nvdisasm prints small in a modifier: 64x8x16, x32, 16dp32bit_t0_t15."""
 
 
@@ -122,6 +124,9 @@ def _format_text(operation: Operation, reused: tuple[int, ...], older: bool = Fa
     )
     for index in reused:
         texts[index] = format_operand(operands[index], True, older)
+    for index, x in enumerate(operands) if opcode in _HALF_OUTSIDE_BARS else ():
+        if isinstance(x, Reg) and x.file is File.R:
+            texts[index] = format_operand(x._replace(suffix=""), index in reused) + x.suffix
     if opcode in _BASE_AND_OFFSET and len(operands) > 1:
         base = operands[-2]
         if isinstance(base, Reg) and base.file in (File.R, File.UR):

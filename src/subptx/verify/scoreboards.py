@@ -38,7 +38,9 @@ class LateAccesses(Walk[Pending]):
         self._read_fences = {
             index
             for index, operation in enumerate(program.operations if program.timing.read_fences else ())
-            if operation.opcode in program.timing.read_fences and not operation.guard
+            if not operation.guard
+            for name in (operation.opcode, ".".join((operation.opcode, *operation.modifiers)))
+            if name in program.timing.read_fences
         }
         self._touches = [reads | writes for reads, writes in zip(program.reads, self._writes, strict=True)]
 
