@@ -105,7 +105,7 @@ def random_module(seed, folder):
     return subptx.load(folder / "random.ptx")
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 2, 61])  # in the last, a subroutine loads its own return address
 @pytest.mark.usefixtures("compiled")
 def test_the_passes_keep_what_random_kernels_compute(seed, tmp_path):
     original = random_module(seed, tmp_path)

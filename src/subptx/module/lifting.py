@@ -135,22 +135,33 @@ class Lifting:
         addresses = self._addresses_behind(call)
         if self._metadata.relocated and not self._metadata.places.isdisjoint(addresses):
             return
-        moved = {index: _moved_number(self._code[index].operation) for index in self._leading_up_to(call)}
-        loads = {
-            index: number for index, number in moved.items() if number is not None and number in addresses
-        }
+        loads = self._loading(addresses, self._leading_up_to(call))
         returns = callee in self._subroutines  # ptxas also leaves long loops by a CALL that never returns
         if len(loads) > 1 or not returns:
             link = self._link_register(callee)
             loads = {
                 at: address for at, address in loads.items() if _register(self._code[at].operation) == link
             }
+        elif not loads:  # a subroutine with one caller may load the address itself
+            loads = self._loading(addresses, self._subroutine_at(callee))
         if len(loads) != 1 and (returns or loads):
             self._refuse(call, "is a call whose return address was not found")
             return
         for index, address in loads.items():
             register, _, *rest = self._code[index].operation.operands
             self._set_operands(index, [register, self._target(address), *rest])
+
+    def _loading(self, addresses: set[int], indices: range) -> dict[int, int]:
+        """The MOVs of these addresses among some instructions."""
+        moved = {index: _moved_number(self._code[index].operation) for index in indices}
+        return {
+            index: number for index, number in moved.items() if number is not None and number in addresses
+        }
+
+    def _subroutine_at(self, entry: int) -> range:
+        """The instructions from `entry` up to the next subroutine."""
+        ends = (self._codec.index_of(start) for start in self._subroutines if start > entry)
+        return range(self._codec.index_of(entry), min(ends, default=self.count))
 
     def _addresses_behind(self, index: int) -> set[int]:
         """That of the next instruction, and those that only NOPs lie before."""
@@ -168,11 +179,8 @@ class Lifting:
 
     def _link_register(self, entry: int) -> Reg | None:
         """The register through which the code from `entry` on returns, if it does within its function."""
-        end = min((start for start in self._subroutines if start > entry), default=None)
-        for index in self._having("RET"):
-            if (offset := self._codec.offset_of(index)) >= entry:
-                return _register(self._code[index].operation) if end is None or offset < end else None
-        return None
+        own = self._subroutine_at(entry)
+        return next((_register(self._code[at].operation) for at in self._having("RET") if at in own), None)
 
     def _pinned(self) -> Iterator[int]:
         """Those that are relocated or marked with a register, and those that write the registers named."""

@@ -33,7 +33,8 @@ def wait_afresh(kernel: Kernel, original: Program) -> Kernel:
     new = Pending(program)
     indices = {instruction.tag: index for index, instruction in enumerate(program.instructions)}
     moved: dict[int, int] = {}  # each bit of the original, as a bit set of the new kernel
-    results = acquiring = sources = unusual = 0
+    results = acquiring = sources = 0
+    unusual = 0  # the results of all but plain loads, which are never awaited later than they were
     for index, bit in old.first_bit.items():
         (_, control, tag), role = original.instructions[index], role_of(original.effects[index])
         if role is not Role.PURE:
@@ -46,9 +47,8 @@ def wait_afresh(kernel: Kernel, original: Program) -> Kernel:
     for index, state in enumerate(old.solve()):
         (_, control, tag), effects = original.instructions[index], original.effects[index]
         over = _observed(effects, results & ~old.queue_of(index), acquiring & ~old.queue_of(index), sources)
-        over |= unusual * (
-            effects.traits.kind is not Kind.PURE
-        )  # results of all but plain loads never come later
+        if effects.traits.kind is not Kind.PURE:
+            over |= unusual
         if over := over & ~old.grouped & ~after_waits(state, control.wait)[-1]:
             needs[indices[tag]] = sum(moved[bit] for bit in bits(over))
     blank = [each._replace(control=each.control._replace(wait=0)) for each in program.instructions]
