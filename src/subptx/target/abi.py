@@ -19,7 +19,6 @@ class Abi(NamedTuple):
     code_alignment: int
     code_margin: int  # the least padding behind the code, which instruction fetch reads ahead into
     workarounds: int  # the attribute SW_WAR, which ptxas gives every kernel
-    stack_pointer: int = 0x28  # the offset in constant bank 0 of the top of the stack
     block_extents: int = 0  # and that of the block's three extents
     uniform_load: str = "ULDC"  # the opcode that loads a uniform register from a constant bank
     elf_abi: int = 7  # the oldest that the driver takes
@@ -49,7 +48,6 @@ _SM_80 = _HOPPER._replace(
 _SM_100 = _HOPPER._replace(
     parameter_base=0x380,
     descriptor=0x358,
-    stack_pointer=0x37C,
     block_extents=0x360,
     uniform_load="LDCU",
     elf_abi=8,
