@@ -73,6 +73,12 @@ PAIRS = {
         "MUFU.RCP R2, R1",
         "LDS R2, [R1]",
     ),
+    "division check": (
+        "scoreboard-raw",
+        "FCHK P0, R0, R1; {} | W1; SEL R4, R0, R1, P0 | B1",
+        "LDS R2, [R1]",
+        "MUFU.RCP R2, R1",
+    ),
     "counted": (
         "scoreboard-raw",
         "LDS R0, [R1] | W1; LDS R2, [R1] | W1; DEPBAR.LE SB1, {}; MOV R4, R0",

@@ -1,7 +1,7 @@
 """Which variable-latency operations keep their order? Only the second of a pair is waited for.
 
 If they complete in order, the first one's result is then there. If they read in order, its source is free.
-In a template, {w} is the result and {r} a source that may be overwritten with another small multiple of 16.
+In a template, {w} or {p} is the result, and {r} a source that may be changed to another multiple of 16.
 """
 
 from collections.abc import Iterator
@@ -17,6 +17,7 @@ LOADS = [
     "MUFU.RCP {w}, {r}",
     "MUFU.RCP64H {w}, {r}",
     "POPC {w}, {r}",
+    "FCHK {p}, {r}, R8",
     "I2F {w}, {r}",
     "I2F.F64 {w}, {r}",
     "F2F.F64.F32 {w}, {r}",
@@ -51,7 +52,9 @@ STORES = ["STS [R1], {r}; LDS R40, [R1]"]
 def orders() -> Iterator[tuple[str, Probe]]:
     """Every pair, for both stages."""
     for first, second in product(LOADS + STORES, LOADS + STORES):
-        probe = Probe(first.format(w="R32", r="R30"), second.format(w="R36", r="R21").split(";")[0])
+        probe = Probe(
+            first.format(w="R32", p="P1", r="R30"), second.format(w="R36", p="P2", r="R21").split(";")[0]
+        )
         if first in LOADS and second in LOADS:
             yield COMPLETION, probe
         if "{r}" in first and ("{r}" in second or "R2.64" in second):
@@ -61,7 +64,8 @@ def orders() -> Iterator[tuple[str, Probe]]:
 def delays() -> Iterator[tuple[str, Probe]]:
     """How soon after a load may the wait for it come?"""
     for first, second in product(LOADS, ("MOV R40, R32", "FADD R40, R32, R8", "POPC R40, R32")):
-        yield DELAY, Probe(first.format(w="R32", r="R21"), second)
+        if "{w}" in first:
+            yield DELAY, Probe(first.format(w="R32", r="R21"), second)
 
 
 def gaps() -> Iterator[tuple[str, Probe]]:

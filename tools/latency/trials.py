@@ -165,5 +165,6 @@ def _in_order(kind: str, first: str, second: str, safe: bool) -> Iterator[Instru
         written = None if cover.control.write is None else _OTHER
         cover = cover._replace(control=cover.control._replace(read=_OWN, write=written))
     yield cover
-    use = "MOV R44, R32" if kind == COMPLETION else "LOP3.LUT R30, R20, 0x30, RZ, 0x3c, !PT"
+    result = "SEL R44, R8, R9, P1" if "P1" in first else "MOV R44, R32"
+    use = result if kind == COMPLETION else "LOP3.LUT R30, R20, 0x30, RZ, 0x3c, !PT"
     yield _instruction(use, wait=_BOTH if safe else 1 << _OWN)
