@@ -66,7 +66,7 @@ class Decoder:
             return None
         guard = _GUARDS[form.guard, bits] if form.guard else None
         operands = tuple([reader[word & mask] for mask, reader in readers])
-        operation = Operation(form.opcode, modifiers, operands, guard)
+        operation = tuple.__new__(Operation, (form.opcode, modifiers, operands, guard, 0))
         controls = form.controls
         if not is_usual:
             try:

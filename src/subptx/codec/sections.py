@@ -34,12 +34,12 @@ class Codec:
     def decode_words(self, words: Iterable[int]) -> list[Instruction]:
         """The same, for instructions as numbers."""
         mask, readings, known = self._control_mask, self._readings, self._controls
-        instructions = []
+        instructions, make = [], tuple.__new__  # twice as fast as a named tuple's own constructor
         for index, word in enumerate(words):
             bits = word & mask
             reading = readings[word ^ bits]
             if reading and (control := known[bits, reading.controls, reading.reusable]):
-                instructions.append(Instruction(reading.operation, control, index))
+                instructions.append(make(Instruction, (reading.operation, control, index)))
             else:
                 instructions.append(self._with_metadata_flag(word, index) or self._with_phase(word, index))
         return instructions

@@ -87,10 +87,10 @@ def parse_instruction(text: str, arch: str = DEFAULT_ARCH) -> Instruction:
     start = len(text) - len(text.lstrip())
     end = text.find("]") + 1 if text.startswith("[", start) else start
     try:
-        operation, reuse, other = _parse_flagged(text[end:], arch) if end or text[:1] != "[" else (None, 0, 0)
+        operation, reuse, other = parse_flagged(text[end:], arch) if end or text[:1] != "[" else (None, 0, 0)
     except ParseError as error:
         raise ParseError(error.reason, error.column + end) from None
-    control = _parse_control(text[start:end], reuse, other)
+    control = parse_control(text[start:end], reuse, other)
     if operation is None or control is None:
         example = "[B0-2---:R-:W3:Y:S04]: waits, read and write scoreboards 0 to 5, yield, stall 00 to 15"
         raise ParseError(f"a control code looks like {example}", start + 1)
@@ -101,6 +101,10 @@ def parse_instruction(text: str, arch: str = DEFAULT_ARCH) -> Instruction:
 
 @lru_cache(maxsize=1 << 17)
 def _format_body(operation: Operation, reuse: int, other: int, arch: str) -> str:
+    if not (
+        reuse or other or operation.hidden or operation.opcode == RAW or Float in map(type, operation[2])
+    ):
+        return f"{_format_text(operation, (), tables_for(arch).older_spelling).rstrip()} ;"  # as most are
     operands = reuse_operands(arch, operation).items() if reuse else ()
     reused, tables = tuple([index for bit, index in operands if reuse >> bit & 1]), tables_for(arch)
     if operation.opcode == RAW:
@@ -150,7 +154,8 @@ def _format_note(operation: Operation, other: int = 0, reuse: int = 0) -> str:
 
 
 @lru_cache(maxsize=1 << 14)
-def _parse_control(text: str, reuse: int, other: int) -> Control | None:
+def parse_control(text: str, reuse: int, other: int) -> Control | None:
+    """A control prefix with these flags, or None if it is not one."""
     if not text:
         return Control(reuse=reuse, other=other)
     match = _CONTROL.fullmatch(text)
@@ -162,10 +167,11 @@ def _parse_control(text: str, reuse: int, other: int) -> Control | None:
 
 
 @lru_cache(maxsize=1 << 17)
-def _parse_flagged(text: str, arch: str) -> tuple[Operation, int, int]:
+def parse_flagged(text: str, arch: str) -> tuple[Operation, int, int]:
+    """An instruction without its prefix: the operation, Control.reuse and Control.other."""
     if "=" in text and (named := _DESCRIPTOR.search(text)):
         rest = re.sub(r"\{\s*\}", "", text.replace(named[0], " " * len(named[0]), 1))
-        operation, reuse, other = _parse_flagged(rest, arch)
+        operation, reuse, other = parse_flagged(rest, arch)
         return _with_descriptor(operation, named, arch), reuse, other
     operation, reused, (other, reuse) = _parse_body(text)
     if reused:

@@ -76,7 +76,12 @@ def _format_body(kernel: Kernel, remarks: Remarks, lines: bool) -> Iterator[str]
         )
         if item.operation.opcode == RAW:
             ending += schedule_of(tables_for(arch).layout, item.operation.hidden)
-        yield f"    {text:{_MARK_COLUMN}} @{offsets[item.tag]:04x}{ending}"
+        yield f"    {text.ljust(_MARK_COLUMN)} @{_mark(offsets[item.tag])}{ending}"
+
+
+@cache
+def _mark(offset: int) -> str:
+    return f"{offset:04x}"
 
 
 def _constant(operation: Operation) -> int:

@@ -11,12 +11,20 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from subptx.ir import RAW, Control, Instruction
-from subptx.text.instructions import MAX_LINE, ParseError, format_control, parse_instruction
+from subptx.text.instructions import (
+    MAX_LINE,
+    ParseError,
+    format_control,
+    parse_control,
+    parse_flagged,
+    parse_instruction,
+)
 from subptx.text.listing import suggestion
 
 LABEL = r"[A-Za-z_.$][\w.$]*"
 REGISTER = r"(?i:U?R(?:\d+|Z)|U?P(?:\d+|T)|B\d+)"
 _TAIL = re.compile(r"(\{[^}]*\})?\s*+(?:@([0-9a-fA-F]{1,8}))?\s*+(?:->(.*))?", re.ASCII)
+_AS_PRINTED = re.compile(r"    (\[.{19}\])( [^;]*); +@([0-9a-f]{4,8}) *")
 _MAXAS = re.compile(r"\s*(--|[0-3][0-9a-f]):([-1-6]):([-1-6]):([-Y]):([0-9a-f])(?=\s)", re.IGNORECASE)
 _LIKE_MAXAS = re.compile(r"\s*[-\w]+:[-\w]:")
 _BEFORE_VOLTA = frozenset({"CAL", "PBK", "PCNT", "PRET", "SSY"})
@@ -40,6 +48,8 @@ def parse_statement(line: str, arch: str, parameters: Mapping[str, int]) -> Stat
     """Parse a line that has no comment, given each parameter's offset in constant bank 0."""
     if len(line) > MAX_LINE:
         raise ParseError(f"a line has at most {MAX_LINE:,} characters", MAX_LINE)
+    if (usual := _AS_PRINTED.fullmatch(line)) and (instruction := _as_printed(usual[1], usual[2], arch)):
+        return Statement(instruction, True, int(usual[3], 16), ())
     code, _, rest = line.partition(";")
     tail = _TAIL.fullmatch(rest.strip())
     if not tail:
@@ -60,6 +70,18 @@ def parse_statement(line: str, arch: str, parameters: Mapping[str, int]) -> Stat
         int(mark, 16) if mark else None,
         () if targets is None else tuple(label.strip() for label in targets.split(",")),
     )
+
+
+def _as_printed(prefix: str, body: str, arch: str) -> Instruction | None:
+    """The short way for most lines from `dis`. None if the line needs more care, or has a fault."""
+    try:
+        operation, reuse, other = parse_flagged(body, arch)
+    except ParseError:
+        return None
+    control = parse_control(prefix, reuse, other)
+    if control is None or operation.opcode in _BRANCHES or operation.opcode == RAW:
+        return None
+    return tuple.__new__(Instruction, (operation, control, -1))
 
 
 def _parse_named(code: str, note: str, arch: str, parameters: Mapping[str, int]) -> Instruction:
