@@ -14,6 +14,7 @@ import pytest
 
 import subptx
 from benchmarks.diff import KNOWN
+from subptx.cli import app
 from subptx.compare.alignment import moved
 from subptx.compare.work import STEP, ratio_of
 from subptx.ir import RAW, File, Instruction, registers_of, with_registers
@@ -219,9 +220,10 @@ def test_opencl_is_said_to_be_a_rendering(compiled):
         (["{empty}"], "it holds no kernel"),
     ],
 )
-def test_bad_input(builds, cli, tmp_path, arguments, message):
-    done = cli("diff", builds[0], *(word.format(b=builds[1], empty=tmp_path) for word in arguments))
-    assert done.returncode == 2 and message in done.stderr
+def test_bad_input(builds, tmp_path, arguments, message):
+    with pytest.raises(subptx.Error, match=message) as caught:
+        app(["diff", str(builds[0]), *(word.format(b=builds[1], empty=tmp_path) for word in arguments)])
+    assert caught.value.exit_status == 2
 
 
 def test_a_name_that_ptx_cannot_hold_is_refused(compiled):

@@ -18,6 +18,7 @@ _PORTS = Stall.READ_PORTS, Stall.WRITE_PORTS
 _BUSY = Stall.ISSUE, Stall.UNIT, Stall.MEMORY_QUEUE
 _WAITING = tuple(stall for stall in Stall if stall not in _PORTS + _BUSY)
 _SWEEPING = 0.1  # a change to this share of the instructions answers for all new stalls
+_LONGER = 0.3  # and so many more of them for all longer chains
 _WORDS = {
     Stall.UNIT: "waiting for a busy unit",
     Stall.MEMORY_QUEUE: "waiting for the memory queue",
@@ -45,55 +46,83 @@ class Charge(NamedTuple):
     cycles: float = 0.0
 
 
+class _Rest(NamedTuple):
+    """What the instructions that no sign is about have gained."""
+
+    ours: list[int]
+    theirs: list[int]
+    added: float  # instructions
+    changed: float  # instructions beyond the other side's on the same unit
+    work: float  # cycles that come of their number and kind
+    banks: float  # cycles at the ports, beyond what their number explains
+    waiting: float  # all other cycles
+
+
 def charges_of(suspect: Tally, other: Tally, unmatched: list[int]) -> list[Charge]:
     """`unmatched` are the suspect's instructions that have no counterpart."""
     signs = signs_of(suspect, other)
+    rest = _rest(suspect, other, signs)
+    reaches = [sign.added * sign.reach for sign in signs]
+    explained = sum(reaches) / max(rest.added, rest.changed, sum(reaches)) if any(reaches) else 0
+    sweeping = min(sum(sign.added for sign in signs) / (_SWEEPING * max(other.count(), 1)), 1)
+    companions = explained * (max(rest.work, 0) + max(rest.banks, 0)) / (sum(reaches) or 1)
+    own = [
+        _direct(suspect, other, sign) + companions * reach for sign, reach in zip(signs, reaches, strict=True)
+    ]
+    stalls = sweeping * max(rest.waiting, 0) / (sum(own) + sum(sign.added for sign in signs) or 1)
+    charges = [
+        *(
+            _charge(sign, suspect, each + stalls * (each + sign.added))
+            for sign, each in zip(signs, own, strict=True)
+        ),
+        _instructions(suspect, other, rest, unmatched, rest.work * (1 - explained)),
+        _banks(suspect, other, rest.ours, rest.banks * (1 - explained)),
+        _schedule(suspect, other, rest.ours, rest.waiting * (1 - sweeping)),
+    ]
+    charges = [charge for charge in charges if charge.gross > 0]
+    # Stalls that have gone were hiding the new cycles, so what is really lost is shared among all.
+    lost = suspect.cycles() - other.cycles() - min(max(rest.work, rest.added), 0) - min(rest.banks, 0)
+    scale = min(max(lost, 0) / sum(charge.gross for charge in charges), 1) if charges else 0
+    return [charge._replace(cycles=charge.gross * scale) for charge in charges]
+
+
+def _rest(suspect: Tally, other: Tally, signs: list[Sign]) -> _Rest:
     ours = sorted(suspect.runs.keys() - {index for sign in signs for index in sign.ours})
     theirs = sorted(other.runs.keys() - {index for sign in signs for index in sign.theirs})
 
     def rise(stalls: tuple[Stall, ...], scale: float = 1.0) -> float:
         return suspect.cycles(ours, stalls) - scale * other.cycles(theirs, stalls)
 
-    added = suspect.count(ours) - other.count(theirs)
-    grown = max(suspect.count(ours) / max(other.count(theirs), 1), 1)
-    changed = _changed(suspect, other, ours, theirs)
-    banks = rise(_PORTS, grown)
-    dearer = min(changed / (_SWEEPING * other.count()), 1) if other.runs else 1
-    work = added + dearer * (rise(_BUSY) - added) + rise(_PORTS) - banks
-    waiting = rise(_WAITING) + (1 - dearer) * (rise(_BUSY) - added)
-    if waiting > 0 and added > 0:  # more instructions make longer chains, but overlap no fewer loads
-        chains = min(waiting - max(rise((Stall.GLOBAL_LATENCY,), _more_loads(suspect, other)), 0), waiting)
-        chains = max(chains, 0) * min(added / (_SWEEPING * 3 * other.count()), 1)
+    size = max(other.count(), 1)
+    added, changed = suspect.count(ours) - other.count(theirs), _changed(suspect, other, ours, theirs)
+    banks = rise(_PORTS, max(suspect.count(ours) / max(other.count(theirs), 1), 1))
+    # Busier units are the instructions' doing as far as those changed, and otherwise their order's.
+    busier, dearer = rise(_BUSY) - added, min(changed / (_SWEEPING * size), 1)
+    work = added + dearer * busier + rise(_PORTS) - banks
+    waiting = rise(_WAITING) + (1 - dearer) * busier
+    if added > 0:  # more instructions make longer chains, but leave loads as free to overlap
+        exposed = max(rise((Stall.GLOBAL_LATENCY,), _more_loads(suspect, other)), 0)
+        chains = max(waiting - exposed, 0) * min(added / (_LONGER * size), 1)
         work, waiting = work + chains, waiting - chains
+    return _Rest(ours, theirs, added, changed, work, banks, waiting)
 
-    direct = [
-        max(suspect.cycles(s.ours) - other.cycles(s.theirs), suspect.count(s.ours) - other.count(s.theirs), 0)
-        for s in signs
+
+def _direct(suspect: Tally, other: Tally, sign: Sign) -> float:
+    """The cycles of a sign's own instructions, each of which takes at least one."""
+    blamed = suspect.cycles(sign.ours) - other.cycles(sign.theirs)
+    return max(blamed, suspect.count(sign.ours) - other.count(sign.theirs), 0)
+
+
+def _instructions(suspect: Tally, other: Tally, rest: _Rest, unmatched: list[int], gross: float) -> Charge:
+    facts = [
+        change("instructions", other.count(), suspect.count()),
+        *growth(suspect, other, rest.ours, rest.theirs),
     ]
-    reaches = [sign.added * sign.reach for sign in signs]
-    explained = min(sum(reaches) / max(added, changed, 1e-9), 1) if sum(reaches) else 0
-    sweeping = min(sum(sign.added for sign in signs) / (_SWEEPING * max(other.count(), 1)), 1)
-    extra = explained * (max(work, 0) + max(banks, 0))
-    gross = [own + extra * reach / (sum(reaches) or 1) for own, reach in zip(direct, reaches, strict=True)]
-    shares = [own + sign.added for own, sign in zip(gross, signs, strict=True)]
-    charges = [
-        _charge(sign, suspect, own + sweeping * max(waiting, 0) * share / sum(shares))
-        for sign, own, share in zip(signs, gross, shares, strict=True)
-    ]
-    new = set(unmatched).intersection(ours)
-    facts = [change("instructions", other.count(), suspect.count()), *growth(suspect, other, ours, theirs)]
-    message = "more instructions are issued" if added > changed / 2 else "the instructions are slower ones"
-    culprits = {index: suspect.cycles([index]) for index in new}
-    charges += [
-        Charge(Role.PLAIN, message, facts, culprits, work * (1 - explained)),
-        _banks(suspect, other, ours, banks * (1 - explained)),
-        _schedule(suspect, other, ours, waiting * (1 - sweeping)),
-    ]
-    # Stalls that have gone were hiding the new cycles, so what remains is shared among all.
-    lost = suspect.cycles() - other.cycles() - min(max(work, added), 0) - min(banks, 0)
-    charges = [charge for charge in charges if charge.gross > 0]
-    scale = min(max(lost, 0) / sum(charge.gross for charge in charges), 1) if charges else 0
-    return [charge._replace(cycles=charge.gross * scale) for charge in charges]
+    message = (
+        "more instructions are issued" if rest.added > rest.changed / 2 else "other instructions are used"
+    )
+    culprits = {index: suspect.cycles([index]) for index in set(unmatched).intersection(rest.ours)}
+    return Charge(Role.PLAIN, message, facts, culprits, gross)
 
 
 def _changed(suspect: Tally, other: Tally, ours: list[int], theirs: list[int]) -> float:
@@ -123,7 +152,11 @@ def _stalls(suspect: Tally, other: Tally, stalls: tuple[Stall, ...]) -> list[str
     pairs = {stall: (other.cycles(None, [stall]), suspect.cycles(None, [stall])) for stall in stalls}
     risen = sorted((s for s in pairs if pairs[s][1] > pairs[s][0]), key=lambda s: pairs[s][0] - pairs[s][1])
     least = (pairs[risen[0]][1] - pairs[risen[0]][0]) / 5 if risen else 0
-    return [change(f"cycles {_WORDS[s]}", *pairs[s]) for s in risen[:2] if pairs[s][1] - pairs[s][0] > least]
+    return [
+        change(f"cycles {_WORDS.get(s, s)}", *pairs[s])
+        for s in risen[:2]
+        if pairs[s][1] - pairs[s][0] > least
+    ]
 
 
 def _banks(suspect: Tally, other: Tally, ours: list[int], gross: float) -> Charge:

@@ -1,35 +1,24 @@
 """Compares two builds of one kernel."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
 from subptx.codec import codec_for
-from subptx.compare.advice import ADVICE
 from subptx.compare.alignment import matches, moved, rows
-from subptx.compare.costs import BANKS, OCCUPANCY, SCHEDULE, Charge, charges_of
-from subptx.compare.evidence import change
+from subptx.compare.causes import Rows, verdict_of
 from subptx.compare.notes import notes_of, sameness
 from subptx.compare.regions import Region, regions_of
-from subptx.compare.results import Cause, KernelDiff, LoopPair, Note, Resources, Row, Span, Which
-from subptx.compare.roles import Role
-from subptx.compare.sides import Side, Tally
+from subptx.compare.results import KernelDiff, LoopPair, Note, Resources, Row, Span
+from subptx.compare.sides import Side
 from subptx.errors import Unsupported, within
 from subptx.ir import Kernel, SourceLine
 from subptx.model.loops import Setting
-from subptx.model.occupancy import USUAL_BLOCK, check_launch, occupancy_of, warps_of
+from subptx.model.occupancy import USUAL_BLOCK, check_launch, warps_of
 from subptx.module import Cubin
 from subptx.text.instructions import format_instruction
 
-NOTICEABLE = 0.01  # the model cannot tell smaller differences
 MAX_INSTRUCTIONS = 100_000
-_CLOSE = 0.05  # the model's verdict is dropped within this, if the signs in the code go against it
-_MINOR, _GAIN = 0.03, 0.2  # of the weightiest cause: the least for another cause, and for a gain
-_HIDDEN_WEIGHT = 0.1  # in ranking, of the cycles that other stalls hide
-_DIFFUSE = (BANKS, SCHEDULE, Role.PLAIN)
-_LINES = 3
 _WARPGROUP = 128
-_WHICH: tuple[Which, Which] = ("a", "b")
 
 
 def compare_kernels(a: tuple[Cubin, str], b: tuple[Cubin, str], setting: Setting) -> KernelDiff:
@@ -79,25 +68,15 @@ def _compared(result: KernelDiff, a: Side, b: Side) -> KernelDiff:
     regions = regions_of(a, b)
     times = [sum(region.weight * region.tallies[place].own_cycles for region in regions) for place in (0, 1)]
     aligned = [list(_aligned(region)) for region in regions]
-    ranked = [_causes(regions, aligned, place, times[1 - place]) for place in (0, 1)]
-    ratio = times[1] / times[0]
-    slower = None if max(ratio, 1 / ratio) < 1 + NOTICEABLE else int(ratio > 1)
-    if slower is None:  # then what is left are signs in the code, which something hides
-        ranked = [[each for each in own if each[1].code not in (BANKS, SCHEDULE)] for own in ranked]
-    weights = [sum(weight for weight, _ in own) for own in ranked]
-    blamed = int(weights[1] >= weights[0])
-    if slower is not None and slower != blamed:
-        slower, blamed = (None, blamed) if max(ratio, 1 / ratio) < 1 + _CLOSE else (slower, slower)
-    causes, gains = (tuple(cause for _, cause in ranked[place]) for place in (blamed, 1 - blamed))
-    least = max(NOTICEABLE, _GAIN * causes[0].cost if causes else 0)
+    slower, causes, gains = verdict_of(regions, aligned, times)
     result = replace(
         result,
         a=result.a._replace(block=a.model.threads, warps=a.warps),
         b=result.b._replace(block=b.model.threads, warps=b.warps),
-        ratio=ratio,
-        slower=None if slower is None else _WHICH[slower],
+        ratio=times[1] / times[0],
+        slower=slower,
         causes=causes,
-        gains=tuple(cause for cause in gains if cause.cost >= least),
+        gains=gains,
         loops=tuple(
             _loop_pair(region, pairs, sum(times)) for region, pairs in zip(regions, aligned, strict=True)
         ),
@@ -106,94 +85,19 @@ def _compared(result: KernelDiff, a: Side, b: Side) -> KernelDiff:
     return replace(result, notes=(*sameness(a.kernel, b.kernel), *notes_of(result, regions)))
 
 
-_Rows = list[tuple[int | None, int | None]]
-
-
 def _aligned(region: Region) -> Iterator[tuple[int | None, int | None]]:
     """In the order of the side that has more instructions in a trip."""
     sides = [(tally.side, sorted(tally.runs)) for tally in region.tallies]
     second = region.ratio.value > 1 or (region.ratio.value == 1 and len(sides[1][1]) >= len(sides[0][1]))
     long, short = sides[::-1] if second else sides
-    most = max(region.tallies[not second].runs.values(), default=1) / (
-        1 if second else 1 / region.ratio.value
-    )
-    copies = max(region.ratio.value, 1 / region.ratio.value) * max(most, 1)
+    # A tally is for a trip of A's loop, so its counts already say how many copies B's work holds.
+    most = max(region.tallies[not second].runs.values(), default=1)
+    copies = max(most * (region.ratio.value if second else 1), 1)
     for pair in rows(long[1], short[1], matches(*long, *short, round(copies))):
         yield (pair[1], pair[0]) if second else pair
 
 
-def _causes(
-    regions: list[Region], aligned: list[_Rows], place: int, base: float
-) -> list[tuple[float, Cause]]:
-    """Those against one side with their weights, heaviest first. `base` is the other side's time."""
-    by_code: dict[str, list[tuple[Region, Charge]]] = defaultdict(list)
-    for region, pairs in zip(regions, aligned, strict=True):
-        suspect, other = region.tallies[place], region.tallies[1 - place]
-        lone = [index for pair in pairs if pair[1 - place] is None and (index := pair[place]) is not None]
-        for charge in (*charges_of(suspect, other, lone), *_occupancy(suspect, other)):
-            by_code[charge.code].append((region, charge))
-    ranked = []
-    for code, charges in by_code.items():
-        charges.sort(key=lambda each: -each[0].weight * _weight(each[1]))
-        weight = sum(region.weight * _weight(charge) for region, charge in charges) / base
-        cost = sum(region.weight * charge.cycles for region, charge in charges) / base
-        if weight >= NOTICEABLE or code not in _DIFFUSE:
-            ranked.append((weight, _cause(charges, place, cost)))
-    ranked.sort(key=lambda each: -each[0])
-    return [each for each in ranked if each[0] >= _MINOR * ranked[0][0]]
-
-
-def _weight(charge: Charge) -> float:
-    return charge.cycles + _HIDDEN_WEIGHT * (charge.gross - charge.cycles)
-
-
-def _occupancy(suspect: Tally, other: Tally) -> Iterator[Charge]:
-    """The other side's loss when it is given as few warps."""
-    ours, theirs = suspect.side, other.side
-    if ours.warps >= theirs.warps:
-        return
-    room = occupancy_of(ours.kernel, ours.model.threads, ours.model.setting.dynamic_shared or 0)
-    facts = [f"blocks of {ours.model.threads} threads on an SM: {theirs.model.blocks} to {ours.model.blocks}"]
-    if "registers" in room.limiters:
-        facts.append(change("registers", theirs.kernel.registers, ours.kernel.registers))
-    if "shared memory" in room.limiters:
-        facts.append(change("shared memory, bytes", theirs.kernel.shared_bytes, ours.kernel.shared_bytes))
-    if room.registers_to_drop:
-        facts.append(f"with {room.registers_to_drop} registers fewer there would be {room.next_warps} warps")
-    cycles = max(other.cycles() - other.own_cycles, 0)
-    message = (
-        f"only {ours.warps} warps fit on an SM, not {theirs.warps}, because of {' and '.join(room.limiters)}"
-    )
-    least = 2 * NOTICEABLE * other.cycles()  # so that it is named, should nothing else differ
-    yield Charge(OCCUPANCY, message, facts, {}, max(cycles, least), cycles)
-
-
-def _cause(charges: list[tuple[Region, Charge]], place: int, cost: float) -> Cause:
-    """The facts are those of the region where it weighs most."""
-    region, first = charges[0]
-    side, loop = region.tallies[place].side, region.loops[place]
-    offset_of = codec_for(side.kernel.arch).offset_of
-    where = "outside loops" if side.program.loops else "in the kernel"
-    if loop is not None:
-        where = f"in the loop at {offset_of(side.extent(loop)[0]):#x}"
-    message = first.message if first.code == OCCUPANCY else f"{first.message}, {where}"
-    alike = [(each, charge) for each, charge in charges if each is region and charge is not first]
-    facts = dict.fromkeys([*first.facts, *(fact for _, charge in alike for fact in charge.facts)])
-    culprits = {i: each.weight * cycles for each, charge in charges for i, cycles in charge.culprits.items()}
-    lines: dict[SourceLine, float] = defaultdict(float)
-    for index, cycles in culprits.items():
-        if line := side.kernel.lines.get(index):
-            lines[line] += cycles
-    if not lines and loop is not None and (line := side.kernel.lines.get(side.extent(loop)[1])):
-        lines[line] = 0
-    costliest = tuple(sorted(lines, key=lambda line: -lines[line])[:_LINES])
-    least = _MINOR * max(culprits.values(), default=0) if first.code in (BANKS, SCHEDULE) else 0
-    offsets = tuple(offset_of(index) for index in sorted(culprits) if culprits[index] >= least)
-    code = str(first.code)
-    return Cause(code, _WHICH[place], cost, message, tuple(facts), costliest, offsets, ADVICE[code])
-
-
-def _loop_pair(region: Region, pairs: _Rows, total: float) -> LoopPair:
+def _loop_pair(region: Region, pairs: Rows, total: float) -> LoopPair:
     spans, places = [], []
     for place, (tally, loop) in enumerate(zip(region.tallies, region.loops, strict=True)):
         offset_of, (head, tail) = codec_for(tally.side.kernel.arch).offset_of, tally.side.extent(loop)

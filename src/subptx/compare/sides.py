@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
 
 import numpy as np
 
@@ -11,14 +10,16 @@ from subptx.analysis.flow import Program
 from subptx.compare.dataflow import Dataflow
 from subptx.compare.roles import Role, roles_of
 from subptx.compare.work import STEP, Work, measures_of, step_of
+from subptx.errors import Unsupported
 from subptx.ir import Kernel
+from subptx.model import trace
 from subptx.model.accesses import GLOBAL, words_of
 from subptx.model.loops import Model, Setting, Simulation
 from subptx.model.occupancy import warps_of
 from subptx.model.records import Cause as Stall
-from subptx.model.trace import Doubt
 
 LONGEST = 2000  # of a trace: a loop that runs beyond it is taken as one whose trips are not known
+_CUT_OFF = 2 * trace.LONGEST  # where the model gives a trace up
 _SLIGHT = 0.05
 
 
@@ -31,7 +32,7 @@ class Side:
         self.flow = Dataflow(program)
         self.roles = roles_of(self.flow)
         self.model = Model(program, setting, LONGEST)
-        self.runs = cache(self.model.runs)
+        self._runs: dict[int | None, dict[int, float]] = {}
         self.warps = self.model.blocks * warps_of(self.model.threads)
         self.blocks = self.model.blocks  # at which it is compared; the other side may lower it
         self._measures = [
@@ -48,6 +49,14 @@ class Side:
             outer = [n for n in range(loop) if program.loops[loop] < program.loops[n]]
             self.children[outer[-1] if outer else None].append(loop)
 
+    def runs(self, loop: int | None) -> dict[int, float]:
+        """By instruction, how often a warp issues it in a trip."""
+        if loop not in self._runs:
+            if len(self.model.traced(loop)[0].visits) >= _CUT_OFF:
+                raise Unsupported(f"one pass through {self.kernel.name} runs over {_CUT_OFF:,} instructions")
+            self._runs[loop] = self.model.runs(loop)
+        return self._runs[loop]
+
     def simulation(self, loop: int | None, blocks: int | None = None) -> Simulation:
         key = loop, blocks or self.blocks
         if key not in self._simulations:
@@ -57,9 +66,9 @@ class Side:
 
     def _discount_data(self, loop: int | None) -> None:
         """Take addresses that come from data as orderly. Made-up ones would conflict by luck on one side."""
-        trace, _, passes = self.model.traced(loop)
-        self.unknown |= trace.doubts.get(Doubt.DATA_ADDRESS, set())
-        for visit, row in zip(trace.visits, passes, strict=True):
+        traced, _, passes = self.model.traced(loop)
+        self.unknown |= traced.doubts.get(trace.Doubt.DATA_ADDRESS, set())
+        for visit, row in zip(traced.visits, passes, strict=True):
             if visit.addresses is None and self.opcode(visit.index) in GLOBAL:
                 self.unknown.add(visit.index)
             if visit.index in self.unknown:  # a row holds twice the passes
