@@ -66,7 +66,7 @@ def test_the_probes_assemble_for_other_architectures(arch):
         "LDG latency",
         "BAR latency",
     )
-    for name in (*names, "STL data_path", "write_stop", "global_latency", "constant latency", "reuse"):
+    for name in (*names, "write_stop", "global_latency", "constant latency", "reuse"):
         assert Cubin.from_kernels([kernel_of(BY_NAME[name].probes[0], arch, 10)]).arch == arch
     with pytest.raises(Unsupported, match=f"{arch} has no"):
         kernel_of(BY_NAME["wgmma latency"].probes[0], arch, 10)

@@ -92,12 +92,14 @@ def test_a_profile_is_used_only_for_its_architecture(tmp_path):
         explained("sigmoids", profile=path)
 
 
-def test_spills_are_counted(compiled):
-    roomy, tight = (
-        subptx.explain(compiled("outer_product", *cap)).kernels[0] for cap in ((), ("-maxrregcount=32",))
+def test_spills_are_told_from_local_arrays(tmp_path):
+    path = tmp_path / "spills.sass"
+    path.write_text(
+        ".subptx 1\n.arch sm_90a\n.kernel k\n.local 16\nSTL [R1], R4\nSTL [R1+0x4], R5\n"
+        "loop:\nLDL R4, [R1]\nLDL R5, [R6]\nISETP.NE.AND P0, PT, R4, R5, PT\n@P0 BRA loop\nEXIT\n"
     )
-    assert (roomy.spills.loads, roomy.local_bytes) == (0, 0)
-    assert tight.local_bytes and tight.spills.loads and tight.spills.stores and tight.spills.in_loops
+    (kernel,) = subptx.explain(path).kernels
+    assert (kernel.local_bytes, *kernel.spills) == (16, 1, 1, 1, 1)
 
 
 def test_a_kernel_with_no_loop_is_explained_whole():
@@ -124,7 +126,7 @@ def test_bad_options_are_refused(options, message):
 def test_code_that_cannot_be_decoded_is_unsupported(cli, tmp_path):
     path = tmp_path / "raw.sass"
     path.write_text(
-        ".subptx 1\n.arch sm_90a\n.kernel k\n.allow hazards\n"
+        ".subptx 1\n.arch sm_90a\n.kernel k\n.registers 8\n.allow hazards\n"
         ".raw 0x000fe200000000000000000000000fff\n[B------:R-:W-:-:S05] EXIT\n"
     )
     done = cli("explain", path, "--json")

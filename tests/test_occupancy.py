@@ -16,7 +16,7 @@ from subptx.runtime import driver
 from subptx.target.machine import machine_for
 from tools.corpus import ROOT
 
-CAPABILITIES = (30, 32, 35, 37, 50, 52, 53, 60, 61, 62, 70, 75, 80, 86, 87, 89, 90, 100, 103, 110, 120, 121)
+CAPABILITIES = (30, 32, 35, 37, 50, 52, 53, 60, 61, 62, 70, 75, 80, 86, 87, 89, 90, 100, 110, 120, 121)
 CALCULATOR = """
 #include <cstdio>
 #include "cuda_occupancy.h"

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from subptx.analysis.flow import Program
 from subptx.api.module import Source, load
@@ -216,7 +216,7 @@ def _with_counts(result: KernelExplanation, program: Program) -> KernelExplanati
     )
 
 
-def _rounded(cycles: Mapping[str, float] | Mapping[Cause, float]) -> dict[str, float]:
+def _rounded(cycles: Mapping[Any, float]) -> dict[str, float]:
     ranked = sorted(cycles.items(), key=lambda item: -item[1])
     return {str(name): round(value, 2) for name, value in ranked if value >= _NOTICEABLE}
 

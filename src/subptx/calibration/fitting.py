@@ -105,7 +105,7 @@ def _best(
         end = bisect_left(candidates, old) + 1
         while end < len(candidates) and excess(candidates[end - 1]) < 0:  # large values are slow to simulate
             end *= 2
-        crossing = bisect_left(candidates[:end], 0, key=excess)
+        crossing = bisect_left(candidates[:end], 0.0, key=excess)
         candidates = candidates[max(crossing - 1, 0) : crossing + 1]
     best = min(candidates, key=miss)
     return _with(profile, experiment, best if miss(best) < miss(old) - _INDIFFERENT else old)

@@ -13,16 +13,13 @@ from subptx.text.instructions import parse_instruction
 NAME = "probe"
 LOOP = "loop"
 _SHARED_BYTES = 40 * 1024
-_LOCAL_BYTES = 64
 _SLOW = "[B012345:R-:W-:Y:S15] "
 _LATE = "[B012345:R-:W0:Y:S15] "
 _PLAIN = "[B------:R-:W-:-:S01] "
 _BEFORE = f"""
 {_LATE}S2R R0, SR_TID.X
 {_LATE}LDC.64 R4, c[0x0][{{data:#x}}]
-{_LATE}LDC R1, c[0x0][{{stack:#x}}]
 ULDC.64 UR4, c[0x0][{{descriptor:#x}}] | {_LATE}LDCU.64 UR4, c[0x0][{{descriptor:#x}}]
-IADD3 R1, R1, -{_LOCAL_BYTES:#x}, RZ | IADD3 R1, PT, PT, R1, -{_LOCAL_BYTES:#x}, RZ
 LOP3.LUT R3, R0, 0x1f, RZ, 0xc0, !PT
 MOV R2, {{shared:#x}}
 MOV R7, {{trips:#x}}
@@ -41,12 +38,10 @@ IADD3 R7, R7, -0x1, RZ | IADD3 R7, PT, PT, R7, -0x1, RZ
 _AFTER = f"""
 [B------:R-:W-:-:S05] @P0 BRA `({LOOP})
 CS2R.32 R7, SR_CLOCKLO
-{_LATE}S2R R4, SR_CTAID.X
-ISETP.NE.AND P0, PT, R4, RZ, PT
 {_LATE}LDS R3, [R2] | {_LATE}LDS.U R3, [R2]
 {_LATE}LDC.64 R4, c[0x0][{{clocks:#x}}]
 IMAD.WIDE.U32 R4, R0, 0x8, R4
-@!P0 STG.E.64 desc[UR4][R4.64], R6 | @!P0 STG.E.64 [R4.64], R6 | @!P0 STG.E.64.SYS [R4], R6
+STG.E.64 desc[UR4][R4.64], R6 | STG.E.64 [R4.64], R6 | STG.E.64.SYS [R4], R6
 EXIT
 """
 
@@ -54,7 +49,7 @@ EXIT
 class Probe(NamedTuple):
     """Instructions to time. A line with no control code issues back to back.
 
-    They find the lane in R3, shared memory at R2, a zeroed array at R4 and a stack frame at R1. P6 is false,
+    They find the lane in R3, shared memory at R2 and a zeroed array at R4. P6 is false,
     and the registers from R8 on are free. Where architectures spell a line differently, " | " parts the
     spellings. A label with a "#" in it is a new one in each repeat.
     """
@@ -63,7 +58,6 @@ class Probe(NamedTuple):
     repeats: int = 1  # in one trip of the loop
     threads: int = 128
     setup: tuple[str, ...] = ()
-    everywhere: bool = False  # on every SM at once, where they compete for the L2 cache
     array_bytes: int = 1 << 12
 
 
@@ -80,10 +74,10 @@ def _instruction(line: str, control: str, arch: str) -> Instruction:
 
 
 def kernel_of(probe: Probe, arch: str, trips: int) -> Kernel:
-    """Its parameters are the array, and room for two clocks for each thread of the first block."""
+    """Its parameters are the array, and room for two clocks for each thread."""
     abi = abi_for(arch)
     places = {"data": abi.parameter_base, "clocks": abi.parameter_base + 8, "descriptor": abi.descriptor or 0}
-    places |= {"shared": abi.reserved_shared, "stack": abi.stack_pointer, "trips": trips}
+    places |= {"shared": abi.reserved_shared, "trips": trips}
 
     def fixed(text: str, control: str) -> list[Instruction]:
         return [_instruction(line, control, arch) for line in text.format(**places).strip().splitlines()]
@@ -99,4 +93,4 @@ def kernel_of(probe: Probe, arch: str, trips: int) -> Kernel:
     accesses = (access for operation in operations for access in effects_of(arch, operation).accesses)
     used = max(access.number + access.width for access in accesses if access.file is File.R)
     registers, parameters = used + machine_for(arch).reserved_registers, (Parameter(0, 8), Parameter(8, 8))
-    return Kernel(NAME, arch, tuple(body), registers, parameters, _SHARED_BYTES, _LOCAL_BYTES, barriers=1)
+    return Kernel(NAME, arch, tuple(body), registers, parameters, _SHARED_BYTES, barriers=1)

@@ -144,8 +144,6 @@ def _pipes() -> Iterator[Experiment]:
         yield _decides(QUEUES, pipe, _burst(form, count), among=range(1, 33))
     yield _decides("BAR", "latency", _stream((_BARRIER, "NOP"), _WARP))
     yield _decides("BAR", "side_path", _stream((_BARRIER, "NOP"), 8 * _SUB_CORES))
-    stores = [f"STL [R1+{4 * word:#x}], R9" for word in range(16)]
-    yield _decides("STL", "data_path", _stream(stores, 4 * _SUB_CORES)._replace(everywhere=True))
     yield _decides("wgmma", "interval", _wgmmas(8, 8, 1, "R24, "))
     yield _decides("wgmma", "latency", _wgmmas(128, 1))
     yield _decides(QUEUES, "wgmma", _wgmmas(128, 24, after=_PAUSE * 4), among=range(1, 25))
@@ -155,6 +153,8 @@ def _memory() -> Iterator[Experiment]:
     broadcast = "LDS.128 R40, [R2] | LDS.U.128 R40, [R2]"
     among_ffmas = [Probe((broadcast, *_ffmas(gap)), 4, 256) for gap in (30, 40, 60)]
     yield _decides(CORE, "write_stop", *among_ffmas, among=range(1, 7))
+    coherent = _LATE["LDG"].replace("LDG.E.SYS", "LDG.E").replace("LDG.E", "LDG.E.STRONG.GPU")
+    yield _decides(CORE, "l2_latency", _chain(coherent), among=range(1, 4097))
     onward = "[B0-----:R-:W-:Y:S12] IMAD.WIDE.U32 R36, R8, R9, R36"
     setup: tuple[str, ...] = "MOV R8, 0x1", "MOV R9, 0x1080", "[B------:R-:W0:Y:S15] S2R R10, SR_CTAID.X"
     setup += ("IMAD.WIDE.U32 R36, R10, R9, R36",)  # so the model, too, takes it for a block's own data

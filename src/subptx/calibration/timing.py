@@ -46,16 +46,14 @@ def time_probes(sandbox: Sandbox, probes: Sequence[Probe], arch: str) -> Iterato
             yield waiting.pop(0)[0], str(fault)
 
 
-def _launch_key(probe: Probe) -> tuple[int, bool, int]:
-    return probe.threads, probe.everywhere, probe.array_bytes
+def _launch_key(probe: Probe) -> tuple[int, int]:
+    return probe.threads, probe.array_bytes
 
 
 def _time_all(probes: Sequence[tuple[Probe, Sequence[Build]]]) -> Iterator[float]:
-    with driver.using(0):
-        sms = driver.device_attribute("MULTIPROCESSOR_COUNT")
-    for (threads, everywhere, size), group in groupby(probes, lambda entry: _launch_key(entry[0])):
+    for (threads, size), group in groupby(probes, lambda entry: _launch_key(entry[0])):
         arrays = [np.zeros(size, np.uint8), np.zeros((threads, 2), np.uint32)]
-        launch = Launch(NAME, grid=sms if everywhere else 1, block=threads, arguments=arrays)
+        launch = Launch(NAME, grid=1, block=threads, arguments=arrays)
         with open_bench(launch, _TIMEOUT) as bench:
             for _, builds in group:
                 few, many = (_elapsed(bench, build) for build in builds)

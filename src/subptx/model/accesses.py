@@ -33,7 +33,7 @@ def passes_of(effects: Effects, addresses: Words, active: Mask) -> Words:
     addresses, active = addresses.reshape(-1, WARP), active.reshape(-1, WARP)
     if effects.opcode in ("LDSM", "STSM"):  # eight threads give the 16-byte rows of each matrix
         rows = addresses[:, : 8 * words] // 16
-        return _conflicts(rows.reshape(-1, 8), 8).reshape(-1, words).sum(axis=1)
+        return np.asarray(_conflicts(rows.reshape(-1, 8), 8).reshape(-1, words).sum(axis=1))
     if effects.opcode == "LDC":
         return _conflicts(np.where(active, addresses, -1), 1)
     if effects.opcode in LOCAL:  # a warp's words at one address lie side by side
@@ -49,7 +49,7 @@ def passes_of(effects: Effects, addresses: Words, active: Mask) -> Words:
     )
     if effects.opcode in GLOBAL:  # four tags are looked up at a time, and a store takes a further pass
         lookups = -(-_conflicts(np.where(active, addresses // LINE, -1), 1) // 4)
-        return np.maximum(passes + (effects.opcode not in ("LDG", "LD")), lookups)
+        passes = np.maximum(passes + (effects.opcode not in ("LDG", "LD")), lookups)
     return passes
 
 
@@ -59,19 +59,20 @@ def _paired(units: Words) -> Mask:
     agree = [
         ((units == units[:, lanes ^ k]) | (units < 0) | (units[:, lanes ^ k] < 0)).all(axis=1) for k in (1, 2)
     ]
-    return np.logical_or(*agree)
+    return np.asarray(agree[0] | agree[1])
 
 
 def _grouped(units: Words, words: int, groups: int) -> Words:
     """The cycles for a warp that is served in so many groups of lanes."""
     each = _conflicts(units.reshape(-1, WARP // groups), BANKS // words)
-    return np.maximum(each.reshape(-1, groups).sum(axis=1), groups)
+    return np.asarray(each.reshape(-1, groups).sum(axis=1).clip(groups))
 
 
 def _conflicts(units: Words, banks: int) -> Words:
     """For each row, the most different units that lie in one bank. Negative ones are absent."""
     units = np.sort(units, axis=1)
-    fresh = np.diff(units, axis=1, prepend=-1) != 0
+    fresh = units >= 0
+    fresh[:, 1:] &= units[:, 1:] != units[:, :-1]
     cells = units % banks + banks * np.arange(len(units))[:, None]
     counts: Words = np.bincount(cells[fresh], minlength=banks * len(units)).reshape(-1, banks).max(axis=1)
     return counts

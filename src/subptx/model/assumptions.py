@@ -15,6 +15,7 @@ _DOUBTS = {
     Doubt.DATA_ADDRESS: "shared-memory addresses that come from data conflict as random ones do",
     Doubt.OUTSIDE_CALL: "a function outside this kernel takes no time",
     Doubt.CACHED: "global loads that are the same in every block hit the L1 cache",
+    Doubt.IN_L2: "global accesses that other blocks make too hit the L2 cache, in {l2} cycles",
     Doubt.FAR: "global accesses take {latency} cycles, and bandwidth is no limit (--global-latency)",
     Doubt.ARRIVED: "whatever an mbarrier waits for has arrived",
 }
@@ -39,9 +40,15 @@ def assumptions_of(model: Model, loops: Sequence[Simulation]) -> list[str]:
     if any(effects.opcode.startswith("UTC") for effects in model.program.effects):
         notes.append("products in tensor memory (tcgen05) are no limit")
     offset_of = codec_for(kernel.arch).offset_of
+    found = {doubt: {index for loop in loops for index in loop.doubts.get(doubt, ())} for doubt in _DOUBTS}
+    if setting.global_latency:
+        found |= {Doubt.FAR: found[Doubt.FAR] | found[Doubt.CACHED], Doubt.CACHED: set(), Doubt.IN_L2: set()}
+    found[Doubt.FAR] -= found[Doubt.IN_L2]
     for doubt, text in _DOUBTS.items():
-        if indices := sorted({index for loop in loops for index in loop.doubts.get(doubt, ())}):
+        if indices := sorted(found[doubt]):
             places = ", ".join(f"{offset_of(index):#x}" for index in indices[:_LISTED])
             more = f" and {len(indices) - _LISTED} more" if len(indices) > _LISTED else ""
-            notes.append(f"{text.format(latency=model.global_latency)}: at {places}{more}")
+            notes.append(
+                f"{text.format(latency=model.global_latency, l2=profile.core.l2_latency)}: at {places}{more}"
+            )
     return notes

@@ -25,7 +25,8 @@ WORD = 0xFFFFFFFF
 SIGN = 0x80000000
 
 # What a value depends on, beside the thread's index.
-GUESS, DATA, BLOCK = 1, 2, 4
+GUESS, DATA, COLUMN, ROW = 1, 2, 4, 8
+BLOCK = COLUMN | ROW  # the block's index: x, and y or z
 PARAMETER = 1 << 14
 _FLOAT_UNITS = ("fma", "fp64", "half", "tensor", "wgmma")
 _FLAGS = 7
@@ -227,7 +228,9 @@ class Lanes:
         known |= {"SR_LANEID": thread % WARP, "SRZ": self._zero, "SR_CgaCtaId": self._zero}
         if name in known:
             return Value(known[name])
-        return Value(self._zero + 1, GUESS | BLOCK) if "CTAID" in name else Value(self._zero, GUESS)
+        if "CTAID" in name:
+            return Value(self._zero + 1, GUESS | (COLUMN if name.endswith("X") else ROW))
+        return Value(self._zero, GUESS)
 
     def _constant(self, offset: int) -> Value:
         if 0 <= (axis := (offset - self._abi.block_extents) // 4) < len(self.shape):

@@ -22,7 +22,7 @@ from subptx.target.machine import machine_for
 _UNITS = {records.DATA_PATH: "data-path", records.SIDE_PATH: "side-path"}
 ISSUES = 24_000  # on a sub-core: enough for its warps to settle into their rhythm
 CYCLES = 60_000  # or so many, if that is sooner
-MOST_ISSUES = 150_000
+MOST_ISSUES, MOST_CYCLES = 100_000, 250_000  # beyond these, fewer than LAPS are made
 WAVES = (
     2  # the oldest block goes first, so the last ones run with too few warps; this says how much that counts
 )
@@ -203,7 +203,7 @@ class Model:
         waves = WAVES if len(blocks) > 1 and not self.setting.blocks else 1
         warps["quota"] = sizes[np.searchsorted(blocks, warps["block"])] * (laps // waves)
         sm = np.zeros(1, records.SM)
-        sm["began"], sm["warm_up"] = -1, max(laps // 4, 1) * len(warps)
+        sm["began"], sm["warm_up"] = -1, laps * len(warps) // 4 + 1
         sm["running"], sm["spare"] = len(blocks), (waves - 1) * len(blocks)
         footprint = len({visit.index for visit in trace.visits})
         sm["refill"] = core.near_refill if footprint > core.near_instructions else 0
@@ -213,7 +213,7 @@ class Model:
         if sm["running"][0]:
             raise Unsupported("its warps wait for each other for ever in the model")
         elapsed = int(sm["now"][0] - sm["began"][0])
-        return elapsed, blame, log[: elapsed - sub_cores["idle"][0]]
+        return elapsed, blame, log[:elapsed]
 
     def _loads(
         self, steps: Records, passes: NDArray[np.int32], trips: int, sub_cores: int
@@ -236,8 +236,9 @@ class Model:
 def _laps(steps: Records, warps: float, floor: float) -> int:
     """How often each warp goes round the trace."""
     issues, alone = warps * len(steps), (steps["stall"] + steps["latency"] * (steps["write"] >= 0)).sum()
-    enough = min(ISSUES / issues, CYCLES / max(alone, warps * floor))
-    return int(max(enough, min(LAPS, MOST_ISSUES / issues), WAVES))
+    cycles = max(alone, warps * floor)
+    enough, most = min(ISSUES / issues, CYCLES / cycles), min(MOST_ISSUES / issues, MOST_CYCLES / cycles)
+    return int(max(enough, min(LAPS, most), WAVES))
 
 
 def _by_instruction(indices: NDArray[np.int64], blame: NDArray[np.float64]) -> dict[int, dict[Cause, float]]:

@@ -36,7 +36,8 @@ class Core(NamedTuple):
     write_patience: int  # how long a loaded register waits for a free write port before it stops issue
     write_stop: int  # for how long it then stops
     read_delay: int  # from a late operation's issue until it reads its registers
-    global_latency: int  # of a load that misses the L1 cache
+    l2_latency: int  # of a load that misses the L1 cache
+    global_latency: int  # of one that misses the L2 cache too
 
 
 class Cost(NamedTuple):
@@ -154,7 +155,7 @@ def read_profile(path: Path) -> Profile:
 
 T = TypeVar("T")
 Record = TypeVar("Record", Core, Cost)
-_JSON_NAMES = {dict: "an object", list: "a list", str: "a string"}
+_JSON_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "a string"}
 
 
 def _field(fields: Mapping[str, Any], name: str, kind: type[T]) -> T:

@@ -95,7 +95,8 @@ WARP_STATE = _record(
     holders=(COUNTERS,),
 )
 SUB_CORE = _record(
-    "first count current idle "  # its warps, the one that issued last, and cycles that have no cause yet
+    "first count current sampled "  # its warps, the one that issued last, and the one last blamed
+    "slept wakes "  # when it last found no warp ready, and when one will be unless something stirs
     "ports cache frozen frozen_by frozen_at "
     "used "  # the cells that the current warp has used
     "lag "  # cycles for which the pipeline has stood still, which stall counts do not see
@@ -119,6 +120,7 @@ SUB_CORE = _record(
 OWNER, AT, PASSES, LEAVES, DUE, WRITES = range(6)  # the columns of `queue`
 SM = _record(
     "now began active done warm_up "  # cycles (of the latest issue, too), and laps of the trace
+    "stirred "  # the last cycle in which a queue held something
     "running spare ended "  # blocks on it, blocks still to come, and those that have just made their laps
     "refill fetch turn",  # what the instruction cache costs; the sub-core that the shared units serve first
     free=(SIDE_PATH + 1,),

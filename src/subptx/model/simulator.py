@@ -2,7 +2,7 @@
 
 In each cycle the queued pipes start what they can, each sub-core issues, and late results take the write
 ports that are left. An idle cycle is blamed on a full pipe if a warp waits for one, and otherwise on what
-last held back the instruction that ends the pause.
+holds back one of the warps, each in turn.
 
 All the compiled code is in this one file, because numba's cache notices changes to no other.
 """
@@ -44,16 +44,17 @@ STUCK = 1 << 23  # cycles with no issue
 FETCH_GROUP = 16
 TURN = 16  # the yields after which a warp falls behind the others of its block
 BEHIND_WGMMA = 8  # the least stall of a warp while a wgmma of its own waits for the tensor core
-UNKNOWN = -1  # in the log, a cause that comes later
 BOTH_BANKS = 3
 ALL_CELLS = (1 << CELLS) - 1
 VALUE_BITS = VALUES.bit_length()
 
-_helper = njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)  # nothing here allocates
+_UNCOUNTED: dict[str, Any] = {"_nrt": False}  # nothing here allocates, so no reference needs counting
+_INTERNAL: dict[str, Any] = _UNCOUNTED | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_helper = njit(None, **_INTERNAL)
 _advance = _helper(advance)
 
 
-@njit(cache=True, _nrt=False)
+@njit(None, cache=True, **_UNCOUNTED)
 def run(
     core: Core,
     steps: Records,
@@ -76,19 +77,16 @@ def run(
             sm.progress.fill(0)
             for warp in warps:
                 warp.issued = 0
-            for sub in sub_cores:
-                sub.idle = 0
         lead = sm.turn
         for turn in range(len(sub_cores)):
             sub = sub_cores[turn + lead - (len(sub_cores) if turn + lead >= len(sub_cores) else 0)]
-            who, at, cause = _cycle(core, steps, passes, warps, sub, sm, blame, log)
-            if cause == UNKNOWN:
-                sub.idle += 1
-            else:
-                blame[at, cause] += 1
+            who, at, cause = _cycle(core, steps, passes, warps, sub, sm)
+            blame[at, cause] += 1
             if sub.first == 0 and sm.began >= 0 and sm.now - sm.began < len(log):
                 entry = log[sm.now - sm.began]
                 entry[0], entry[1], entry[2] = who, at, cause
+            if sub.waiting | sub.writing:
+                sm.stirred = sm.now
             if sub.waiting and _start(core, steps, passes, warps, sub, sm):
                 sm.turn = (turn + lead + 1) % len(sub_cores)
             if sub.writing:
@@ -123,14 +121,7 @@ def _end_block(warps: Record, sub_cores: Record, sm: Record) -> None:
 
 @_helper
 def _cycle(
-    core: Core,
-    steps: Record,
-    passes: Record,
-    warps: Record,
-    sub: Record,
-    sm: Record,
-    blame: Record,
-    log: Record,
+    core: Core, steps: Record, passes: Record, warps: Record, sub: Record, sm: Record
 ) -> tuple[int, int, int]:
     """Issue if possible. Returns the warp or -1, and the step and cause that the cycle goes to."""
     now = sm.now
@@ -152,19 +143,31 @@ def _cycle(
         sub.lag += 1
         return -1, sub.reader, READ_PORTS
     crowded = -1
-    for rank in range(-(sub.current >= 0), sub.count):
-        number = sub.current if rank < 0 else sub.order[rank]
-        warp = warps[number]
-        if warp.ready <= now and warp.stalled + sub.lag <= now:
-            at = warp.step
-            if _has_room(sub, steps[at], now):
-                if sub.idle:
-                    _explain_pause(sub, warp, sm, blame, log)
+    if now >= sub.wakes or sm.stirred >= sub.slept:
+        sub.slept, sub.wakes = now, NEVER
+        for rank in range(-(sub.current >= 0), sub.count):
+            number = sub.current if rank < 0 else sub.order[rank]
+            at, ready = warps[number].step, max(warps[number].ready, warps[number].stalled + sub.lag)
+            sub.wakes = min(sub.wakes, ready)
+            if ready <= now and _has_room(sub, steps[at], now):
                 _issue(core, steps, passes, warps, sub, sm, number)
                 return number, at, ISSUE
-            crowded = at if crowded < 0 else crowded
+            crowded = at if ready <= now and crowded < 0 else crowded
     _read(sub, 0, 0)
-    return (-1, 0, UNKNOWN) if crowded < 0 else (-1, crowded, steps[crowded].crowded)
+    if crowded >= 0:
+        return -1, crowded, steps[crowded].crowded
+    warp = warps[sub.first]
+    for _ in range(sub.count):  # one at a barrier only waits for the others
+        sub.sampled = sub.sampled + 1 if sub.sampled + 1 < sub.count else 0
+        if warps[sub.first + sub.sampled].earliest < NEVER:
+            warp = warps[sub.first + sub.sampled]
+            if warp.parked < 0 or warp.ready <= now:
+                break
+    return (
+        (-1, warp.culprit, warp.cause)
+        if warp.ready > warp.stalled + sub.lag
+        else (-1, warp.last, ARITHMETIC_LATENCY)
+    )
 
 
 @_helper
@@ -173,22 +176,6 @@ def _has_room(sub: Record, step: Record, now: int) -> bool:
         ahead = sub.entered[step.pipe] - step.depth
         return bool(ahead < sub.started[step.pipe] and sub.queue[step.pipe, ahead % RING, LEAVES] <= now)
     return bool(max(min(sub.free[step.pipe], sub.free[step.spare]), sub.free[step.also]) + sub.lag <= now)
-
-
-@_helper
-def _explain_pause(sub: Record, warp: Record, sm: Record, blame: Record, log: Record) -> None:
-    waited = warp.ready > warp.stalled + sub.lag
-    at, cause = (warp.culprit, warp.cause) if waited else (warp.last, ARITHMETIC_LATENCY)
-    blame[at, cause] += sub.idle
-    cycle = sm.now - sm.began if sub.first == 0 and sm.began >= 0 else 0
-    if cycle - sub.idle < len(log):
-        while cycle and sub.idle:
-            cycle -= 1
-            if cycle >= len(log):
-                sub.idle -= 1
-            elif log[cycle, 2] == UNKNOWN:
-                log[cycle, 1], log[cycle, 2], sub.idle = at, cause, sub.idle - 1
-    sub.idle = 0
 
 
 @_helper

@@ -11,7 +11,7 @@ from subptx.model.banks import BANKS, sources_of
 from subptx.model.occupancy import WARP
 from subptx.model.profile import Cost, Profile
 from subptx.model.records import STEP, Records
-from subptx.model.trace import Trace
+from subptx.model.trace import Doubt, Trace
 
 _FAR = ("texture", "tma")  # units whose results come from beyond the SM
 _BLOCKING = (
@@ -35,12 +35,20 @@ class Steps:
     def __init__(self, program: Program, profile: Profile, global_latency: int | None) -> None:
         self._program, self._profile = program, profile
         self._global_latency = global_latency
-        self._rows: dict[tuple[int, bool], tuple[int, ...]] = {}
+        self._rows: dict[tuple[int, int], tuple[int, ...]] = {}
         self._costs: dict[tuple[str, tuple[str, ...]], Cost] = {}
 
     def of(self, trace: Trace) -> tuple[Records, NDArray[np.int32]]:
         """The steps, and for each step and warp twice its passes, plus 1 if it jumps."""
-        keys = [(visit.index, visit.cached and self._global_latency is None) for visit in trace.visits]
+        core, in_l2 = self._profile.core, trace.doubts.get(Doubt.IN_L2, ())
+        keys = [
+            (
+                v.index,
+                self._global_latency
+                or (0 if v.cached else core.l2_latency if v.index in in_l2 else core.global_latency),
+            )
+            for v in trace.visits
+        ]
         for key in set(keys) - self._rows.keys():
             fields = self._fields(*key)
             self._rows[key] = tuple(fields.get(name, 0) for name in STEP.names or ())
@@ -56,7 +64,8 @@ class Steps:
             self._costs[mnemonic] = self._profile.costs.get(self._profile.key_of(effects), Cost())
         return self._costs[mnemonic]
 
-    def _fields(self, index: int, cached: bool) -> dict[str, int]:
+    def _fields(self, index: int, far: int) -> dict[str, int]:
+        """`far` is the latency of an access beyond the SM, or 0 if this one hits the L1 cache."""
         operation, control, _ = self._program.instructions[index]
         effects, pipes = self._program.effects[index], self._profile.pipes
         cost, unit = self._cost(effects), effects.traits.unit
@@ -86,9 +95,8 @@ class Steps:
             "awaited": records.SHARED_LATENCY if unit in ("lsu", "constant") else records.UNIT_LATENCY,
         }
         fields |= _ports(effects, cost, bool(depth)) | _waits(operation)
-        if (effects.opcode in (*GLOBAL, "LDGSTS", "LDGDEPBAR") and not cached) or unit in _FAR:
-            latency = self._global_latency or self._profile.core.global_latency
-            fields |= {"latency": latency, "awaited": records.GLOBAL_LATENCY, "loaded": 0}
+        if (effects.opcode in (*GLOBAL, "LDGSTS", "LDGDEPBAR") and far) or unit in _FAR:
+            fields |= {"latency": far, "awaited": records.GLOBAL_LATENCY, "loaded": 0}
         return fields | _wgmma(operation, cost) if unit == "wgmma" else fields
 
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from subptx.analysis.flow import Program, reach
-from subptx.ir import File, Flow, Reg
-from subptx.model.accesses import GLOBAL, SHARED, address_of, passes_of
+from subptx.ir import Address, File, Flow, Name, Operation, Reg
+from subptx.model.accesses import GLOBAL, SHARED, address_of, passes_of, words_of
 from subptx.model.lanes import BLOCK, DATA, GUESS, Lanes, Mask, Shape, Value, Words
 from subptx.model.occupancy import WARP
 from subptx.model.steering import steering_instructions
@@ -22,7 +22,7 @@ ABSENT = -1
 TRIPS = 8  # enough to see what a loop does only now and then
 SHORT = 1500  # no further trip is begun in a longer trace
 LONGEST = 12_000  # beyond this, inner loops are left
-DEEPEST_CALL = 8
+DEEPEST_CALL = 4
 SLOW_PATH_BLOCKS = 3
 
 
@@ -37,6 +37,7 @@ class Doubt(Enum):
     OUTSIDE_CALL = auto()
     CACHED = auto()
     FAR = auto()
+    IN_L2 = auto()  # some of the FAR ones
     ARRIVED = auto()
 
 
@@ -78,6 +79,7 @@ class Tracer:
             for block in program.reachable
             if any(self._flow(earlier) is Flow.RETURN for earlier in program.predecessors[block])
         }
+        self._has_rows = any(Name("SR_CTAID.Y") in each.operation.operands for each in program.instructions)
         self._rank = {block: rank for rank, block in enumerate(self._ordered())}
         self.heads = [min(loop, key=self._rank.__getitem__) for loop in program.loops]
         self._entries = dict(self._enter())
@@ -254,6 +256,12 @@ class Tracer:
             jumping = mask & ~ways[block + 1] if block + 1 in ways else mask
             self._trace.visits[-1] = self._trace.visits[-1]._replace(taken=_by_warp(jumping))
 
+    def _reaches_l2(self, operation: Operation) -> bool:
+        """Whether other blocks use the same data: all of them, or a row or column of a grid that has both."""
+        address = [operand for operand in operation.operands if isinstance(operand, Address)][-1]
+        doubt = self._lanes.read(address).doubt
+        return not doubt & DATA and (not doubt & BLOCK or (self._has_rows and doubt & BLOCK != BLOCK))
+
     def _visit(self, block: int, mask: Mask) -> None:
         program, lanes, trace = self.program, self._lanes, self._trace
         present, active = _by_warp(mask), None if mask.all() else mask
@@ -267,16 +275,18 @@ class Tracer:
             if address := address_of(operation):
                 words, doubt = lanes.read(address)
                 passes = np.where(passes > 0, passes_of(effects, words, threads), passes)
-                cached = operation.opcode in GLOBAL and not doubt & (BLOCK | DATA)
+                cached = (
+                    operation.opcode in GLOBAL
+                    and not doubt & (BLOCK | DATA)
+                    and "STRONG" not in operation.modifiers
+                )
                 addresses = words[threads] if operation.opcode in GLOBAL and not doubt & DATA else None
-                if (
-                    doubt & DATA
-                    and operation.opcode in SHARED
-                    and passes.max() > passes_of(effects, words * 0, threads).max()
-                ):
+                if doubt & DATA and operation.opcode in SHARED and passes.max() > words_of(effects):
                     trace.assume(Doubt.DATA_ADDRESS, index)
             if operation.opcode in (*GLOBAL, "LDGSTS"):
                 trace.assume(Doubt.CACHED if cached else Doubt.FAR, index)
+                if not cached and self._reaches_l2(operation):
+                    trace.assume(Doubt.IN_L2, index)
             if "TRYWAIT" in operation.modifiers:
                 trace.assume(Doubt.ARRIVED, index)
             if index in program.leaves:

@@ -131,7 +131,7 @@ _MACHINES = {
     "sm_90": _HOPPER,
     "sm_100": _BLACKWELL,
     "sm_101": _SM_110,
-    "sm_103": _BLACKWELL,
+    "sm_103": replace(_BLACKWELL, barriers=32),
     "sm_110": _SM_110,
     "sm_120": _SM_120,
     "sm_121": _SM_120,
