@@ -35,11 +35,13 @@ def _copy(kernel: Kernel, number: int) -> list[Item]:
     def moved(item: Item) -> Item:
         if isinstance(item, Label):
             return Label(f"{item.name}_{number}")
-        operation = item.operation
+        operation, control, _ = item
+        if operation.opcode == "LDC" and control.write is None:  # a dead load, which the next copy repeats
+            control = control._replace(write=0)
         if effects_of(kernel.arch, operation).traits.flow is Flow.EXIT:
             operation = Operation("BRA", (), (Target("end"),), operation.guard)
         operands = (Target(f"{o.label}_{number}") if isinstance(o, Target) else o for o in operation.operands)
-        return Instruction(operation._replace(operands=tuple(operands)), item.control)
+        return Instruction(operation._replace(operands=tuple(operands)), control)
 
     return [*map(moved, (*kernel.body, Label("end"))), *_SETTLE]
 

@@ -79,6 +79,24 @@ PAIRS = {
         "LDS R2, [R1]",
         "MUFU.RCP R2, R1",
     ),
+    "barrier results": (
+        "scoreboard-raw",
+        "B2R.RESULT R0; {} | W1; MOV R4, R0 | B1",
+        "S2R R2, SR_TID.X",
+        "B2R.RESULT R2",
+    ),
+    "reductions": (
+        "scoreboard-raw",
+        "REDUX.SUM UR4, R1; {} | W1; MOV R4, UR4 | B1",
+        "MATCH.ANY R2, R1",
+        "REDUX.SUM UR5, R1",
+    ),
+    "read in order": (
+        "scoreboard-war",
+        "STAS [R2.64], R0; {} | R1; MOV R0, R4 | B1",
+        "MUFU.RCP R6, R1",
+        "STS [R1], R5",
+    ),
     "counted": (
         "scoreboard-raw",
         "LDS R0, [R1] | W1; LDS R2, [R1] | W1; DEPBAR.LE SB1, {}; MOV R4, R0",
