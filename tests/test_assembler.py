@@ -192,6 +192,12 @@ def test_a_subroutine_from_nothing_can_be_read_and_moved_again():
     assert kernel.instructions[0].operation.operands[1].label == ".L_0030"
 
 
+def test_a_return_address_may_pass_through_another_register():
+    body = "MOV R4, `(back)\nCALL.REL.NOINC helper\nback: EXIT\n"
+    kernel = kernel_of(body + "helper: MOV R2, R4\nMOV R3, RZ\nRET.REL.NODEC R2 .start\n")
+    assert (kernel.instructions[0].operation.operands[1].label, kernel.obstacles) == (".L_0020", ())
+
+
 def test_maxas_notation():
     body = (
         "--:-:1:-:2 S2R R0, SR_TID.X;  # scoreboards count from 1\n01:-:-:Y:f MOV R1, R0;\n--:-:-:-:5 EXIT;"

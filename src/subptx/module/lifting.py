@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from functools import cached_property
 
 from subptx.codec import codec_for
 from subptx.ir import (
@@ -137,6 +138,7 @@ class Lifting:
             return
         loads = self._loading(addresses, self._leading_up_to(call))
         returns = callee in self._subroutines  # ptxas also leaves long loops by a CALL that never returns
+        returns = returns or (bool(loads) and self._has_unnamed_subroutines)
         if len(loads) > 1 or not returns:
             link = self._link_register(callee)
             loads = {
@@ -150,6 +152,12 @@ class Lifting:
         for index, address in loads.items():
             register, _, *rest = self._code[index].operation.operands
             self._set_operands(index, [register, self._target(address), *rest])
+
+    @cached_property
+    def _has_unnamed_subroutines(self) -> bool:
+        """A kernel that was built from nothing has no symbols for them."""
+        inner = ("REL" in self._code[index].operation.modifiers for index in self._having("RET"))
+        return not self._subroutines and any(inner)
 
     def _loading(self, addresses: set[int], indices: range) -> dict[int, int]:
         """The MOVs of these addresses among some instructions."""

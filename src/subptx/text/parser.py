@@ -133,7 +133,7 @@ class _FileReader:
         elif directive in _KERNEL_DIRECTIVES:
             self._kernel().declare(directive, argument)
         elif directive in _FILE_DIRECTIVES:
-            raise Error(f"{directive} cannot stand here")
+            raise Error(f"{directive} cannot stand here: a file holds one cubin, and says this once")
         else:
             hint = suggestion(directive, _FILE_DIRECTIVES + _KERNEL_DIRECTIVES)
             raise Error(f"there is no directive {directive[:40]}{hint}")
