@@ -37,6 +37,10 @@ def test_saved_ptx_needs_no_driver_even_with_its_final_zero(cli, tmp_path):
     assert opencl.RENDERING in done.stderr and opencl.RENDERING in done.stdout
 
 
+def test_explain_says_that_it_is_a_rendering(saved):
+    assert opencl.RENDERING in subptx.explain(saved).kernels[0].assumptions
+
+
 def test_a_rendering_is_never_optimised_or_launched(saved):
     with pytest.raises(Unsupported, match="its driver loads only PTX"):
         subptx.optimize(saved)

@@ -22,6 +22,7 @@ from subptx.model.profile import MAX_CYCLES, read_profile
 from subptx.model.records import Cause
 from subptx.module import Cubin
 from subptx.target.timing import timing_for
+from subptx.opencl import RENDERING
 from subptx.text.instructions import format_operation
 
 COSTLIEST = 5
@@ -122,6 +123,8 @@ def explain(
         if progress:
             progress(len(results), len(chosen))
         results.append(_explain_kernel(cubin, name, setting))
+    if module.opencl:
+        results = [replace(each, assumptions=(RENDERING, *each.assumptions)) for each in results]
     return Explanation(tuple(results))
 
 
