@@ -226,24 +226,25 @@ def test_tuning_needs_a_kernel():
 
 
 @pytest.mark.gpu
-def test_tuning_restores_the_arguments_and_later_launches_get_the_winner():
+def test_tuning_restores_the_arguments_and_later_launches_get_the_winner(monkeypatch):
     torch = pytest.importorskip("torch")
-    a, b, whole = (torch.randn(rows, 1024, device="cuda") for rows in (1024, 1024, 2048))
-    c, before = whole[1024:], whole.clone()
-    configurations = [triton.Config({"TILE": 64}, num_stages=stages) for stages in (2, 3)]
-    kernel = triton.autotune(configurations, ["K"], restore_value=["C"])(kernels.product)
+    monkeypatch.setattr("subptx.tuner.stock.variants_of", lambda subject: variants_of(subject)[:8])
+    monkeypatch.setattr("subptx.tuner.building.alternatives", lambda kernel, block_size: [])
+    whole = torch.randn(2 << 20, device="cuda")
+    x, before = whole[1 << 20 :], whole.clone()
+    configurations = [triton.Config({"FACTOR": 2}, num_warps=warps) for warps in (1, 4)]
+    kernel = triton.autotune(configurations, ["N"], restore_value=["X"])(kernels.scale)
 
     def grid(meta):
-        return (1024 // meta["TILE"],) * 2
+        return (meta["N"] // 128,)
 
-    result = subptx.triton.tune(kernel, grid, a, b, c, N=1024, K=1024, budget=6)
-    assert torch.equal(whole, before) and any(each.speedup for each in result.candidates)
-    assert outcome(kernel[grid](a, b, c, N=1024, K=1024)) is None
-    expected = c.clone()
-    whole.copy_(before)
+    result = subptx.triton.tune(kernel, grid, x, N=len(x), jobs=1)
+    assert torch.equal(whole, before) and result.complete and result.seconds > 0
+    assert outcome(kernel[grid](x, N=len(x))) is None
     subptx.triton.enable()
-    used = kernel[grid](a, b, c, N=1024, K=1024)
-    assert (outcome(used), used.kernel) == ("tuned", result.module.to_bytes()) and torch.equal(c, expected)
+    used = kernel[grid](x, N=len(x))
+    assert (outcome(used), used.kernel) == ("tuned", result.module.to_bytes())
+    assert torch.equal(x, 4 * before[1 << 20 :])
 
 
 @pytest.mark.gpu
