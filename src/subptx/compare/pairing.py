@@ -28,17 +28,17 @@ Pairing = tuple[list[tuple[Entry, Entry]], list[Entry], list[Entry]]
 """The pairs, and those of each side that are left over."""
 
 
-def _signature(entry: Entry) -> str:
+def _signature(name: str) -> str:
     """Anonymous namespaces and static kernels are mangled with a hash of the file."""
-    return re.sub(r"_INTERNAL_\w+::", "", demangle(entry.name))
+    return re.sub(r"_INTERNAL_\w+::", "", demangle(name))
 
 
 _KEYS: tuple[Callable[[Entry], Hashable], ...] = (
     lambda entry: (entry.file, entry.cubin.arch, entry.name),
     lambda entry: (entry.file, entry.name),
     lambda entry: (entry.name, entry.cubin.code(entry.name)),
-    _signature,
-    lambda entry: re.sub(r"^cutlass_?|_?cutlass$", "", entry.name),
+    lambda entry: _signature(entry.name),
+    lambda entry: _signature(re.sub(r"^cutlass_?|_?cutlass$", "", entry.name)),
     lambda entry: spellings(entry.name)[:3][-1],  # with other parameters
     lambda entry: entry.cubin.code(entry.name),
 )

@@ -1,7 +1,7 @@
 """One build of a kernel, as a comparison looks at it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -139,6 +139,7 @@ class Tally:
     def count(self, indices: Iterable[int] | None = None) -> float:
         return sum(self.runs[index] for index in (self.runs if indices is None else indices))
 
-    def cycles(self, indices: Iterable[int] | None = None, stalls: Iterable[Stall] = tuple(Stall)) -> float:
+    def cycles(self, indices: Iterable[int] | None = None, stalls: Collection[Stall] = ()) -> float:
+        """Of all instructions and for all reasons, unless some are named."""
         rows = self.blame.values() if indices is None else [self.blame[index] for index in indices]
-        return sum(row.get(stall, 0.0) for stall in stalls for row in rows)
+        return sum([cycles for row in rows for stall, cycles in row.items() if not stalls or stall in stalls])
