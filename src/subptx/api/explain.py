@@ -21,8 +21,8 @@ from subptx.model.pressure import Spills, spills_of
 from subptx.model.profile import MAX_CYCLES, read_profile
 from subptx.model.records import Cause
 from subptx.module import Cubin
-from subptx.target.timing import timing_for
 from subptx.opencl import RENDERING
+from subptx.target.timing import timing_for
 from subptx.text.instructions import format_operation
 
 COSTLIEST = 5

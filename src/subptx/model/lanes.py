@@ -346,7 +346,7 @@ class Lanes:
         limit = _double(operands[1]) if isinstance(operands[1], Float) else 1.0
         if order not in _ORDERS or order in ("EQ", "NE"):
             holds = self.present & (order in ("NE", "NUM"))
-        elif not 1e-15 < abs(limit) < 64:
+        elif not 1e-15 < abs(limit) < (4 if getattr(operands[0], "absolute", False) else 64):
             holds = self.present & _ORDERS[order](1.0, limit)
         else:
             self._salt += 1

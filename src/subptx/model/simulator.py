@@ -40,6 +40,7 @@ from subptx.model.records import (
 
 Record = Any  # a record or an array, as numba sees it
 NEVER = 1 << 60
+QUIET = 64  # cycles after which nothing is left in the pipeline
 STUCK = 1 << 23  # cycles with no issue
 FETCH_GROUP = 16
 TURN = 16  # the yields after which a warp falls behind the others of its block
@@ -77,11 +78,11 @@ def run(
             sm.progress.fill(0)
             for warp in warps:
                 warp.issued = 0
-        lead = sm.turn
+        lead, stride = sm.turn, _stride(sub_cores, sm, len(log))
         for turn in range(len(sub_cores)):
             sub = sub_cores[turn + lead - (len(sub_cores) if turn + lead >= len(sub_cores) else 0)]
             who, at, cause = _cycle(core, steps, passes, warps, sub, sm)
-            blame[at, cause] += 1
+            blame[at, cause] += stride
             if sub.first == 0 and sm.began >= 0 and sm.now - sm.began < len(log):
                 entry = log[sm.now - sm.began]
                 entry[0], entry[1], entry[2] = who, at, cause
@@ -93,9 +94,20 @@ def run(
                 _write_back(core, steps, warps, sub, sm.now)
             sub.before, sub.written = sub.written, 0
             sub.steals, sub.claims[0], sub.claims[1] = sub.steals >> 1, sub.claims[0] >> 1, sub.claims[1] >> 1
-        sm.now += 1
+        sm.now += stride
         while sm.ended:
             _end_block(warps, sub_cores, sm)
+
+
+@_helper
+def _stride(sub_cores: Record, sm: Record, logged: int) -> int:
+    """How many cycles this one stands for: several while every warp sleeps and no timeline is kept."""
+    if sm.now < max(sm.active, sm.stirred) + QUIET or 0 <= sm.now - sm.began < logged:
+        return 1
+    wakes = sm.now + STUCK
+    for sub in sub_cores:
+        wakes = min(wakes, sub.wakes)
+    return int(max((wakes - sm.now) // 4, 1))
 
 
 @_helper

@@ -144,7 +144,7 @@ class Tracer:
         """The threads that go to each block after this one, and the doubt about that."""
         successors = self.program.successors[block]
         flow, operation = self._flow(block), self.program.instructions[self._last(block)].operation
-        if flow is Flow.NEXT or self._last(block) in self.program.leaves:
+        if flow is Flow.NEXT or (flow is Flow.CALL and self._last(block) in self.program.leaves):
             return dict.fromkeys(successors, mask), 0
         taken, doubt = mask & ("DIV" not in operation.modifiers), 0
         conditions = (o for o in operation.operands if isinstance(o, Reg) and o.file in (File.P, File.UP))
@@ -276,9 +276,7 @@ class Tracer:
                 words, doubt = lanes.read(address)
                 passes = np.where(passes > 0, passes_of(effects, words, threads), passes)
                 cached = (
-                    operation.opcode in GLOBAL
-                    and not doubt & (BLOCK | DATA)
-                    and "STRONG" not in operation.modifiers
+                    operation.opcode in GLOBAL and not doubt & (BLOCK | DATA) and not _is_coherent(operation)
                 )
                 addresses = words[threads] if operation.opcode in GLOBAL and not doubt & DATA else None
                 if doubt & DATA and operation.opcode in SHARED and passes.max() > words_of(effects):
@@ -294,6 +292,11 @@ class Tracer:
             trace.visits.append(Visit(index, passes, None, cached, addresses))
             if index in self._steering:
                 lanes.execute(operation, effects, active)
+
+
+def _is_coherent(operation: Operation) -> bool:
+    """Whether it goes past the L1 cache, to be seen by other SMs."""
+    return "STRONG" in operation.modifiers and {"SM", "CTA"}.isdisjoint(operation.modifiers)
 
 
 def _by_warp(mask: Mask) -> Mask:
