@@ -10,6 +10,7 @@ import platform
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -83,9 +84,9 @@ def measure(images: list[bytes]) -> dict[str, float]:
 
 def main() -> None:
     """Print the figures as JSON."""
-    figures = {
-        name: [measure([grown(CORPUS / seed, size)]) for size in SIZES] for name, seed in SEEDS.items()
-    }
+    with ProcessPoolExecutor() as pool:
+        images = {name: pool.map(partial(grown, CORPUS / seed), SIZES) for name, seed in SEEDS.items()}
+    figures = {name: [measure([image]) for image in each] for name, each in images.items()}
     corpus = measure([path.read_bytes() for path in cubins()])
     print(
         json.dumps({"format": 1, "python": platform.python_version(), "corpus": corpus, **figures}, indent=1)

@@ -63,8 +63,8 @@ class _Miner(Distances):
             index
         ]
 
-    def needed(self, origin: int, index: int) -> int:
-        return _SIGHT_FOR_TENSORS
+    def is_short(self, origin: int, index: int, shared: int, elapsed: int) -> bool:
+        return True
 
     def meet(self, index: int, shared: int, elapsed: int) -> None:
         program, origin = self.program, self.origin

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from functools import cache
+from itertools import chain, product
 from typing import Any
 
 from subptx.errors import Unsupported
@@ -38,6 +39,8 @@ class Timing:
         }
         self._known_classes: dict[tuple[str, tuple[str, ...]], str] = {}
         self._known_distances: dict[Hashable, int] = {}
+        self._known_bounds: dict[tuple[str, str], int] = {}
+        self._known_gaps: dict[tuple[str, tuple[str, ...]], Mapping[str, int]] = {}
         self._known_reaches: dict[tuple[bool, File, str], int] = {}
         self.measured_on: str | None = facts.get("measured_on")
         """The GPU on which the distances were confirmed, if any."""
@@ -74,6 +77,15 @@ class Timing:
         row = self._row(*cell[:3])
         return row.get(cell[3], row[ANY])
 
+    def bound(self, first: Effects, second: Effects) -> int:
+        """A distance that is enough whichever R registers two instructions share. It is quick to find."""
+        key = self.class_of(first), self.class_of(second)
+        if key not in self._known_bounds:
+            ours, theirs = ([name, *chain(*self._roles.get(name, {}).values())] for name in key)
+            cells = product(DEPENDENCES, [File.R], ours, theirs)
+            self._known_bounds[key] = max(map(self.entry, cells))
+        return self._known_bounds[key]
+
     def reach(self, effects: Effects, access: Access) -> int:
         """The largest distance that any later instruction may need from this access."""
         if not self._is_timed(effects, access):
@@ -100,7 +112,10 @@ class Timing:
 
     def gaps_after(self, effects: Effects) -> Mapping[str, int]:
         """By opcode or unit, how far behind this instruction others must stay, whatever their registers."""
-        return most_specific(self._gaps, effects.opcode, effects.modifiers) or {}
+        key = effects.opcode, effects.modifiers
+        if key not in self._known_gaps:
+            self._known_gaps[key] = most_specific(self._gaps, *key) or {}
+        return self._known_gaps[key]
 
     def gap(self, first: Effects, second: Effects) -> int:
         """The least distance between two instructions, whatever their registers."""

@@ -47,7 +47,8 @@ class Forwarding(Walk[Running]):
     def run(self) -> list[Finding]:
         """Walk on from every operation of such a queue."""
         program, counters = self.program, self._counters
-        for block, index in program.reachable():
+        forwards = not set(counters.writing.queues).isdisjoint(program.timing.forwarding)
+        for block, index in program.reachable() if forwards else ():
             queue = counters.writing.queues[index]
             if queue in program.timing.forwarding and not drains(program.controls[index]):
                 self.follow(

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 
-from subptx.ir import Access, Control, Kind
+from subptx.ir import Access, Control, File, Kind
 from subptx.target.controls import LONGEST_WITHOUT_YIELD
 from subptx.target.timing import Timing
 from subptx.verify.findings import Code, Finding
 from subptx.verify.flow import Block
 from subptx.verify.program import ALWAYS, Program, drains
-from subptx.verify.registers import mask_of, names_of
+from subptx.verify.registers import BASE, mask_of, names_of
 from subptx.verify.walk import FOLLOW, Walk
 
+_OTHER_FILES = (1 << BASE[File.R]) - 1
 _WORDS = {
     Code.STALL_RAW: ("read", "written"),
     Code.STALL_WAW: ("written", "written"),
@@ -53,23 +54,29 @@ class Distances(Walk[tuple[int, int]]):
         reads, writes = program.reads, program.writes
         elapsed, written = cycles[origin], registers & writes[origin]
         for index in range(origin + 1, block.stop):
-            shared = writes[index] & registers or reads[index] & written
-            if shared and elapsed < self.needed(origin, index):
+            shared = writes[index] & registers | reads[index] & written
+            if shared and self.is_short(origin, index, shared, elapsed):
                 return False
             elapsed += cycles[index]
             if elapsed >= self._reach:
                 return True
         return False
 
-    def needed(self, origin: int, index: int) -> int:
-        """The least distance between two instructions."""
+    def is_short(self, origin: int, index: int, shared: int, elapsed: int) -> bool:
+        """Whether two instructions that meet in these registers need a longer distance."""
         first, second = self.program.effects[origin], self.program.effects[index]
-        distance, longest = self.program.timing.distance, 0
+        timing = self.program.timing
+        if not shared & _OTHER_FILES and elapsed >= timing.bound(first, second):
+            return False
         for a in first.accesses:
-            for b in second.accesses:
-                if (a.write or b.write) and a.file is b.file and -b.width < b.number - a.number < a.width:
-                    longest = max(longest, distance(first, a, second, b))
-        return longest
+            if mask_of(a) & shared:
+                for b in second.accesses:
+                    meet = (
+                        a.file is b.file and (a.write or b.write) and -b.width < b.number - a.number < a.width
+                    )
+                    if meet and elapsed < timing.distance(first, a, second, b):
+                        return True
+        return False
 
     def exposure(self, index: int) -> tuple[int, int]:
         """For how many cycles an instruction is a danger, and to which registers."""
