@@ -134,7 +134,8 @@ codec_for("sm_86").encode([parse_instruction("EXIT", "sm_86")])
 
 
 def corpus_of(arch):
-    return cubins(arch) or pytest.skip(f"needs python -m tools.corpus --arch {arch}")
+    paths = [path for path in cubins(arch) if subptx.load(path).cubin.names]  # some lose every kernel
+    return paths or pytest.skip(f"needs python -m tools.corpus --arch {arch}")
 
 
 @pytest.mark.corpus

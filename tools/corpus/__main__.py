@@ -61,6 +61,8 @@ def jobs(arch: str, quick: bool) -> Iterator[Job]:
             yield Job("triton", name, arch, variant.ptx, ("-lineinfo",))
     if not quick:
         yield from cuda_jobs(recipes.libraries() + recipes.cutlass(), arch)
+    if arch != HOPPER:
+        yield from cuda_jobs(recipes.benchmarks(), arch)
 
 
 def build(job: Job, arch: str, assemblers: list[Path]) -> None:

@@ -26,9 +26,9 @@ CUTLASS_EXAMPLES = {
 NATIVE = ("forms",)
 """Compiled afresh for each architecture."""
 HOPPER_ONLY = (
-    *(name for name in CUTLASS_EXAMPLES if name not in ("simt_gemm", "simt_cute")),
+    *(name for name in CUTLASS_EXAMPLES if name not in ("simt_gemm", "simt_cute", "simt_batched")),
     *("cub_sort", "thrust_algorithms", "forms_debug", "forms_lineinfo", "forms_rdc"),
-    *("tile_gemm", "tile_gemm_slow", "wgmma_reload", "wgmma_two_sets"),
+    *("hgemm_wgmma", "tile_gemm", "tile_gemm_slow", "wgmma_reload", "wgmma_two_sets"),
 )
 """What other architectures' corpora leave out: it needs Hopper, or takes long."""
 
@@ -60,6 +60,12 @@ def own() -> list[Recipe]:
             if "SLOW" in path.read_text()
         ),
     ]
+
+
+def benchmarks() -> list[Recipe]:
+    """The benchmarks' kernels, which only the other architectures' corpora hold."""
+    sources = sorted((ROOT / "benchmarks" / "kernels").glob("*.cu"))
+    return [Recipe("benchmarks", path.stem, path) for path in sources]
 
 
 def libraries() -> list[Recipe]:

@@ -24,7 +24,7 @@ from tools.derive.sweep import Key, by_key, find_leads, learn_key
 from tools.derive.uses import find_descriptors, learn_uses
 
 Answer = TypeVar("Answer")
-STEPS = ("seeds", "forms", "effects", "check")
+STEPS = ("seeds", "forms", "effects", "check", "ranges")
 
 
 def derive_forms(disassemble: Disassembler, forms: list[Form], inherited: list[Form], only: str) -> None:
@@ -78,13 +78,16 @@ def check(disassemble: Disassembler, cubins: list[Path], count: int) -> None:
     architecture = disassemble.architecture
     compiled = Counter(cubin_words(architecture, cubins))
     print("Compiled instructions", agreement.compare_words(disassemble, compiled), sep="\n", flush=True)
-    newest = [path for path in cubins if _elf_abi(path) == _elf_abi(cubins[-1]) and "debug" not in path.name]
-    effects = agreement.compare_effects(disassemble.program, architecture, newest)
-    print("Their distinct operations' effects", effects, sep="\n", flush=True)
     random = agreement.random_words(architecture, count, seed=0)
     print("Random instructions", agreement.compare_words(disassemble, random), sep="\n", flush=True)
     lifetimes = Lifetimes(disassemble.program, architecture.tool("ptxas"), architecture)
     print("Their effects", agreement.compare_effects_of_words(lifetimes, disassemble, list(random)), sep="\n")
+
+
+def check_ranges(disassemble: Disassembler, cubins: list[Path]) -> None:
+    """Print how the effects of compiled code agree with the life ranges in its own kernels."""
+    newest = [path for path in cubins if _elf_abi(path) == _elf_abi(cubins[-1]) and "debug" not in path.name]
+    print(agreement.compare_effects(disassemble.program, disassemble.architecture, newest))
 
 
 def _elf_abi(cubin: Path) -> int:
@@ -119,7 +122,7 @@ def main() -> None:
     disassemble = Disassembler(nvdisasm, architecture)
     directory = arguments.out / architecture.name
     cubins = corpus.cubins(architecture.target)
-    if "seeds" in steps or "check" in steps:
+    if {"seeds", "check", "ranges"}.intersection(steps):
         cubins.append(compile_samples(architecture.tool("ptxas"), architecture))
     if "seeds" in steps:
         print(f"{refresh_seeds(disassemble, cubins)} seeds", flush=True)
@@ -134,10 +137,12 @@ def main() -> None:
                 form.uses = None if re.fullmatch(arguments.again or "", form.opcode) else form.uses
             derive_effects(disassemble.program, architecture, forms)
     finally:
-        if forms and steps != ["check"]:
+        if forms and {"seeds", "forms", "effects"}.intersection(steps):
             shelf.save(directory, architecture, forms, disassemble.version())
     if "check" in steps:
         check(disassemble, cubins, arguments.count)
+    if "ranges" in steps:
+        check_ranges(disassemble, cubins)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
     python -m tools.latency.fit ARCH
 
 A distance falls to the shortest that ptxas leaves, and rises only where ptxas pads for it. The corpus's
-CUB and CUTLASS kernels are set aside, so that the tests can try the table on code that it has not seen.
+benchmark, CUB and CUTLASS kernels are set aside, so that the tests can try the table on unseen code.
 """
 
 import sys
@@ -20,13 +20,14 @@ from tools.derive.architectures import ARCHITECTURES
 from tools.derive.samples import compile_samples
 from tools.latency.mine import GAPS, MIN_STALL, Sighting, Sightings, mine
 
-SET_ASIDE = ("cccl", "cutlass")
+SET_ASIDE = ("benchmarks", "cccl", "cutlass")
 _TOLERATED = "tolerated_stall"
 _CHAINS = 80
 _PEERS = 3
 _FAR = Sighting(sys.maxsize, False, "")
 _FAMILIES = {
-    **dict.fromkeys(("sm_75", "sm_80", "sm_86", "sm_89"), "ampere"),
+    "sm_75": "turing",
+    **dict.fromkeys(("sm_80", "sm_86", "sm_89"), "ampere"),
     **dict.fromkeys(("sm_100", "sm_120"), "blackwell"),
 }
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cache
 
-from subptx.codec.decoding import Decoder
+from subptx.codec.decoding import Decoder, Reading
 from subptx.codec.encoding import EncodeError, Encoder
 from subptx.codec.memo import Memo
 from subptx.ir import RAW, Control, Instruction, Operation
@@ -22,7 +22,7 @@ class Codec:
         self._metadata_flag = tables.metadata_flag
         self._encoder = Encoder(tables)
         self._decoder = Decoder(tables, self._encoder)
-        self._readings = Memo(self._decoder.decode)
+        self._readings = Memo(self._read)
         self._words = Memo(self._encode_operation)
         self._controls = Memo(self._decode_control)
         self._control_bits = Memo(self._encode_control)
@@ -93,6 +93,14 @@ class Codec:
         if operation.hidden and not self._says_the_same(word, usual):
             raise EncodeError(f"the hidden bits {operation.hidden:#x} would change this {operation.opcode}")
         return word, spelling.form.controls, spelling.reusable
+
+    def _read(self, word: int) -> Reading | None:
+        """Hidden bits are kept only beside a text that reads the same without them."""
+        reading = self._decoder.decode(word)
+        if reading and reading.operation.hidden:
+            plain = self._decoder.decode(word ^ reading.operation.hidden)
+            return reading if plain and plain.operation[:4] == reading.operation[:4] else None
+        return reading
 
     def _says_the_same(self, word: int, usual: int) -> bool:
         one, other = self._readings[word], self._readings[usual]

@@ -36,8 +36,8 @@ _DESCRIPTOR = re.compile(r"(?<=[{\s])desc=(UR(?:\d{1,3}|Z))(?=[\s}])", _FLAGS)
 _COMMA = re.compile(r",(?![\d,]{0,20}\})")
 _BASE = re.compile(r"\b(U?R(?:\d+|Z))\s(?=\s*[-`\w])", _FLAGS)
 _REUSE = re.compile(r"\.reuse\b", _FLAGS)
-_LOWER_CASE = re.compile(r"(?<=[\d.])X(?=\d)|DP\d+BIT(?:_[A-Z]+\d+)*")
-"""What nvdisasm prints small in a modifier: 64x8x16, x32, 16dp32bit_t0_t15."""
+_LOWER_CASE = re.compile(r"(?<=[\d.])X(?=\d)|DP\d+BIT(?:_[A-Z]+\d+)*|\.(?:7|9|10)B\b")
+"""What nvdisasm prints small in a modifier: 64x8x16, x32, 9b, 16dp32bit_t0_t15."""
 
 
 class ParseError(Error):
