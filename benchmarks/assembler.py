@@ -46,17 +46,18 @@ def instructions(path: Path) -> int:
     return sum(codec_for(cubin.arch).index_of(len(cubin.code(name))) for name in cubin.names)
 
 
-def measure(path: Path, repeats: int) -> dict[str, object]:
-    """Time `dis`, `asm` of its text, and `asm` after an edit to every kernel, unchecked and checked."""
+def measure(path: Path, repeats: int, edits: bool) -> dict[str, object]:
+    """Time `dis`, `asm` of its text, and perhaps `asm` after an edit to every kernel, unchecked and checked."""
     with tempfile.TemporaryDirectory() as folder:
         text, edited, cubin = (Path(folder, name) for name in ("a.sass", "edited.sass", "a.cubin"))
         times = {"dis": seconds(["dis", path, "-o", text], repeats)}
         times["asm"] = seconds(["asm", text, "-o", cubin], repeats)
         if cubin.read_bytes() != path.read_bytes():
             raise SystemExit(f"{path} did not come back byte for byte")
-        edited.write_text(re.sub(r"(\.original .*\n)", r"\1[B------:R-:W-:-:S01] NOP ;\n", text.read_text()))
-        times["asm_edited_unchecked"] = seconds(["asm", edited, "-o", cubin, "--allow-hazards"], repeats)
-        times["asm_edited"] = seconds(["asm", edited, "-o", cubin], repeats)
+        if edits:
+            edited.write_text(re.sub(r"(\.original .*\n)", r"\1--:-:-:-:1 NOP ;\n", text.read_text()))
+            times["asm_edited_unchecked"] = seconds(["asm", edited, "-o", cubin, "--allow-hazards"], repeats)
+            times["asm_edited"] = seconds(["asm", edited, "-o", cubin], repeats)
     count = instructions(path)
     return {
         "file": path.name,
@@ -91,12 +92,13 @@ def main() -> None:
         "files", nargs="*", type=Path, help="by default, a small cubin, and the corpus as one"
     )
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--edits", action="store_true", help="also time `asm` after an edit to every kernel")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         large = Path(folder, "corpus.cubin")
         if not options.files:
             large.write_bytes(large_cubin())
-        results = [measure(path, options.repeats) for path in options.files or (SMALL, large)]
+        results = [measure(path, options.repeats, options.edits) for path in options.files or (SMALL, large)]
     machine = {"python": platform.python_version(), "processor": platform.machine()}
     print(json.dumps({"format": 1, **machine, "files": results}, indent=2))
 
