@@ -47,7 +47,7 @@ def instructions(path: Path) -> int:
 
 
 def measure(path: Path, repeats: int, edits: bool) -> dict[str, object]:
-    """Time `dis`, `asm` of its text, and perhaps `asm` after an edit to every kernel, unchecked and checked."""
+    """Time `dis`, `asm` of its text, and perhaps `asm` after edits, unchecked and checked."""
     with tempfile.TemporaryDirectory() as folder:
         text, edited, cubin = (Path(folder, name) for name in ("a.sass", "edited.sass", "a.cubin"))
         times = {"dis": seconds(["dis", path, "-o", text], repeats)}

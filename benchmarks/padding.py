@@ -1,7 +1,7 @@
 """Type NOPs into the text of every runnable test kernel at random places, and compare its output on a GPU.
 
-    python -m benchmarks.padding build FOLDER     # needs the corpus
-    python -m benchmarks.padding run FOLDER       # needs a Hopper GPU; exits 1 if any output differed
+python -m benchmarks.padding build FOLDER     # needs the corpus
+python -m benchmarks.padding run FOLDER       # needs a Hopper GPU; exits 1 if any output differed
 """
 
 import argparse
