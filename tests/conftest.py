@@ -14,8 +14,8 @@ from hypothesis import HealthCheck, settings
 from tools.corpus import ROOT, cubins
 
 TESTS = Path(__file__).parent
-COMPUTE_CAPABILITY_MAJOR = 75
-HOPPER = 9
+COMPUTE_CAPABILITY = (75, 76)
+"""The device attributes that hold its major and minor numbers."""
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -24,19 +24,28 @@ settings.load_profile("seeded")
 
 
 @cache
-def has_hopper():
+def architecture_of_the_gpu():
+    """Such as "sm_90", or None without a GPU."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
-        return False
-    major = ctypes.c_int()
-    failed = driver.cuInit(0) or driver.cuDeviceGetAttribute(ctypes.byref(major), COMPUTE_CAPABILITY_MAJOR, 0)
-    return not failed and major.value == HOPPER
+        return None
+    digits = [ctypes.c_int() for _ in COMPUTE_CAPABILITY]
+    asked = zip(map(ctypes.byref, digits), COMPUTE_CAPABILITY, strict=True)
+    failed = driver.cuInit(0) or any(driver.cuDeviceGetAttribute(digit, key, 0) for digit, key in asked)
+    return None if failed else f"sm_{digits[0].value}{digits[1].value}"
+
+
+@pytest.fixture(scope="session")
+def gpu_arch():
+    return architecture_of_the_gpu()
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not has_hopper():
-        pytest.skip("needs a Hopper GPU")
+    if marker := item.get_closest_marker("gpu"):
+        wanted = marker.args or ("sm_90",)
+        if architecture_of_the_gpu() not in wanted:
+            pytest.skip(f"needs a GPU: {', '.join(wanted)}")
     if item.get_closest_marker("corpus") and not cubins():
         pytest.skip("needs the corpus: python -m tools.corpus")
 

@@ -11,7 +11,7 @@ from subptx import opencl
 from subptx.errors import Unsupported
 from subptx.report.run import run_fields
 from subptx.runtime.builds import Build
-from tests.conftest import has_hopper
+from tests.conftest import architecture_of_the_gpu
 
 pytestmark = pytest.mark.usefixtures("compiled")
 FOLDER = Path(__file__).with_name("opencl")
@@ -48,7 +48,7 @@ def test_a_rendering_is_never_optimised_or_launched(saved):
         saved.launch("nbody", grid=1, block=1)
 
 
-@pytest.mark.skipif(has_hopper(), reason="needs a machine without the driver")
+@pytest.mark.skipif(bool(architecture_of_the_gpu()), reason="needs a machine without the driver")
 def test_without_a_driver_the_error_says_what_to_install(cli):
     done = cli("dis", OPENCL)
     assert done.returncode == 2

@@ -30,6 +30,7 @@ class Timing:
         self._roles: Mapping[str, Mapping[str, list[str]]] = facts["roles"]
         self._min_stalls: Mapping[str, int] = facts["min_stall"]
         self._tolerated_stalls: Mapping[str, int] = facts.get("tolerated_stall", {})
+        self._like: Mapping[str, str] = facts.get("like", {})
         self._gaps: Rows = facts["gaps"]
         self._late_reads = _by_file(facts["late_reads"])
         self._also_timed: list[str] = facts.get("also_timed", "").split()
@@ -75,7 +76,7 @@ class Timing:
     def entry(self, cell: Cell) -> int:
         """The distance at a place in the table."""
         row = self._row(*cell[:3])
-        return row.get(cell[3], row[ANY])
+        return row.get(cell[3], row.get(self._like.get(cell[3], ANY), row[ANY]))
 
     def bound(self, first: Effects, second: Effects) -> int:
         """A distance that is enough whichever R registers two instructions share. It is quick to find."""
