@@ -16,12 +16,12 @@ from subptx.ir import RAW, Instruction
 from subptx.target.tables import DATA, tables_for
 from subptx.target.timing import timing_for
 from subptx.verify.hazards import find_hazards
+from tests.portable import CONTROL, built
 from tools.corpus import OTHERS, ROOT, cubins
 from tools.latency.fit import SET_ASIDE
 
 SAMPLES = ROOT / "tests" / "data"
 OLD_SAMPLES = {"sm_35": "flow.sm_35.cubin", "sm_52": "flow.sm_52.cubin", "sm_61": "forms.sm_61.cubin"}
-CONTROL = re.compile(r"\[B[-\d]{6}:[^\]]*\]|\.reuse")
 
 
 def support():
@@ -39,20 +39,6 @@ def sample(arch):
     if not toolkit.locate("ptxas"):
         pytest.skip("needs the compile extra")
     return subptx.load(SAMPLES / "architectures" / "sum.ptx", arch=arch)
-
-
-def built(arch):
-    k = subptx.Builder("negate", arch=arch)
-    data, thread, x = k.parameter("data", 8), k.register("thread"), k.register("x")
-    pointer, scope = k.register("pointer", 2), ".SYS" * (arch == "sm_75")
-    k.S2R(thread, "SR_TID.X")
-    k.LDC[64](pointer, data)
-    k.IMAD.WIDE.U32(pointer, thread, 4, pointer)
-    (k.LDG.E.SYS if scope else k.LDG.E)(x, [pointer])
-    k.FADD(x, -x, "RZ")
-    (k.STG.E.SYS if scope else k.STG.E)([pointer], x)
-    k.EXIT()
-    return k.build()
 
 
 def works(command, arch):

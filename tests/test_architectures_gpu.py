@@ -8,7 +8,7 @@ import pytest
 
 import subptx
 from subptx.api.assembler import assemble
-from tests.test_architectures import CONTROL, built
+from tests.portable import CONTROL, built
 
 pytestmark = pytest.mark.gpu("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120")
 
