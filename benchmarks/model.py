@@ -96,10 +96,11 @@ def main() -> None:
                 group, [compare(loop) for loop in loops() if (loop.group, loop.build) == (group, "default")]
             )
         )
-    for unseen in (True, False):
-        both = list(pairs(loop for loop in loops() if loop.unseen == unseen))
-        scores = (f"{predictor} {picked(both, predictor) / len(both):.1%}" for predictor in Row._fields[2:])
-        print(f"{len(both)} pairs of {'unseen' if unseen else 'seen'} loops: {', '.join(scores)}")
+    print("| Pairs of | Count | Model | Sum of stalls | Instruction count |")
+    for title, wanted in (("Unseen loops", {True}), ("Seen loops", {False}), ("All", {True, False})):
+        both = list(pairs(loop for loop in loops() if loop.unseen in wanted))
+        scores = (f"{picked(both, predictor) / len(both):.1%}" for predictor in Row._fields[2:])
+        print(f"| {title} | {len(both)} | {' | '.join(scores)} |")
     large = next(loop for loop in loops() if loop.name == "wave_equation")
     began = time.process_time()
     (kernel,) = subptx.explain(large.cubin.to_bytes(), kernels=[large.name]).kernels
