@@ -17,7 +17,7 @@ from subptx.text.instructions import format_instruction, parse_instruction
 from tools.derive.architectures import Architecture, bits_of
 from tools.derive.lifetimes import Lifetimes, Marks, life_ranges
 from tools.derive.oracle import Disassembler, read
-from tools.derive.rules import UNMARKED, can_be_carried
+from tools.derive.rules import can_be_carried, unmarked
 from tools.derive.sampling import random_word
 from tools.derive.seeds import code_sections
 
@@ -82,7 +82,7 @@ def _judge(architecture: Architecture, word: int, instruction: Instruction, text
 
 
 def _without_defaults(text: str) -> str:
-    return re.sub(r",(U?PT|RZ|0x0)\b", "", text).replace("SNAN", "QNAN")  # Maxwell's prints no SNAN
+    return re.sub(r"[,+](U?PT|U?RZ|0x0)\b", "", text).replace("SNAN", "QNAN")  # Maxwell's prints no SNAN
 
 
 def random_words(architecture: Architecture, count: int, seed: int) -> Counter[int]:
@@ -176,6 +176,6 @@ def judge_effects(architecture: Architecture, operation: Operation, marks: Marks
         ours[access.file, access.write] |= (1 << access.width) - 1 << access.number
     if (ours[File.UR, False] | ours[File.UR, True]) & _RESERVED_UNIFORMS:
         return UNMARKABLE
-    files = set(File) - {File.B} - UNMARKED.get(operation.opcode, set())
+    files = set(File) - {File.B} - unmarked(operation)
     same = all((ours[file, False], ours[file, True]) == marks.get(file, (0, 0)) for file in files)
     return AGREES if same else WRONG

@@ -1,7 +1,8 @@
 """The uses that life ranges cannot show: those of branches, which break the carrier, and of B registers."""
 
-from subptx.ir import File
+from subptx.ir import File, Operation
 from subptx.target.forms import Form, Place
+from subptx.target.shapes import kind_of
 from tools.derive.architectures import Architecture
 
 _NONE, _ONE, _PAIR = 0, 0b1, 0b11
@@ -22,13 +23,19 @@ _RULES: dict[str, dict[File, tuple[int, int]]] = {
 _ZERO_FILLING = ("LD", "LDG", "LDGSTS")
 """Their last predicate is marked as written too, but it is an input: ptxas reads it next with no wait."""
 
-UNMARKED: dict[str, set[File]] = {
+_UNMARKED: dict[str, set[File]] = {
     **{opcode: {File.P} for opcode in ("P2R", "R2P")},
     **{opcode: {File.UP} for opcode in ("UP2UR", "UR2UP")},
     **{opcode: {File.P} for opcode in _ZERO_FILLING},
     **{opcode: set(File) for opcode in ("CALL", "CAL", "JCAL", "BRX", "JMX")},  # marked as the callee
 }
 """By opcode: the files in which nvdisasm's marks are not the instruction's own reads and writes."""
+
+
+def unmarked(operation: Operation) -> set[File]:
+    """The files in which an operation's effects are known to differ from its marks."""
+    narrow = operation.opcode == "LDGSTS" and any("R.U32" in kind_of(x) for x in operation.operands)
+    return _UNMARKED.get(operation.opcode, set()) | ({File.R} if narrow else set())
 
 
 def can_be_carried(opcode: str) -> bool:
