@@ -58,8 +58,6 @@ def fit(
         return Model(programs[probe], Setting(probe.threads, blocks=1, profile=profile)).simulate(0).cycles
 
     def reason(experiment: Experiment) -> str | None:
-        if experiment.table not in ("", CORE, QUEUES, *start.costs):
-            return f"the profile for {arch} has no {experiment.table}"
         return next((str(times[probe]) for probe in experiment.probes if probe not in measured), None)
 
     def errors(profile: Profile, experiment: Experiment) -> list[float]:

@@ -23,9 +23,8 @@ _UNITS = {records.DATA_PATH: "data-path", records.SIDE_PATH: "side-path"}
 ISSUES = 24_000  # on a sub-core: enough for its warps to settle into their rhythm
 CYCLES = 60_000  # or so many, if that is sooner
 MOST_ISSUES, MOST_CYCLES = 100_000, 250_000  # beyond these, fewer than LAPS are made
-WAVES = (
-    2  # the oldest block goes first, so the last ones run with too few warps; this says how much that counts
-)
+WAVES = 2
+"""How often the grid fills the GPU. The oldest block goes first, so the last ones run with too few warps."""
 LAPS = 12
 TIMELINE = 3000  # cycles
 

@@ -40,11 +40,14 @@ from subptx.model.records import (
 
 Record = Any  # a record or an array, as numba sees it
 NEVER = 1 << 60
+EARLY_READS = 2  # cycles by which reads can precede their instruction
 QUIET = 64  # cycles after which nothing is left in the pipeline
 STUCK = 1 << 23  # cycles with no issue
 FETCH_GROUP = 16
 TURN = 16  # the yields after which a warp falls behind the others of its block
 BEHIND_WGMMA = 8  # the least stall of a warp while a wgmma of its own waits for the tensor core
+HORIZON = 60  # cycles for which ports can be booked ahead
+COMING = (1 << HORIZON) - 1
 BOTH_BANKS = 3
 ALL_CELLS = (1 << CELLS) - 1
 VALUE_BITS = VALUES.bit_length()
@@ -271,17 +274,18 @@ def _demote(warps: Record, sub: Record, chosen: int) -> None:
 
 @_helper
 def _use_ports(core: Core, sub: Record, step: Record, at: int, now: int) -> None:
+    """Book the reads that `_read` left out, and the write ports, of which a wgmma takes half."""
     if step.even_reads + step.odd_reads and step.late:
         sub.reader = at
         for bank in range(BANKS):
             for _ in range(step.odd_reads if bank else step.even_reads):
-                sub.later[bank] |= sub.later[bank] + (1 << core.read_delay) & (1 << 60) - 1
+                sub.later[bank] |= sub.later[bank] + (1 << core.read_delay) & COMING
     elif step.even_reads:
-        sub.reader, sub.deadline = at, now + step.interval - 2
+        sub.reader, sub.deadline = at, now + step.interval - EARLY_READS
         sub.unread[0] += step.even_reads
         sub.unread[1] += step.odd_reads
     if step.steals:
-        sub.steals, sub.thief = sub.steals | step.steals << sub.frozen, at
+        sub.steals, sub.thief = sub.steals | step.steals << sub.frozen & COMING, at
     if step.late or not step.result_banks:
         return
     sub.written, wait = step.result_banks, 0
@@ -342,7 +346,7 @@ def _plan_writes(core: Core, sub: Record, step: Record, entry: Record, done: int
     """A load's registers queue for the write ports, and a special function's take theirs on time."""
     entry[WRITES] = step.loaded if entry[PASSES] and step.unit else 0
     entry[DUE] = done - core.write_lead
-    if step.loaded and not step.unit and entry[PASSES] and 0 < entry[DUE] - now < 60:
+    if step.loaded and not step.unit and entry[PASSES] and 0 < entry[DUE] - now < HORIZON:
         sub.thief = entry[AT]
         if step.result_banks == BOTH_BANKS:
             sub.steals |= 1 << entry[DUE] - now

@@ -40,15 +40,8 @@ class Steps:
 
     def of(self, trace: Trace) -> tuple[Records, NDArray[np.int32]]:
         """The steps, and for each step and warp twice its passes, plus 1 if it jumps."""
-        core, in_l2 = self._profile.core, trace.doubts.get(Doubt.IN_L2, ())
-        keys = [
-            (
-                v.index,
-                self._global_latency
-                or (0 if v.cached else core.l2_latency if v.index in in_l2 else core.global_latency),
-            )
-            for v in trace.visits
-        ]
+        in_l2 = trace.doubts.get(Doubt.IN_L2, ())
+        keys = [(visit.index, self._far(visit.cached, visit.index in in_l2)) for visit in trace.visits]
         for key in set(keys) - self._rows.keys():
             fields = self._fields(*key)
             self._rows[key] = tuple(fields.get(name, 0) for name in STEP.names or ())
@@ -58,6 +51,11 @@ class Steps:
                 row += visit.taken
         return np.array([self._rows[key] for key in keys], STEP), passes
 
+    def _far(self, cached: bool, in_l2: bool) -> int:
+        """The latency of an access beyond the SM, or 0 for one that hits the L1 cache."""
+        core = self._profile.core
+        return self._global_latency or (0 if cached else core.l2_latency if in_l2 else core.global_latency)
+
     def _cost(self, effects: Effects) -> Cost:
         mnemonic = effects.opcode, effects.modifiers
         if mnemonic not in self._costs:
@@ -65,7 +63,6 @@ class Steps:
         return self._costs[mnemonic]
 
     def _fields(self, index: int, far: int) -> dict[str, int]:
-        """`far` is the latency of an access beyond the SM, or 0 if this one hits the L1 cache."""
         operation, control, _ = self._program.instructions[index]
         effects, pipes = self._program.effects[index], self._profile.pipes
         cost, unit = self._cost(effects), effects.traits.unit
@@ -86,7 +83,7 @@ class Steps:
             "depth": depth,
             "interval": cost.interval + further * cost.operand,
             "per_pass": cost.interval,
-            "slots": cost.slots,
+            "slots": max(cost.slots, 1),
             "unit": records.DATA_PATH if cost.data_path else records.SIDE_PATH if cost.side_path else 0,
             "path": cost.data_path or cost.side_path,
             "latency": cost.latency + delay,
