@@ -43,7 +43,7 @@ def learn_form(probes: Probes, seed: int, witnesses: list[int]) -> Asking[str, F
     form.choices = tuple(choice for choice in form.choices if len(choice.entries) > 1 or _prints(choice))
     learner.account_for_bits()
     yield from learn_controls(probes, form)
-    yield from _split_by_reuse(probes, form)
+    yield from _split_by_controls(probes, form)
     return form
 
 
@@ -182,12 +182,14 @@ def _fix_stray_reuse_flags(probes: Probes, form: Form) -> Asking[str, None]:
     form.usual &= ~flags
 
 
-def _split_by_reuse(probes: Probes, form: Form) -> Asking[str, None]:
-    """Leave to another form the modifiers that refuse one of its reuse flags, as HADD2.F32 does."""
+def _split_by_controls(probes: Probes, form: Form) -> Asking[str, None]:
+    """Leave to another form the modifiers that refuse a reuse flag or a wait, as HADD2.F32 does."""
+    codes = [Control(reuse=1 << bit) for bit in form.reuse]
+    codes += [] if form.controls & controls.TAKES_NO_WAIT else [Control(yields=True, wait=1)]
     entries = [(mask, value) for mask, _, table in form.choices for value in table]
-    cases = [(x, bit) for x in entries if form.covers(form.usual & ~x[0] | x[1]) for bit in form.reuse]
+    cases = [(x, code) for x in entries if form.covers(form.usual & ~x[0] | x[1]) for code in codes]
     complete = probes.architecture.complete
-    texts = yield [complete(form.usual & ~mask | value, Control(reuse=1 << n)) for (mask, value), n in cases]
+    texts = yield [complete(form.usual & ~mask | value, code) for (mask, value), code in cases]
     for ((mask, value), _), text in zip(cases, texts, strict=True):
         if not read(text):
             form.forbidden = {**form.forbidden, mask: form.forbidden.get(mask, frozenset()) | {value}}
