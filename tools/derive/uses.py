@@ -22,6 +22,8 @@ _SPACING = {File.R: (16, 16), File.UR: (4, 12), File.P: (0, 1), File.UP: (0, 1),
 _UNPRINTED = (-1, 0)
 _SMALL_IMMEDIATE, _OPTIONAL_IMMEDIATE = 4, 8
 """Immediates of so many bits may be masks of registers, as in TEX and LDG.256."""
+_WIDER = 4
+"""More room in the second probe, so that an operand that fills its own does not touch the next."""
 _SAMPLES = 24
 _MAX_COMBINATIONS = 4096
 
@@ -153,7 +155,7 @@ class _Learner:
     def _ask(self, words: Iterable[int]) -> Asking[Marks, None]:
         """Probe with the registers spread out, and again in reverse if a wide operand may hide another."""
         new = [word for word in dict.fromkeys(words) if word not in self.known]
-        layouts = [self._layout(self.registers), self._layout(self.registers[::-1])]
+        layouts = [self._layout(self.registers, 0), self._layout(self.registers[::-1], _WIDER)]
         new = [
             word for word in new if all(self.form.covers(self._placed(word, layout)) for layout in layouts)
         ]
@@ -166,13 +168,13 @@ class _Learner:
                 new = [word for word, marks in zip(new, answers, strict=True) if _crowded(marks)]
         self.known |= {word: self._explain(observations) for word, observations in seen.items()}
 
-    def _layout(self, registers: list[_Register]) -> dict[Place, int]:
+    def _layout(self, registers: list[_Register], wider: int) -> dict[Place, int]:
         masks: dict[File, list[int]] = {file: [] for file in File}
         layout = {}
         for place, file, field in registers:
             first, step = _SPACING[file]
             masks[file] += [field.mask] * (field.mask not in masks[file])  # BAR prints one register twice
-            number = first + step * masks[file].index(field.mask)
+            number = first + (step + wider * (file is File.R)) * masks[file].index(field.mask)
             layout[place] = field.get(self.form.usual) if field.put(number) is None else number
         return layout
 

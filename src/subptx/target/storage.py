@@ -136,7 +136,8 @@ def _dump_field(field: Field) -> dict[str, Any]:
 
 
 def _load_field(data: dict[str, Any]) -> Field:
-    return Field(**data | {"runs": tuple(map(tuple, data.get("runs", ())))})
+    arguments: dict[str, Any] = {**data, "runs": tuple(map(tuple, data.get("runs", ())))}
+    return Field(**arguments)
 
 
 def _dump_choice(choice: Choice) -> list[Any]:
