@@ -7,12 +7,15 @@ from subptx.analysis.flow import Program
 from subptx.errors import Unsupported
 from subptx.ir import Kernel
 from subptx.model.traffic import waits_for_memory
-from subptx.passes.judge import Judge, Prediction
+from subptx.passes.judge import Judge, Prediction, Share, Verdict
 from subptx.passes.search import Search
 from subptx.verify.equivalence import compare
 
 MAX_INSTRUCTIONS = 100_000
-LEAST_GAIN = 1.01  # a smaller predicted gain is within the model's error
+LEAST_ROOM = 0.01  # a kernel that loses a smaller share of its time is not searched
+LEAST_GAIN = 1.005  # for the whole kernel, whose trip counts are guesses
+LEAST_LOOP_GAIN = {True: 1.015, False: 1.04}
+"""By whether issue bounds the loop. If it does not, loops with small predicted gains have run 5% slower."""
 
 
 class Improvement(NamedTuple):
@@ -31,23 +34,34 @@ def improve(kernel: Kernel, block_size: int | None = None) -> Improvement:
     judge = Judge(program, block_size)
 
     def unchanged(reason: str) -> Improvement:
-        _, costliest = max(judge.verdict(kernel, simulate=False).parts)
+        costliest = max(judge.verdict(kernel, simulate=False).parts).figures
         return Improvement(None, reason, costliest, costliest)
 
     if waits_for_memory(program):
         return unchanged("memory bandwidth bounds it")
     search = Search(program, judge, block_size)
-    if not search.changes_structure and sum(judge.room()) < LEAST_GAIN - 1:
+    if not search.changes_structure and sum(judge.room()) < LEAST_ROOM:
         return unchanged("it loses too little to register banks and waiting")
     before = judge.verdict(kernel)
     finalists = [(judge.verdict(each), each) for each in search.finalists()]
-    gaining = [pair for pair in finalists if before.total >= LEAST_GAIN * pair[0].total]
+    gaining = [(after, each) for after, each in finalists if _gains(before, after)]
     if not gaining:
         return unchanged("no gain is predicted")
     *better, worst = sorted(gaining, key=lambda pair: pair[0].total)
     after, finalist = next((pair for pair in better if not compare(pair[1], kernel)), worst)
-    old, new = max(zip(before.parts, after.parts, strict=True), key=lambda pair: pair[0][0] - pair[1][0])
-    return Improvement(finalist, "", old[1], new[1], before.total / after.total)
+    old, new = _main_parts(before, after)
+    return Improvement(finalist, "", old.figures, new.figures, before.total / after.total)
+
+
+def _main_parts(before: Verdict, after: Verdict) -> tuple[Share, Share]:
+    """The part that gains most, in both builds."""
+    return max(zip(before.parts, after.parts, strict=True), key=lambda pair: pair[0].cycles - pair[1].cycles)
+
+
+def _gains(before: Verdict, after: Verdict) -> bool:
+    old, new = _main_parts(before, after)
+    in_loop = old.cycles >= LEAST_LOOP_GAIN[new.issue_bound] * new.cycles
+    return in_loop and before.total >= LEAST_GAIN * after.total
 
 
 def alternatives(kernel: Kernel, block_size: int | None = None) -> Iterator[Kernel]:

@@ -10,6 +10,7 @@ from subptx.model.loops import Model, Setting
 from subptx.model.occupancy import warps_per_sub_core
 
 _WORTH = 0.003  # a part that loses less than this share of the kernel's time is not searched
+_BUSY = 0.92  # a loop that uses this share of its issue slots is bound by them
 _COSTLY = 0.1
 _SIMULATED = 4  # so many of the costliest inner loops are simulated, and the rest is estimated
 
@@ -23,11 +24,19 @@ class Prediction(NamedTuple):
     registers: int  # declared by the kernel
 
 
+class Share(NamedTuple):
+    """A part of a build."""
+
+    cycles: float  # in the total
+    figures: Prediction
+    issue_bound: bool
+
+
 class Verdict(NamedTuple):
     """A build's cycles. Those of two builds can be compared, but trip counts are guesses."""
 
     total: float
-    parts: list[tuple[float, Prediction]]  # each with its share of the total, in cycles
+    parts: list[Share]
 
 
 class Losses(NamedTuple):
@@ -67,9 +76,13 @@ class Judge:
         """Those that take a fair share of the time."""
         return [part for part in self.parts if self._cycles(part) > _COSTLY * self._total]
 
-    def worth_searching(self, program: Program) -> frozenset[int]:
-        """The starts of the regions that lose time, where that time matters."""
-        blocks = {block for part in self.parts if sum(self.losses(part)) > _WORTH for block in part.blocks}
+    def worth_searching(self, program: Program, rewritten: bool = False) -> frozenset[int]:
+        """The starts of the regions that lose time, where that time matters.
+
+        If the program has `rewritten` instructions, that is in all costly parts.
+        """
+        parts = [part for part in self.parts if sum(self.losses(part)) > _WORTH]
+        blocks = {block for part in parts + self.costly_parts() * rewritten for block in part.blocks}
         return frozenset(
             region.start
             for region in regions_of(program)
@@ -89,5 +102,5 @@ class Judge:
             if model and number in self._simulated:
                 cycles = model.simulate(nest[-1] if nest else None).cycles
             figures = Prediction(round(estimate.conflicts), estimate.reuse, round(cycles), kernel.registers)
-            parts.append((weight * cycles, figures))
-        return Verdict(sum(cycles for cycles, _ in parts), parts)
+            parts.append(Share(weight * cycles, figures, estimate.instructions >= _BUSY * cycles))
+        return Verdict(sum(part.cycles for part in parts), parts)

@@ -224,4 +224,5 @@ def _limits(webs: Webs, limit: int) -> Ints:
         return count
 
     program.propagate(program.kernel.registers, through, min)
-    return np.maximum(limits, np.array(webs.numbers) + 1, out=limits)
+    np.maximum(limits, np.array(webs.numbers) + 1, out=limits)
+    return limits

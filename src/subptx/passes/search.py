@@ -40,9 +40,8 @@ class Search:
             deferred = pipeline.settled(pipeline.overlap_products(kernel, self._registers), self._original)
             kernel = kernel if compare(deferred, self._original) else deferred
         program = Program(kernel)
-        return program, pipeline.Task(
-            self._judge.worth_searching(program), self._judge.warps, self._registers
-        )
+        starts = self._judge.worth_searching(program, rewritten=self._shared_out is not self._original)
+        return program, pipeline.Task(starts, self._judge.warps, self._registers)
 
     def finalists(self) -> Iterator[Kernel]:
         """One build for each plan that may gain on those before it."""
