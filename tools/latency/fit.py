@@ -79,7 +79,7 @@ def main(name: str) -> None:
     architecture, ptxas = ARCHITECTURES[name], toolkit.find("ptxas")
     names = ", ".join(f'"{each}"' for each in sorted({name, architecture.target}))
     head = [
-        f"# Written by tools.latency.fit: where ptxas {toolkit.release(ptxas)} departs from the family's table.",
+        f"# Written by tools.latency.fit: where ptxas {toolkit.release(ptxas)} departs from its family.",
         "format = 1",
         f"architectures = [{names}]",
         f'extends = "{_FAMILIES[name]}"',
