@@ -45,10 +45,12 @@ def improve(kernel: Kernel, block_size: int | None = None) -> Improvement:
     before = judge.verdict(kernel)
     finalists = [(judge.verdict(each), each) for each in search.finalists()]
     gaining = [(after, each) for after, each in finalists if _gains(before, after)]
-    if not gaining:
+    gaining.sort(key=lambda pair: pair[0].total)
+    # The bolder plans may drop a wait that the proof insists on. A lone finalist is the plainest plan's.
+    best = next((pair for pair in gaining if len(finalists) == 1 or not compare(pair[1], kernel)), None)
+    if not best:
         return unchanged("no gain is predicted")
-    *better, worst = sorted(gaining, key=lambda pair: pair[0].total)
-    after, finalist = next((pair for pair in better if not compare(pair[1], kernel)), worst)
+    after, finalist = best
     old, new = _main_parts(before, after)
     return Improvement(finalist, "", old.figures, new.figures, before.total / after.total)
 
