@@ -26,7 +26,7 @@ def optimize_report(kernels: Sequence[KernelOptimization]) -> Group:
             lines.append(Text(f"{short_name(kernel.name)}: left unchanged: {kernel.reason}", style))
     if table.row_count:
         evidence = (
-            "Figures are model predictions for a trip of the main loop; `subptx run` measures.\n"
+            "These are predictions, for a trip of the main loop; `subptx run` measures.\n"
             "Static proof: the new code computes the same bits, and has no new hazard."
         )
         lines = [table, Text(evidence), *lines]
