@@ -259,9 +259,3 @@ def _mean_passes(indices: NDArray[np.int64], steps: Records, passes: NDArray[np.
         for i in np.unique(indices[steps["unit"] == records.DATA_PATH])
         if runs[i]
     }
-
-
-def loop_cycles(kernel: Kernel, block_size: int | None = None) -> list[float]:
-    """The cycles for a trip of each loop, in the order of Program.loops."""
-    model = Model(Program(kernel), Setting(block_size))
-    return [model.simulate(loop).cycles for loop in range(len(model.program.loops))]

@@ -51,7 +51,6 @@ MEANINGS = {
     SHARED_LATENCY, GLOBAL_LATENCY, WGMMA, BARRIER, BRANCH, FETCH,
 ) = range(len(Cause))  # fmt: skip
 
-NO_PIPE = 0
 NO_UNIT, DATA_PATH, SIDE_PATH = range(3)  # what the sub-cores share
 GROUPS = SCOREBOARDS  # the counter of wgmma groups
 MEETINGS = SCOREBOARDS + 1  # the counter of barriers
