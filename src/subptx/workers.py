@@ -3,14 +3,14 @@
 import gc
 import multiprocessing
 import os
-import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, as_completed
+from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from subptx.errors import Error
+from subptx.processes import forked_pool
 
 T = TypeVar("T")
 
@@ -50,13 +50,13 @@ def spread(
     deadline: float | None = None,
 ) -> Iterator[tuple[int, T]]:
     """Each task's index and `function(*task)`, as they finish, until the monotonic `deadline`."""
-    with _executor(workers, len(tasks)) as executor:
-        if executor is None:
+    with _submitter(function, tasks, workers) as submit:
+        if submit is None:
             for index, task in enumerate(tasks):
                 if deadline is None or time.monotonic() < deadline:
                     yield index, function(*task)
             return
-        futures = {executor.submit(function, *task): index for index, task in enumerate(tasks)}
+        futures = {submit(index): index for index in range(len(tasks))}
         try:
             for future in as_completed(futures, None if deadline is None else deadline - time.monotonic()):
                 yield futures[future], future.result()
@@ -66,30 +66,23 @@ def spread(
         except BrokenExecutor as error:
             raise Error("a worker process died, perhaps for want of memory; try fewer with --jobs") from error
         finally:
-            if executor is workers:
-                for future in futures:
-                    future.cancel()
+            for future in futures:
+                future.cancel()
 
 
 @contextmanager
-def _executor(workers: Workers, tasks: int) -> Iterator[Executor | None]:
-    """None where the work is best done in this process."""
+def _submitter(
+    function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], workers: Workers
+) -> Iterator[Callable[[int], Future[T]] | None]:
+    """Gives a function that starts the task of an index, or None where the work is best done here."""
     if not isinstance(workers, int | None):
-        yield workers
+        yield lambda index: workers.submit(function, *tasks[index])
         return
     if workers is not None and workers < 1:
         raise Error(f"jobs must be at least 1, not {workers}")
-    count = min(workers or cores(), tasks)
+    count = min(workers or cores(), len(tasks))
     if count < 2 or multiprocessing.current_process().daemon or not hasattr(os, "fork"):
         yield None
         return
-    # Forked, because any other way of starting runs the caller's script again. The work never uses CUDA.
-    pool = ProcessPoolExecutor(
-        count, multiprocessing.get_context("fork"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
-    )
-    try:
-        yield pool
-    finally:
-        for process in list(pool._processes.values()):  # `shutdown` alone would wait for unwanted work
-            process.kill()
-        pool.shutdown()
+    with forked_pool(lambda index: function(*tasks[index]), count) as submit:
+        yield submit

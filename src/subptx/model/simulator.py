@@ -13,6 +13,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from subptx.jit import cached_njit
 from subptx.model.banks import BANKS, VALUES, advance
 from subptx.model.profile import MAX_QUEUE, Core
 from subptx.model.records import (
@@ -58,7 +59,7 @@ _helper = njit(None, **_INTERNAL)
 _advance = _helper(advance)
 
 
-@njit(None, cache=True, **_UNCOUNTED)
+@cached_njit(**_UNCOUNTED)
 def run(
     core: Core,
     steps: Records,

@@ -8,9 +8,10 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64, njit, types
+from numba import int64, types
 from numpy.typing import NDArray
 
+from subptx.jit import cached_njit
 from subptx.model.banks import BOTH, SLOTS, SOURCE_BITS, advance
 
 Ints = NDArray[np.int64]
@@ -40,7 +41,7 @@ _HIT = (
     CYCLE * 3 // 32
 )  # what a hit in the reuse cache is worth: it leaves a port free for loads and other warps
 
-_advance = njit("UniTuple(i8, 4)(i8, i8, i8, i8, b1)", cache=True, forceinline=True)(advance)
+_advance = cached_njit("UniTuple(i8, 4)(i8, i8, i8, i8, b1)", forceinline=True)(advance)
 
 
 class Search(NamedTuple):
@@ -72,7 +73,7 @@ _LIST, _TABLE = int64[::1], int64[:, ::1]
 _FIELDS = [_TABLE, _LIST, _TABLE, _LIST, _TABLE, *[_LIST] * 4]
 _SEARCH = types.NamedTuple(_FIELDS, Search)  # type: ignore[no-untyped-call]
 _STATE = (_SEARCH, types.NamedUniTuple(_LIST, len(Schedule._fields), Schedule))  # type: ignore[no-untyped-call]
-_compiled = partial(njit, cache=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
+_compiled = partial(cached_njit, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
 _inner = partial(_compiled, no_cpython_wrapper=True)
 
 

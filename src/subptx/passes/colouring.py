@@ -6,8 +6,9 @@ A unit that is evicted grows heavier, so the search does not keep moving the sam
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from subptx.jit import cached_njit
 
 Ints = NDArray[np.int64]
 UNPLACED = -1
@@ -34,7 +35,7 @@ class Problem(NamedTuple):
     spare: int  # places from here on are taken only for a reason
 
 
-@njit(cache=True)
+@cached_njit()
 def _settle(p: Problem, place: Ints, queue: Ints, waiting: int, moves: int, weight: Ints, seed: int) -> bool:
     """Place the queued units and all that they evict, in at most so many moves."""
     cost = np.zeros(p.highest.max() + 1, np.int64)
