@@ -46,7 +46,7 @@ def small():
     return assemble(SMALL, "small.sass").cubin.to_bytes()
 
 
-def packed(*cubins, spare=None):
+def packed(*cubins, spare=None, kind=2, number=90):
     """A fatbin of plain entries or, with so many bytes to spare in each, of compressed ones."""
     entries = b""
     for cubin in cubins:
@@ -55,7 +55,9 @@ def packed(*cubins, spare=None):
             payload = block.compress(cubin, mode="high_compression", compression=12, store_size=False)
             flags |= 0x2000
         room = len(payload) + (spare or 0)
-        header = struct.pack("<HHIQI8xI8xQ8xQ", 2, 0x101, 64, room, len(payload), 90, flags, len(cubin))
+        header = struct.pack(
+            "<HHIQI8xI8xQ8xQ", kind, 0x101, 64, room, len(payload), number, flags, len(cubin)
+        )
         entries += header + payload.ljust(room, b"\0")
     return fatbin.MAGIC + struct.pack("<HHQ", 1, 16, len(entries)) + entries
 
@@ -139,7 +141,7 @@ def test_what_is_refused(data, error, cause):
 @given(st.sampled_from(["plain", "zstd", "lz4"]), st.randoms(use_true_random=True))
 def test_a_damaged_fatbin_gives_cubins_or_an_error(name, generator):
     data = bytearray((FATBINS / f"{name}.fatbin").read_bytes())
-    start = generator.choice([0, *fatbin.cubin_offsets(bytes(data), 0, len(data))])
+    start = generator.choice([0, *next(fatbin.fatbins(bytes(data), 0, len(data))).entries])
     for _ in range(2):
         data[start + generator.randrange(generator.choice((80, 900)))] = generator.randrange(256)
     with suppress(Error):

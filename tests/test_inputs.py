@@ -2,6 +2,7 @@
 
 import os
 import pty
+import shlex
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import pytest
 import subptx
 from subptx import toolkit
 from subptx.errors import Error
-from subptx.frontends.compilers import _split
+from subptx.frontends import nvcc, nvrtc
 from tools.corpus import ROOT
 
 CUBINS = Path(__file__).parent / "cubins"
@@ -22,6 +23,9 @@ extern "C" __global__ void NAME(half *x) { x[threadIdx.x] *= __float2half(SCALE)
 """
 PTX = ".version {}\n.target sm_90\n.address_size 64\n.visible .entry empty() {{ ret; }}\n"
 needs_compiler = pytest.mark.skipif(not toolkit.locate("ptxas"), reason="needs the compile extra")
+needs_nvcc = pytest.mark.skipif(
+    not (toolkit.locate("nvcc") and shutil.which("g++")), reason="needs nvcc and g++"
+)
 
 
 @pytest.fixture
@@ -66,9 +70,69 @@ def test_a_named_ptxas_is_used(source, tmp_path):
     assert (tmp_path / "ptxas.log").read_text().startswith("-arch=sm_90a -O1 ")
 
 
-def test_options_are_divided_between_the_stages():
-    front, back = _split(["-G", "-Xptxas=-v,-O1", "-DX", "-maxrregcount", "32"])
-    assert (front, back) == (["-G", "-DX"], ["-g", "-v", "-O1", "--maxrregcount=32"])
+HANDED_ON = [
+    "-dc",
+    "-rdc true",
+    "-ewp",
+    "-fmad false",
+    "-Ofc=max",
+    "--device-stack-protector true",
+    "-G",
+    "-G -dopt=on",
+    "-Xptxas '-O1 -v'",
+    "--ptxas-options=-v,-O1 -DX --maxrregcount 32 --generate-line-info",
+]
+
+
+@needs_nvcc
+@pytest.mark.parametrize("options", HANDED_ON)
+def test_behind_nvrtc_ptxas_gets_the_options_that_nvcc_would_give_it(options):
+    words = shlex.split(options)
+    expected = nvcc.ptxas_options(toolkit.find("nvcc"), "sm_90a", words, "k.cu")
+    assert expected and sorted(nvrtc.divided(words)[1]) == sorted(expected)
+
+
+@needs_nvcc
+@pytest.mark.parametrize("options", ["-rdc true -fmad false -Xptxas '-O1 -v'", "-G -dopt=on"])
+def test_naming_ptxas_does_not_change_the_code(options, tmp_path, monkeypatch):
+    path, words = tmp_path / "k.cu", shlex.split(options)
+    path.write_text("__global__ void k(float *x) { x[0] = x[1] * x[2] + 1; }")
+    builds = [subptx.load(path, options=words, ptxas=own) for own in (None, toolkit.find("ptxas"))]
+    monkeypatch.setenv("PATH", "")
+    builds.append(subptx.load(path, options=words))
+    assert len({(each.cubin.code("_Z1kPf"), each.cubin.elf.header.type) for each in builds}) == 1
+
+
+@needs_compiler
+@pytest.mark.parametrize("name", ["a$(touch MARK).cu", '`touch MARK`/"$HOME".cu', "UP.CU", "J\udcfcrgen.cu"])
+def test_any_name_and_a_latin_1_comment_compile(name, either_compiler, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = tmp_path / name
+    path.parent.mkdir(exist_ok=True)
+    path.with_name("scale.h").write_text("#define SCALE 3.0f\n")
+    path.write_bytes(b'// J\xfcrgen\n#include "scale.h"\n__global__ void k(float *x) { *x *= SCALE; }\n')
+    lines = subptx.load(name, options=["-lineinfo"]).cubin.kernel("_Z1kPf").lines.values()
+    assert {(line.file[-2:].lower(), line.line) for line in lines} == {("cu", 3)}
+    assert not list(tmp_path.rglob("MARK"))
+
+
+@needs_nvcc
+def test_neither_a_link_nor_an_option_reaches_the_shell(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("$(touch MARK).cu").write_text("__global__ void k() {}")
+    Path("plain.cu").symlink_to("$(touch MARK).cu")
+    assert subptx.load("plain.cu").kernels == ("_Z1kv",)
+    with pytest.raises(Error, match="would run part of it as a command"):
+        subptx.load("plain.cu", options=["-DX=`touch MARK`"])
+    assert not Path("MARK").exists()
+
+
+@needs_compiler
+@pytest.mark.parametrize("ending", ["\r", "\r\n"])
+def test_ptx_with_any_line_endings_and_accents_in_an_ascii_locale(cli, tmp_path, ending):
+    (tmp_path / "a.ptx").write_text("// Zo\u00eb\n" + PTX.format("8.0"), "utf-8", newline=ending)
+    done = cli("check", tmp_path / "a.ptx", LC_ALL="C", PYTHONCOERCECLOCALE="0", PYTHONUTF8="0")
+    assert done.returncode == 0 and "1 passed" in done.stdout
 
 
 @needs_compiler

@@ -1,8 +1,10 @@
 """Finding and calling NVIDIA's tools: from their wheels, from a toolkit, or by the user's own name."""
 
+import os
 import re
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -31,17 +33,39 @@ def find(tool: str, named: str | Path | None = None) -> Path:
     raise Error(f"{tool} was not found: {INSTALL_HINT}, or set CUDA_HOME to a CUDA toolkit")
 
 
-def call(program: Path, arguments: Sequence[str | Path], subject: str) -> subprocess.CompletedProcess[str]:
-    """Run a tool to its end. If it fails, the Error names `subject` and quotes the tool."""
+def call(
+    program: Path, arguments: Sequence[str | Path], subject: str, scratch: str | None = None
+) -> subprocess.CompletedProcess[str]:
+    """Run a tool to its end, with its temporary files in `scratch`. An Error names `subject`."""
     try:
         done = subprocess.run(
-            [program, *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+            [program, *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            env=os.environ | {"TMPDIR": scratch} if scratch else None,
         )
     except OSError as error:
         raise Error(f"{program}: cannot run: {error.strerror}") from error
     if done.returncode:
         raise Error(f"{subject}: {program.name} failed:\n{(done.stderr + done.stdout).strip()}")
     return done
+
+
+def line_table_name(path: Path) -> str:
+    """The name by which a compiler should know a source. ptxas cannot read a quote in one."""
+    return re.sub(r'["\\\n\r]', "?", str(path.absolute()))
+
+
+def build(program: Path, options: Sequence[str], source: Path, subject: str) -> bytes:
+    """What a compiler writes for one source. It leaves no file behind, even if it is interrupted."""
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "output")
+        call(program, [*options, source, "-o", output], subject, folder)
+        if not output.is_file():
+            raise Error(f"{subject}: {program.name} wrote nothing; check the options {' '.join(options)}")
+        return output.read_bytes()
 
 
 @cache

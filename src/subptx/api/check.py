@@ -1,6 +1,7 @@
 """Checking files for hazards, proving one against its original, and repairing."""
 
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from typing import TypeGuard, cast
 from subptx.api.module import Module, Source, load
 from subptx.errors import Error, Unsupported
 from subptx.module import Cubin
-from subptx.module.bundle import Bundle, Part
+from subptx.module.bundle import LTO_WARNING, Bundle, Part
 from subptx.module.search import compiled_files
 from subptx.passes.repair import repair_cubin
 from subptx.target.timing import require_measured
@@ -49,7 +50,7 @@ class CheckResult:
     """The verdicts of one call of `check`."""
 
     kernels: tuple[KernelCheck, ...]
-    errors: tuple[Error, ...] = ()  # of those among several files that could not be read
+    errors: tuple[Error, ...] = ()  # of files, or parts of files, that could not be read
     module: Module | None = None  # with `fix`, the repaired code, unless a finding remains
 
     @property
@@ -119,7 +120,7 @@ class Checker:
         elif against is not None:
             result = self._prove(self._read(sources[0]).bundle, self._read(against).bundle)
         else:
-            result = CheckResult(self._inspect(self._read(sources[0]).bundle.select(self.patterns)))
+            result = self._check(self._read(sources[0]).bundle, strict=True)
         if not result.kernels and not result.errors:
             places = ", ".join(os.fspath(each) for each in sources if isinstance(each, str | os.PathLike))
             wanted = f"matches {', '.join(self.patterns)}" if self.patterns else "was found"
@@ -128,6 +129,9 @@ class Checker:
 
     def _read(self, source: Source) -> Module:
         return self.load(source, allow_hazards=True)
+
+    def _check(self, bundle: Bundle, strict: bool) -> CheckResult:
+        return CheckResult(self._inspect(bundle.select(self.patterns, strict)), _skipped(bundle))
 
     def _inspect(self, parts: Sequence[Part], originals: Sequence[Cubin] = ()) -> tuple[KernelCheck, ...]:
         total = sum(len(part.names) for part in parts)
@@ -164,7 +168,7 @@ class Checker:
             for part in (*strays, *others)
             for name in part.names
         ]
-        return CheckResult((*self._inspect(paired, originals), *lacking))
+        return CheckResult((*self._inspect(paired, originals), *lacking), _skipped(new, old))
 
     def _fix(self, bundle: Bundle, unverified: bool) -> CheckResult:
         parts = bundle.select(self.patterns)
@@ -176,12 +180,14 @@ class Checker:
                 edited = bundle.replace(number, repair_cubin(cubin, chosen))
                 if edited is None:
                     raise Unsupported(f"{cubin.source}: the repaired code does not fit its place in the file")
+                if bundle.has_lto_ir(number):
+                    warnings.warn(f"{bundle.source}: the repair may be lost: {LTO_WARNING}", stacklevel=1)
                 bundle = edited
         after = self._inspect([_reread(part) for part in bundle.select(self.patterns)]) if faulty else before
         if any(each.findings for each in after) or not any(each.passed for each in after):
-            return CheckResult(before)
+            return CheckResult(before, _skipped(bundle))
         verdicts = tuple(replace(new, repaired=old.findings) for old, new in zip(before, after, strict=True))
-        return CheckResult(verdicts, module=Module(bundle))
+        return CheckResult(verdicts, _skipped(bundle), Module(bundle))
 
     def _survey(self, sources: Sequence[Source]) -> CheckResult:
         files: list[Source | Error] = []
@@ -202,7 +208,7 @@ class Checker:
         if isinstance(file, Error):
             return CheckResult((), (file,))
         try:
-            return CheckResult(self._inspect(self._read(file).bundle.select(self.patterns, strict=False)))
+            return self._check(self._read(file).bundle, strict=False)
         except Error as error:
             return CheckResult((), (error,))
 
@@ -222,6 +228,10 @@ def _judge(cubin: Cubin, names: Sequence[str], original: Cubin | None = None) ->
     return verdicts
 
 
+def _skipped(*bundles: Bundle) -> tuple[Error, ...]:
+    return tuple(Unsupported(message) for bundle in bundles for message in bundle.skipped())
+
+
 def _twin(part: Part, others: Sequence[Part]) -> Part | None:
     """The first cubin that has one of the same kernels, and by preference the same architecture."""
     sharing = [other for other in others if not set(other.names).isdisjoint(part.names)]
@@ -234,4 +244,4 @@ def _reread(part: Part) -> Part:
 
 
 def _is_directory(source: Source) -> TypeGuard[str | os.PathLike[str]]:
-    return isinstance(source, str | os.PathLike) and os.path.isdir(source)  # noqa: PTH112 (Path's can raise)
+    return isinstance(source, str | os.PathLike) and os.path.isdir(source)

@@ -2,22 +2,25 @@
 
 import os
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from subptx import opencl
 from subptx.api.explain import setting_of
 from subptx.api.module import SOURCE_SUFFIXES, TEXT_SUFFIX, Module, Source, load
+from subptx.codec import codec_for
 from subptx.compare.kernels import compare_kernels
 from subptx.compare.pairing import Entry, Pairing, pair_kernels
 from subptx.compare.results import Diff, Note
-from subptx.container import elf, host
-from subptx.errors import Error, Unsupported, within
-from subptx.files import read_or_map
+from subptx.errors import Error, Unsupported
 from subptx.model.loops import Setting
-from subptx.module.names import matching, no_match
+from subptx.module.bundle import PREFERRED, without_copies
+from subptx.module.names import matching, no_match, short_name
+from subptx.module.search import may_hold_code, walk
 from subptx.workers import Workers, spread
 
 MAX_FILES = 200_000  # in a directory, of any kind
@@ -65,18 +68,50 @@ def diff_builds(
         names = [", ".join(entry.name for entry in entries[:3]) for entries in (ours, theirs)]
         raise Error(f"no kernel has a partner among {names[0]} and {names[1]}; pair two with -k OLD=NEW")
     distinct = {
-        (one.name, two.name, one.cubin.code(one.name), two.cubin.code(two.name)): (one, two)
-        for one, two in pairs
+        tuple((each.name, each.cubin.arch, each.cubin.code(each.name)) for each in pair): pair
+        for pair in pairs
     }
-    tasks = [((one.cubin, one.name), (two.cubin, two.name), setting) for one, two in distinct.values()]
-    changed = [task for task, key in zip(tasks, distinct, strict=True) if key[2] != key[3]]
+    # A launch or a profile is meant for one GPU: for Hopper, if there is code for that.
+    has_hopper = any(one.cubin.arch in PREFERRED for one, _ in pairs)
+    tasks = [
+        (
+            (one.cubin, one.name),
+            (two.cubin, two.name),
+            setting,
+            has_hopper and one.cubin.arch not in PREFERRED,
+        )
+        for one, two in distinct.values()
+    ]
+    same = [first[-1] == second[-1] for first, second in distinct]
+    changed = [task for task, is_same in zip(tasks, same, strict=True) if not is_same]
     results = [
         result for _, result in sorted(spread(compare_kernels, changed, workers), key=lambda each: each[0])
     ]
-    results += [compare_kernels(*task) for task, key in zip(tasks, distinct, strict=True) if key[2] == key[3]]
+    results += [compare_kernels(*task) for task in compress(tasks, same)]
     results.sort(key=lambda result: -(result.ratio or 1))
-    only_a, only_b = (tuple(dict.fromkeys(entry.name for entry in entries)) for entries in left)
+    only_a = _without_partner("A", left[0], [one for one, _ in pairs], notes)
+    only_b = _without_partner("B", left[1], [two for _, two in pairs], notes)
     return Diff(tuple(results), only_a, only_b, tuple(dict.fromkeys(notes)))
+
+
+def _without_partner(side: str, left: list[Entry], paired: list[Entry], notes: list[Note]) -> tuple[str, ...]:
+    """The names of one side's lone kernels. One that lacks a partner in some architectures gets a note."""
+    arches = defaultdict(set)
+    for entry in paired:
+        arches[entry.name].add(entry.cubin.arch)
+    lone, partly = [], defaultdict(list)
+    for entry in left:
+        if entry.name in arches and entry.cubin.arch not in arches[entry.name]:
+            partly[entry.cubin.arch].append(entry.name)
+        else:
+            lone.append(entry.name)
+    for arch, names in partly.items():
+        more = f" and {len(names) - 1:,} more" * (len(names) > 1)
+        message = (
+            f"only {side} has {arch} code for {short_name(names[0])}{more}; --arch selects what to compare"
+        )
+        notes.append(Note("skipped", message))
+    return tuple(dict.fromkeys(lone))
 
 
 def _selected(ours: list[Entry], theirs: list[Entry], patterns: Sequence[str]) -> Pairing:
@@ -110,24 +145,34 @@ def _matching(entries: list[Entry], pattern: str) -> list[Entry]:
 
 def _entries(source: Source, settings: Settings, notes: list[Note]) -> list[Entry]:
     """The kernels of a file or of a directory."""
-    if not isinstance(source, str | os.PathLike) or not Path(source).is_dir():
-        entries = list(_kernels("", _loaded(source, settings, notes)))
+    known = len(notes)
+    if not isinstance(source, str | os.PathLike) or not os.path.isdir(source):
+        entries = list(_kernels("", _loaded(source, settings, notes), notes))
     else:
         entries = []
         for path in _files(Path(source)):
             try:
-                entries += _kernels(str(path.relative_to(source)), _loaded(path, settings, notes))
+                entries += _kernels(str(path.relative_to(source)), _loaded(path, settings, notes), notes)
             except Unsupported as error:
                 notes.append(Note("skipped", str(error)))
-    if not entries:
-        label = source if isinstance(source, str | os.PathLike) else "a build"
-        raise Error(f"{label}: it holds no kernel")
-    return entries
+    if entries:
+        return entries
+    if skipped := [note.message for note in notes[known:] if note.code == "skipped"]:
+        raise Unsupported(skipped[0])
+    raise Error(f"{source if isinstance(source, str | os.PathLike) else 'a build'}: it holds no kernel")
 
 
-def _kernels(file: str, module: Module) -> Iterator[Entry]:
-    for _, cubin, names in module.bundle.distinct() if module.kernels else ():
-        yield from (Entry(file, cubin, name) for name in names)
+def _kernels(file: str, module: Module, notes: list[Note]) -> Iterator[Entry]:
+    """Those of every architecture."""
+    bundle = module.bundle
+    notes += (Note("skipped", message) for message in bundle.skipped())
+    for _, cubin, names in without_copies(bundle.select()):
+        try:
+            codec_for(cubin.arch)
+        except Unsupported as error:
+            notes.append(Note("skipped", f"{bundle.source}: {error}"))
+        else:
+            yield from (Entry(file, cubin, name) for name in names)
 
 
 def _loaded(source: Source, settings: Settings, notes: list[Note]) -> Module:
@@ -149,21 +194,11 @@ def _loaded(source: Source, settings: Settings, notes: list[Note]) -> Module:
 def _files(folder: Path) -> list[Path]:
     """The compiled files that hold GPU code. Only where there is none do sources count."""
     paths: list[Path] = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        paths += filter(Path.is_file, (Path(parent, name) for name in sorted(names)))
+    for found in walk(folder, hidden=False):
+        if isinstance(found, Error):
+            raise found
+        paths.append(found)
         if len(paths) > MAX_FILES:
             raise Error(f"{folder}: it holds over {MAX_FILES:,} files")
-    compiled = list(filter(_holds_code, paths))
+    compiled = list(filter(may_hold_code, paths))
     return compiled or [path for path in paths if path.suffix.lower() in (*SOURCE_SUFFIXES, TEXT_SUFFIX)]
-
-
-def _holds_code(path: Path) -> bool:
-    data = read_or_map(path)
-    if not host.is_binary(data):
-        return data[:4] == elf.MAGIC or path.suffix.lower() == ".cubin"
-    try:
-        with within(path):
-            return any(host.fatbin_spans(data))
-    except Unsupported:  # a thin archive, whose objects are there by themselves
-        return False

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from subptx.errors import Unsupported, within
 from subptx.module import Cubin
-from subptx.module.bundle import Bundle
+from subptx.module.bundle import Part
 from subptx.module.fingerprint import fingerprint
 from subptx.module.names import demangle
 from subptx.module.placement import Placement
@@ -13,11 +13,8 @@ from subptx.text.opaque import format_container
 from subptx.text.printer import Remarks, format_kernel, format_opening
 
 
-def disassemble_bundle(
-    bundle: Bundle, kernels: Sequence[str] = (), lines: bool = False, whole: bool = True
-) -> str:
-    """The text of the cubin that the selected kernels lie in. That of several cubins is for reading only."""
-    parts = bundle.distinct(kernels)
+def disassemble_parts(parts: Sequence[Part], lines: bool = False, whole: bool = True) -> str:
+    """The text of the selected kernels. That of several cubins is for reading only."""
     if len(parts) == 1:
         return disassemble(parts[0].cubin, parts[0].names, lines, whole)
     texts, refusals = [], []

@@ -89,6 +89,7 @@ class Explanation:
     """The selected kernels of one file."""
 
     kernels: tuple[KernelExplanation, ...]
+    skipped: tuple[str, ...] = ()  # other architectures, and the parts of the file that could not be read
 
 
 def explain(
@@ -125,7 +126,7 @@ def explain(
         results.append(_explain_kernel(cubin, name, setting))
     if module.opencl:
         results = [replace(each, assumptions=(RENDERING, *each.assumptions)) for each in results]
-    return Explanation(tuple(results))
+    return Explanation(tuple(results), module.bundle.skipped(parts))
 
 
 def setting_of(

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from subptx.errors import Error, Unsupported
-from subptx.files import read_or_map, write_atomically
+from subptx.files import permissions_of, read_or_map, write_atomically
 from subptx.module import Cubin
 from subptx.module.binary import open_bundle
 from subptx.module.bundle import Bundle, Single
@@ -66,16 +66,16 @@ class Module:
 
     def to_text(self) -> str:
         """What `subptx dis` writes."""
-        from subptx.api.disassembler import disassemble_bundle
+        from subptx.api.disassembler import disassemble_parts
 
-        return disassemble_bundle(self.bundle)
+        return disassemble_parts(self.bundle.distinct())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the file, or to a `.sass` file its text. A file is replaced whole or not at all."""
         if Path(path).suffix.lower() == TEXT_SUFFIX:
             write_atomically(Path(path), self.to_text().encode())
         else:
-            write_atomically(Path(path), self.to_bytes(), self.bundle.executable)
+            write_atomically(Path(path), self.to_bytes(), self.bundle.permissions)
 
     def launch(
         self,
@@ -169,7 +169,9 @@ def _read(
 ) -> Module:
     suffix = path.suffix.lower()
     if suffix not in SOURCE_SUFFIXES:
-        return Module(open_bundle(read_or_map(path), str(path)))
+        bundle = open_bundle(read_or_map(path), str(path))
+        bundle.permissions = permissions_of(path)
+        return Module(bundle)
     from subptx import frontends
     from subptx.opencl import RENDERING
 

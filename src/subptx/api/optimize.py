@@ -11,7 +11,7 @@ from subptx.codec.encoding import EncodeError
 from subptx.errors import Error, Unsupported
 from subptx.ir import Kernel
 from subptx.module import Cubin
-from subptx.module.bundle import Bundle, Part
+from subptx.module.bundle import LTO_WARNING, Bundle, Part
 from subptx.module.cubin import TWIN_WARNING
 from subptx.module.fitting import fit
 from subptx.passes.improve import improve
@@ -62,6 +62,7 @@ class Optimized:
 
     module: Module
     kernels: tuple[KernelOptimization, ...]
+    skipped: tuple[str, ...] = ()  # the parts of the file that could not be read
 
     @property
     def exit_status(self) -> int:
@@ -103,6 +104,8 @@ def optimize(
         reports[key] = report
         if kernel:
             improved[key] = kernel
+            if bundle.has_lto_ir(key[0]):
+                reports[key] = replace(report, warnings=(*report.warnings, f"{bundle.source}: {LTO_WARNING}"))
         if progress:
             progress(len(reports), len(keys))
 
@@ -123,7 +126,7 @@ def optimize(
                 changed.append((Part(number, _reread(written, number), kept), cubin))
         objections = {key: reason for key, reason in _each(_objections, changed, workers) if reason}
         if not objections:
-            return Optimized(Module(written), tuple(reports[key] for key in keys))
+            return Optimized(Module(written), tuple(reports[key] for key in keys), bundle.skipped())
         for key, reason in objections.items():
             withdraw(key, f"{REFUSED}: {reason}")
 

@@ -1,12 +1,12 @@
 """`subptx asm`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from subptx.cli.options import keep_input
+from subptx.cli.output import tell
 
 
 def command(
@@ -23,5 +23,5 @@ def command(
     cubin, warnings = assemble_file(file, allow_hazards)
     keep_input(file, output)
     for warning in warnings:
-        print(warning, file=sys.stderr)
+        tell(warning)
     write_atomically(output, cubin.to_bytes())

@@ -1,11 +1,11 @@
 """`subptx calibrate`."""
 
-import json
 from pathlib import Path
 
 import typer
 
 from subptx.cli.options import Json, Output
+from subptx.cli.output import show, show_json
 
 
 def command(output: Output = None, as_json: Json = False) -> None:
@@ -21,8 +21,7 @@ def command(output: Output = None, as_json: Json = False) -> None:
         result = calibrate(status.update)
     write_atomically(output, result.profile.to_json().encode())
     if as_json:
-        print(json.dumps({"format": 1, "output": str(output)} | calibrate_fields(result)))
+        show_json({"output": str(output)} | calibrate_fields(result))
     else:
-        Console().print(calibrate_report(result))
-        print(f"Wrote {output}")
+        show(calibrate_report(result), f"Wrote {output}")
     raise typer.Exit(1 if result.misses else 0)

@@ -1,7 +1,7 @@
 """`subptx diff`."""
 
-import json
 import math
+import os
 import shlex
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +11,7 @@ import typer
 
 from subptx.cli.explain import BlockSize, BlocksPerSm, DynamicShared, GlobalLatency, Html, Profile, extents_of
 from subptx.cli.options import Jobs, Json, Loader, keep_input, with_compiler
+from subptx.cli.output import show, show_json
 from subptx.errors import Error, Unsupported
 
 
@@ -79,10 +80,12 @@ def command(
     if fail_slower is not None and not 0 <= fail_slower < math.inf:
         raise Error(f"--fail-slower takes a percentage of 0 or more, not {fail_slower}")
     for path, *ways in own:
-        if any(ways) and path.is_file() and path.suffix.lower() not in SOURCE_SUFFIXES:
+        if any(ways) and os.path.isfile(path) and path.suffix.lower() not in SOURCE_SUFFIXES:
             raise Error(f"{path}: it is compiled already; only .cu, .cl and .ptx can be built in another way")
         if html:
             keep_input(path, html)
+    if html and profile:
+        keep_input(profile, html)
     sides = [
         (path, _side(load, options, ptxas=ptxas, nvcc=nvcc, rename=name))
         for path, ptxas, nvcc, options, name in own
@@ -94,14 +97,14 @@ def command(
             write_diff_page(html, result)
     failed = [] if fail_slower is None else result.slower_than(fail_slower)
     if as_json:
-        print(json.dumps({"format": 1, **diff_fields(result), "failed": [kernel.name for kernel in failed]}))
+        show_json({**diff_fields(result), "failed": list(dict.fromkeys(kernel.name for kernel in failed))})
     else:
-        Console().print(diff_report(result, fail_slower))
+        show(diff_report(result, fail_slower))
         if html:
-            print(f"Wrote {html}")
+            show(f"Wrote {html}")
     if failed:
         raise typer.Exit(1)
-    unknown = [kernel.name for kernel in result.kernels if kernel.ratio is None]
+    unknown = [f"{kernel.name} ({kernel.a.arch})" for kernel in result.kernels if kernel.ratio is None]
     unknown += [note.message for note in result.notes if note.code == "skipped"]
     if unknown and (fail_slower is not None or all(kernel.ratio is None for kernel in result.kernels)):
         raise Unsupported(f"could not be compared: {', '.join(unknown[:5])}")

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from subptx.cli.options import File, Kernels, Load, Output, keep_input, with_compiler
+from subptx.cli.output import tell_skipped
 
 Lines = Annotated[bool, typer.Option("--lines", help="Show source lines as comments, where FILE has them.")]
 
@@ -16,14 +17,16 @@ def command(
     load: Load, file: File, output: Output = None, kernels: Kernels = None, lines: Lines = False
 ) -> None:
     """Print machine code as text, which `asm` turns back into the same cubin."""
-    from subptx.api.disassembler import disassemble_bundle
+    from subptx.api.disassembler import disassemble_parts
     from subptx.files import write_atomically
     from subptx.opencl import RENDERING
     from subptx.report.listing import coloured
 
     on_screen = output is None and sys.stdout.isatty()
     module = load(file)
-    text = disassemble_bundle(module.bundle, kernels or (), lines, whole=not on_screen)
+    parts = module.bundle.distinct(kernels)
+    text = disassemble_parts(parts, lines, whole=not on_screen)
+    tell_skipped(module.bundle.skipped(parts))
     if module.opencl:
         text = f"// Note: {RENDERING}.\n{text}"
     if output is not None:

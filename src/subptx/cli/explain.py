@@ -1,6 +1,5 @@
 """`subptx explain`."""
 
-import json
 import re
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +7,7 @@ from typing import Annotated
 import typer
 
 from subptx.cli.options import File, Json, Kernels, Load, keep_input, with_compiler
+from subptx.cli.output import show, show_json, tell_skipped
 from subptx.errors import Error, Unsupported
 
 BlockSize = Annotated[
@@ -57,6 +57,8 @@ def command(
 
     if html:
         keep_input(file, html)
+    if html and profile:
+        keep_input(profile, html)
     with Console(stderr=True).status("Loading") as status:
         result = explain(
             load(file, allow_hazards=True),
@@ -72,11 +74,12 @@ def command(
             from subptx.report.explain_page import write_explain_page
 
             write_explain_page(html, result)
+    tell_skipped(result.skipped)
     if as_json:
-        print(json.dumps({"format": 1} | explain_fields(result)))
+        show_json(explain_fields(result))
     else:
-        Console().print(explain_report(result))
+        show(explain_report(result))
         if html:
-            print(f"Wrote {html}")
+            show(f"Wrote {html}")
     if all(kernel.unsupported for kernel in result.kernels):
         raise Unsupported(f"{file}: the cycle model supports no selected kernel")

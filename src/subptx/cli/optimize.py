@@ -1,11 +1,11 @@
 """`subptx optimize`."""
 
-import json
 from typing import Annotated
 
 import typer
 
-from subptx.cli.options import File, Jobs, Json, Kernels, Load, Output, Unverified, keep_input, with_compiler
+from subptx.cli.options import File, Jobs, Json, Kernels, Load, Output, Unverified, keep_source, with_compiler
+from subptx.cli.output import show, show_json, tell, tell_skipped
 from subptx.errors import Unsupported
 
 
@@ -31,9 +31,8 @@ def command(
     from subptx.report.optimize import optimize_fields, optimize_report
 
     built = file.suffix.lower() in SOURCE_SUFFIXES
-    if built and output is not None:
-        keep_input(file, output)
     output = output or file.parent / f"{file.stem}.opt{'.cubin' if built else file.suffix}"
+    keep_source(file, output)
     with Console(stderr=True).status("Building") as status:
         result = optimize(
             load(file),
@@ -47,13 +46,14 @@ def command(
     if supported:
         result.module.save(output)
     for warning in dict.fromkeys(warning for kernel in result.kernels for warning in kernel.warnings):
-        typer.echo(f"subptx: warning: {warning}", err=True)
+        tell(f"subptx: warning: {warning}")
+    tell_skipped(result.skipped)
     if as_json:
         written = str(output) if supported else None
-        print(json.dumps({"format": 1, "output": written, "kernels": optimize_fields(result.kernels)}))
+        show_json({"output": written, "kernels": optimize_fields(result.kernels), "skipped": result.skipped})
     else:
-        Console().print(optimize_report(result.kernels))
+        show(optimize_report(result.kernels))
         if supported:
-            print(f"Wrote {output}")
+            show(f"Wrote {output}")
     if not supported:
         raise Unsupported(f"{file}: no selected kernel is supported; nothing was written")

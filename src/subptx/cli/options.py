@@ -42,6 +42,14 @@ def keep_input(file: Path, output: Path) -> None:
             raise Error(f"{output}: the output would replace the input")
 
 
+def keep_source(file: Path, output: Path) -> None:
+    """Let an output replace its input only where both are compiled files: text would lose its comments."""
+    from subptx.api.module import SOURCE_SUFFIXES, TEXT_SUFFIX
+
+    if not {file.suffix.lower(), output.suffix.lower()}.isdisjoint((*SOURCE_SUFFIXES, TEXT_SUFFIX)):
+        keep_input(file, output)
+
+
 def _option(*names: str, metavar: str, help: str) -> object:
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Compiling source")
 

@@ -1,6 +1,5 @@
 """`subptx run`."""
 
-import json
 import warnings
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +7,7 @@ from typing import Annotated
 import typer
 
 from subptx.cli.options import Files, Json, Load, with_compiler
+from subptx.cli.output import show, show_json
 
 
 @with_compiler
@@ -40,7 +40,7 @@ def command(
         status.update("Running")
         result = run(settings, *modules, seconds=seconds, timeout=timeout, energy=energy)
     if as_json:
-        print(json.dumps({"format": 1, **run_fields(result)}))
+        show_json(run_fields(result))
     else:
-        Console().print(run_report(result))
+        show(run_report(result))
     raise typer.Exit(0 if result.identical else 1)

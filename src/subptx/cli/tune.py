@@ -1,15 +1,15 @@
 """`subptx tune`."""
 
-import json
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from subptx.cli.failures import INTERRUPTED
 from subptx.cli.options import File, Jobs, Json, Loader, Output, keep_input, with_compiler
+from subptx.cli.output import harmless, show, show_json, tell
 from subptx.errors import Error
-
-_INTERRUPTED = 130
 
 
 @with_compiler
@@ -45,9 +45,8 @@ def command(
     _check_outputs([launch, file], [output, record, *([html] if html else [])])
     settings = Launch.from_file(launch)
     settings.kernel = kernel or settings.kernel
-    errors = Console(stderr=True)
     try:
-        with errors.status("Building") as status:
+        with Console(stderr=True).status("Building") as status:
             result = tune(
                 settings,
                 file,
@@ -55,30 +54,29 @@ def command(
                 record=record,
                 timeout=timeout,
                 jobs=jobs,
-                progress=lambda doing: status.update(Text(doing)),
+                progress=lambda doing: status.update(Text(harmless(doing))),
                 **load.settings(file),
             )
     except KeyboardInterrupt:
-        errors.print(Text(f"Interrupted. The same command resumes from {record}"), soft_wrap=True)
-        raise typer.Exit(_INTERRUPTED) from None
+        tell(f"Interrupted. The same command resumes from {record}")
+        raise typer.Exit(INTERRUPTED) from None
     result.module.save(output)
     if html:
         write_tune_page(html, result)
     if as_json:
-        print(json.dumps({"format": 1, "output": str(output), "record": str(record), **tune_fields(result)}))
+        show_json({"output": str(output), "record": str(record), **tune_fields(result)})
     else:
-        Console().print(tune_report(result))
-        print(f"Wrote {output}")
+        show(tune_report(result), f"Wrote {output}")
 
 
 def _check_outputs(inputs: list[Path], outputs: list[Path]) -> None:
     """Before the search, so that its time is not wasted."""
-    if len({path.resolve() for path in outputs}) < len(outputs):
+    if len({os.path.realpath(path) for path in outputs}) < len(outputs):
         raise Error("the output, the record and the page must be different files")
     for path in outputs:
-        if not path.parent.is_dir() or path.is_dir():
-            raise Error(
-                f"{path}: cannot write: {'it is a directory' if path.is_dir() else 'no such directory'}"
-            )
+        if os.path.isdir(path):
+            raise Error(f"{path}: cannot write: it is a directory")
+        if not os.path.isdir(path.parent):
+            raise Error(f"{path}: cannot write: no such directory")
         for each in inputs:
             keep_input(each, path)

@@ -10,7 +10,7 @@ from subptx.compare.notes import notes_of, sameness
 from subptx.compare.regions import Region, regions_of
 from subptx.compare.results import KernelDiff, LoopPair, Note, Resources, Row, Span
 from subptx.compare.sides import Side
-from subptx.errors import Unsupported, within
+from subptx.errors import Error, Unsupported, within
 from subptx.ir import Kernel, SourceLine
 from subptx.model.loops import Setting
 from subptx.model.occupancy import USUAL_BLOCK, check_launch, warps_of
@@ -21,8 +21,13 @@ MAX_INSTRUCTIONS = 100_000
 _WARPGROUP = 128
 
 
-def compare_kernels(a: tuple[Cubin, str], b: tuple[Cubin, str], setting: Setting) -> KernelDiff:
-    """What cannot be compared gets no ratio, and a note that says why."""
+def compare_kernels(
+    a: tuple[Cubin, str], b: tuple[Cubin, str], setting: Setting, lenient: bool = False
+) -> KernelDiff:
+    """What cannot be compared gets no ratio, and a note that says why.
+
+    If `lenient`, so does a pair that the setting does not suit.
+    """
     result = KernelDiff(_resources(*a), _resources(*b), None)
     if result.a[2:] == result.b[2:] and a[0].code(a[1]) == b[0].code(b[1]):
         what = (
@@ -38,7 +43,9 @@ def compare_kernels(a: tuple[Cubin, str], b: tuple[Cubin, str], setting: Setting
             with within(f"{cubin.source}: {name}"):
                 sides.append(Side(kernel, _setting(kernel, kernels, setting)))
         return _compared(result, *sides)
-    except Unsupported as error:
+    except Error as error:
+        if not (lenient or isinstance(error, Unsupported)):
+            raise
         return replace(result, notes=(Note("unsupported", f"cannot tell: {error}"),))
 
 

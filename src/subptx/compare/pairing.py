@@ -8,6 +8,7 @@ from typing import NamedTuple
 from subptx.compare.work import likeness
 from subptx.errors import Unsupported
 from subptx.module import Cubin
+from subptx.module.bundle import family_of
 from subptx.module.names import demangle, short_name, spellings
 
 MOST_GUESSES = 250_000  # pairs of leftover kernels whose code is compared
@@ -22,6 +23,10 @@ class Entry(NamedTuple):
     file: str  # its place in a directory, or empty
     cubin: Cubin
     name: str
+
+    @property
+    def family(self) -> str:
+        return family_of(self.cubin.arch)
 
 
 Pairing = tuple[list[tuple[Entry, Entry]], list[Entry], list[Entry]]
@@ -45,25 +50,42 @@ _KEYS: tuple[Callable[[Entry], Hashable], ...] = (
 
 
 def pair_kernels(ours: Sequence[Entry], theirs: Sequence[Entry]) -> Pairing:
-    """Two kernels that are alone are a pair."""
-    if len(ours) == len(theirs) == 1:
-        return [(ours[0], theirs[0])], [], []
+    """Within each architecture first, and across them only for kernels that have no partner at all.
+
+    Two kernels that are alone are a pair.
+    """
+    alone = len({entry.name for entry in ours}) == len({entry.name for entry in theirs}) == 1
+    keys = (*_KEYS, lambda _: None) if alone else _KEYS
     pairs: list[tuple[Entry, Entry]] = []
+    for family in dict.fromkeys(entry.family for entry in ours):
+        first, second = ([entry for entry in side if entry.family == family] for side in (ours, theirs))
+        pairs += _paired(first, second, keys)
+    known_a, known_b = ({pair[place].name for pair in pairs} for place in (0, 1))
+    first, second = [e for e in ours if e.name not in known_a], [e for e in theirs if e.name not in known_b]
+    if len({entry.family for entry in (*first, *second)}) > 1:
+        pairs += _paired(first, second, keys)
+    return pairs, _left(ours, pairs, 0), _left(theirs, pairs, 1)
 
-    def left(entries: Sequence[Entry], place: int) -> list[Entry]:
-        taken = {pair[place] for pair in pairs}
-        return [entry for entry in entries if entry not in taken]
 
-    for key in _KEYS:
+def _left(entries: Sequence[Entry], pairs: Sequence[tuple[Entry, Entry]], place: int) -> list[Entry]:
+    taken = {pair[place] for pair in pairs}
+    return [entry for entry in entries if entry not in taken]
+
+
+def _paired(
+    ours: Sequence[Entry], theirs: Sequence[Entry], keys: Sequence[Callable[[Entry], Hashable]]
+) -> list[tuple[Entry, Entry]]:
+    """By each key in turn, and last by likeness."""
+    pairs: list[tuple[Entry, Entry]] = []
+    for key in keys:
         groups: tuple[dict[Hashable, list[Entry]], ...] = defaultdict(list), defaultdict(list)
         for place, entries in enumerate((ours, theirs)):
-            for entry in left(entries, place):
+            for entry in _left(entries, pairs, place):
                 groups[place][key(entry)].append(entry)
         for shared in [each for each in groups[0] if each in groups[1]]:
             first, second = groups[0][shared], groups[1][shared]
             pairs += [(first[0], second[0])] if len(first) == len(second) == 1 else _likest(first, second, 0)
-    pairs += _likest(left(ours, 0), left(theirs, 1), _LEAST_LIKENESS)
-    return pairs, left(ours, 0), left(theirs, 1)
+    return pairs + _likest(_left(ours, pairs, 0), _left(theirs, pairs, 1), _LEAST_LIKENESS)
 
 
 def _likest(ours: list[Entry], theirs: list[Entry], least: float) -> list[tuple[Entry, Entry]]:

@@ -1,7 +1,8 @@
 """Fatbins: the cubins of several architectures, each plain or compressed, beside PTX and the like."""
 
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 from mmap import mmap
 from struct import Struct
@@ -15,10 +16,11 @@ Data = bytes | mmap
 
 MAGIC = b"\x50\xed\x55\xba"
 _HEADER = Struct("<4sHHQ")
-_ENTRY = Struct("<HHIQI8sI8sQ8sQ")
-_CUBIN = 2
+ENTRY = Struct("<HHIQI8sI8sQ8sQ")
 _LZ4, _ZSTD, _ACCELERATED = 0x2000, 0x8000, 0x100000
-_ALIGNMENT = 8
+ALIGNMENT = 8
+_NOT_PADDING = re.compile(rb"[^\0]")
+_FREE_BYTES, _MAX_EXPANSION = 64 << 20, 256
 _ABI_AT, _ABI_WITH_ZSTD = 8, 8
 _ZSTD_LEVELS = (19, 22, 17)  # none is the smallest on all code
 
@@ -31,16 +33,16 @@ class Entry(NamedTuple):
     header_size: int
     room: int  # the bytes behind the header, padding included
     packed_size: int
-    image_version: bytes
+    image_version: bytes  # behind the offset of its options, if it has any
     number: int  # of the architecture
-    name: bytes
+    name: bytes  # the offset and length of its source's name
     flags: int
     reserved: bytes
     plain_size: int
 
     @classmethod
     def at(cls, data: Data, offset: int) -> "Entry":
-        return cls._make(_ENTRY.unpack_from(data, offset))
+        return cls._make(ENTRY.unpack_from(data, offset))
 
     @property
     def arch(self) -> str:
@@ -50,31 +52,58 @@ class Entry(NamedTuple):
     def size(self) -> int:
         return self.header_size + self.room
 
+    @property
+    def compressed(self) -> bool:
+        return bool(self.flags & (_LZ4 | _ZSTD))
 
-def cubin_offsets(data: Data, start: int, end: int) -> Iterator[int]:
-    """Where each cubin's entry starts, in the fatbins that a linker laid end to end in data[start:end]."""
-    while (start := data.find(MAGIC, start, end)) >= 0:
+    @property
+    def unpacked_size(self) -> int:
+        return self.plain_size if self.compressed else self.room
+
+
+class Fatbin(NamedTuple):
+    """One fatbin, or with `entries` None some bytes that are neither that nor padding."""
+
+    start: int
+    entries: list[int] | None  # where each starts
+
+
+def fatbins(data: Data, start: int, end: int) -> Iterator[Fatbin]:
+    """Those that a linker laid end to end in data[start:end]."""
+    while found := _NOT_PADDING.search(data, start, end):
+        start = found.start()
+        if data[start : start + len(MAGIC)] != MAGIC:
+            yield Fatbin(start, None)
+            if (start := data.find(MAGIC, start, end)) < 0:
+                return
         if start + _HEADER.size > end:
             raise Malformed(f"truncated or damaged: the fatbin at byte {start:,} is cut short")
         _, _, header_size, size = _HEADER.unpack_from(data, start)
-        offset, stop = start + header_size, start + header_size + size
+        offset, stop, entries = start + header_size, start + header_size + size, []
         if header_size < _HEADER.size or stop > end:
             raise Malformed(f"truncated or damaged: the fatbin at byte {start:,} has an impossible size")
         while offset < stop:
-            entry = Entry.at(data, offset) if offset + _ENTRY.size <= stop else None
-            if entry is None or entry.header_size < _ENTRY.size or offset + entry.size > stop:
+            entry = Entry.at(data, offset) if offset + ENTRY.size <= stop else None
+            if entry is None or entry.header_size < ENTRY.size or offset + entry.size > stop:
                 raise Malformed(f"the fatbin's entry at byte {offset:,} has an impossible size")
-            if entry.kind == _CUBIN:
-                yield offset
+            entries.append(offset)
             offset += entry.size
+        yield Fatbin(start, entries)
         start = stop
 
 
+def check_expansion(entries: Sequence[Entry]) -> None:
+    """Refuse a small file that would fill the memory."""
+    stored, plain = sum(entry.room for entry in entries), sum(entry.unpacked_size for entry in entries)
+    if plain > (limit := max(_FREE_BYTES, _MAX_EXPANSION * stored)):
+        raise Malformed(f"{stored:,} bytes would unpack to {plain:,}, which is over the limit of {limit:,}")
+
+
 def unpack(data: Data, offset: int) -> bytes | memoryview:
-    """The cubin of the entry at an offset. A plain one is not copied."""
+    """The contents of the entry at an offset. Plain ones are not copied."""
     entry = Entry.at(data, offset)
     payload = memoryview(data)[offset + entry.header_size : offset + entry.size]
-    if not entry.flags & (_LZ4 | _ZSTD):
+    if not entry.compressed:
         return payload
     if entry.plain_size > MAX_BYTES:
         raise Malformed(f"{entry.plain_size:,} bytes is over the limit of {MAX_BYTES:,}")
@@ -87,13 +116,13 @@ def unpack(data: Data, offset: int) -> bytes | memoryview:
 def repack(data: Data, offset: int, cubin: bytes) -> bytes | None:
     """An entry of the same size as that at the offset, with another cubin in it. None if it does not fit."""
     old = Entry.at(data, offset)
-    for flag, payload in _packings(cubin.ljust(aligned(len(cubin), _ALIGNMENT), b"\0"), old.flags):
+    for flag, payload in _packings(cubin.ljust(aligned(len(cubin), ALIGNMENT), b"\0"), old.flags):
         if len(payload) <= old.room:
             new = old._replace(flags=old.flags & ~_LZ4 | flag)
             if flag:
-                new = new._replace(packed_size=len(payload), plain_size=aligned(len(cubin), _ALIGNMENT))
-            options = data[offset + _ENTRY.size : offset + old.header_size]
-            return _ENTRY.pack(*new) + options + payload.ljust(old.room, b"\0")
+                new = new._replace(packed_size=len(payload), plain_size=aligned(len(cubin), ALIGNMENT))
+            options = data[offset + ENTRY.size : offset + old.header_size]
+            return ENTRY.pack(*new) + options + payload.ljust(old.room, b"\0")
     return None
 
 

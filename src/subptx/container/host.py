@@ -66,7 +66,7 @@ def sections(file: memoryview) -> Iterator[tuple[str, int, int]]:
         raise Unsupported("only 64-bit little-endian ELF files are read")
     header = elf.Header._make(fields)
     if not header.sections_at:
-        return
+        raise Unsupported("it has no section table, by which its GPU code could be found")
 
     def rows(first: int, count: int) -> Iterator[elf.Section]:
         start = header.sections_at + first * elf.SECTION.size

@@ -12,7 +12,7 @@ _LINES, _DRIVERS_LINES = "-lineinfo", "-nv-line-info"
 
 def opencl_code(path: Path, compiler: Compiler) -> opencl.Code | None:
     """The driver's PTX for a `.cl` file, or that in a `.ptx` file if the driver wrote it."""
-    text = read_text(path, MAX_SOURCE_BYTES)
+    text = read_text(path, MAX_SOURCE_BYTES, "replace")
     if path.suffix.lower() != ".cl":
         return opencl.Code(text.rstrip("\0")) if opencl.from_driver(text) else None
     options = [_DRIVERS_LINES if option == _LINES else option for option in compiler.options]

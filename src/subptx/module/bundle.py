@@ -9,8 +9,9 @@ from subptx.errors import Error
 from subptx.module.cubin import Cubin
 from subptx.module.names import matching, no_match
 
-_PREFERRED = ("sm_90a", "sm_90")
+PREFERRED = ("sm_90a", "sm_90")
 _LISTED = 8
+LTO_WARNING = "it also holds LTO IR, from which a link with -dlto builds new code; work on the linked file"
 
 
 class Part(NamedTuple):
@@ -21,12 +22,34 @@ class Part(NamedTuple):
     names: list[str]
 
 
+def without_copies(parts: Iterable[Part]) -> list[Part]:
+    """One of each group of parts that have the same kernels, code and architecture."""
+    by_code: dict[Hashable, Part] = {}
+    for part in parts:
+        code = ((name, part.cubin.code(name)) for name in part.names)
+        by_code.setdefault((part.cubin.arch, *code), part)
+    return list(by_code.values())
+
+
+class Gap(NamedTuple):
+    """A part of a file that may hold GPU code, and that cannot be read."""
+
+    arch: str | None  # where its header names one
+    reason: str
+
+
+def family_of(arch: str) -> str:
+    """An architecture without its suffix: sm_90 for sm_90a."""
+    return arch.rstrip("af")
+
+
 class Bundle(ABC):
     """It is immutable, and parses a cubin only when that is asked for."""
 
     source: str
     arches: dict[int, str]  # by the number of each cubin
-    executable = False  # whether a copy needs permission to run
+    gaps: tuple[Gap, ...] = ()
+    permissions = 0o666  # of a new copy of the file
 
     @abstractmethod
     def cubin(self, number: int) -> Cubin:
@@ -44,6 +67,20 @@ class Bundle(ABC):
     def to_bytes(self) -> bytes:
         """The whole file."""
 
+    def has_lto_ir(self, number: int) -> bool:
+        """Whether the linker can build a cubin again from other contents of the file, and so undo an edit."""
+        return False
+
+    def skipped(self, used: Sequence[Part] = ()) -> tuple[str, ...]:
+        """Messages that name what cannot be read, and any architectures that the `used` parts leave out."""
+        reasons = list(dict.fromkeys(gap.reason for gap in self.gaps))
+        if len(reasons) > _LISTED:
+            reasons[_LISTED:] = [f"{len(reasons) - _LISTED:,} more parts of it cannot be read"]
+        shown = {self.arches[part.number] for part in used}
+        if used and (others := [arch for arch in dict.fromkeys(self.arches.values()) if arch not in shown]):
+            reasons.append(f"its code for {', '.join(others)} is left out; select that with --arch")
+        return tuple(f"{self.source}: {reason}" for reason in reasons)
+
     def all_names(self) -> Iterator[str]:
         """The kernels of every cubin. One that was built several times comes as often."""
         return (name for number in self.arches for name in self.names(number))
@@ -52,12 +89,13 @@ class Bundle(ABC):
         """The same file, with the cubins of other architectures out of sight. sm_90 may stand for sm_90a."""
         held = self.arches.items()
         exact = {number: own for number, own in held if own == arch}
-        chosen = exact or {number: own for number, own in held if own.rstrip("af") == arch.rstrip("af")}
+        chosen = exact or {number: own for number, own in held if family_of(own) == family_of(arch)}
         if not chosen:
             listed = ", ".join(dict.fromkeys(self.arches.values()))
             raise Error(f"{self.source}: it holds code for {listed}, not for {arch}")
         narrowed = copy(self)
         narrowed.arches = chosen
+        narrowed.gaps = tuple(gap for gap in self.gaps if family_of(gap.arch or arch) == family_of(arch))
         return narrowed
 
     def select(self, patterns: Iterable[str] | None = None, strict: bool = True) -> list[Part]:
@@ -84,12 +122,8 @@ class Bundle(ABC):
         parts = self.select(patterns)
         if not parts:
             raise Error(f"{self.source}: it holds no kernel")
-        preferred = ([part for part in parts if part.cubin.arch == arch] for arch in _PREFERRED)
-        by_code: dict[Hashable, Part] = {}
-        for part in next(filter(None, preferred), parts):
-            code = ((name, part.cubin.code(name)) for name in part.names)
-            by_code.setdefault((part.cubin.arch, *code), part)
-        return list(by_code.values())
+        preferred = ([part for part in parts if part.cubin.arch == arch] for arch in PREFERRED)
+        return without_copies(next(filter(None, preferred), parts))
 
     def one(self, patterns: Iterable[str] | None = None) -> Part:
         """The one `distinct` cubin that a selection lies in."""
@@ -118,7 +152,9 @@ class Single(Bundle):
         return self._cubin.names
 
     def replace(self, number: int, cubin: Cubin) -> Bundle:
-        return Single(cubin)
+        edited = Single(cubin)
+        edited.permissions = self.permissions
+        return edited
 
     def to_bytes(self) -> bytes:
         return self._cubin.to_bytes()

@@ -131,7 +131,9 @@ def _summary(result: CheckResult) -> str:
     }
     parts = [f"{sum(kernel.passed for kernel in kernels)} passed"]
     parts += [f"{count} {words}" for words, count in counts.items() if count]
-    unread = f"; {_counted(len(result.errors), 'file')} could not be read" if result.errors else ""
+    skipped = sum(isinstance(error, Unsupported) for error in result.errors)
+    unread = f"; {_counted(n, 'file')} could not be read" if (n := len(result.errors) - skipped) else ""
+    unread += f"; {_counted(skipped, 'input')} not supported" if skipped else ""
     cubins = _counted(len({kernel.file for kernel in kernels}), "cubin")
     return f"{_counted(len(kernels), 'kernel')} in {cubins}: {', '.join(parts)}{unread}."
 

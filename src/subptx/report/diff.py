@@ -1,6 +1,7 @@
 """The reports of `subptx diff`: for a terminal, as JSON, and as a page."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from rich.console import Group, RenderableType
@@ -11,6 +12,7 @@ from subptx.compare.evidence import figure
 from subptx.compare.results import Cause, Diff, KernelDiff, LoopPair
 from subptx.ir import SourceLine
 from subptx.module.names import demangle
+from subptx.text.listing import printable
 
 BASIS = "Every figure is an estimate from the cycle model, for the same work; `subptx run` measures."
 _LOOPS = 4
@@ -19,8 +21,15 @@ _LISTED = 12
 _SHOWN_IDENTICAL = 3
 
 
-def title_of(kernel: KernelDiff) -> str:
-    return " -> ".join(dict.fromkeys(demangle(side.name) for side in (kernel.a, kernel.b)))
+def title_of(kernel: KernelDiff, with_arch: bool) -> str:
+    """Its name, and its new name if that differs."""
+    names = " -> ".join(dict.fromkeys(demangle(side.name) for side in (kernel.a, kernel.b)))
+    return printable(names) + f" ({' -> '.join(dict.fromkeys((kernel.a.arch, kernel.b.arch)))})" * with_arch
+
+
+def _titles(result: Diff) -> Callable[[KernelDiff], str]:
+    """Titles name the architecture where more than one was compared."""
+    return partial(title_of, with_arch=len({kernel.a.arch for kernel in result.kernels}) > 1)
 
 
 def verdict_of(kernel: KernelDiff) -> str:
@@ -47,35 +56,38 @@ def summary_of(loop: LoopPair) -> str:
 
 
 def line_of(line: SourceLine) -> str:
-    return f"{Path(line.file).name}:{line.line}"
+    return f"{printable(Path(line.file).name)}:{line.line}"
 
 
 def _indented(text: str, depth: int, style: str = "") -> Padding:
-    return Padding(Text(text, style), (0, 0, 0, depth), expand=False)
+    return Padding(Text(printable(text), style), (0, 0, 0, depth), expand=False)
 
 
 def diff_report(result: Diff, limit: float | None = None) -> Group:
     """The kernels that changed, and a count of those that did not."""
     same = [kernel for kernel in result.kernels if [note.code for note in kernel.notes] == ["identical"]]
     hidden = {id(kernel) for kernel in same} if len(same) > _SHOWN_IDENTICAL else set()
-    parts = [part for kernel in result.kernels if id(kernel) not in hidden for part in _kernel(kernel)]
+    title, shown = _titles(result), (kernel for kernel in result.kernels if id(kernel) not in hidden)
+    parts = [part for kernel in shown for part in _kernel(kernel, title(kernel))]
     if hidden:
         parts.append(Text(f"{len(same):,} kernels have the same machine code."))
     for side, names in ("A", result.only_a), ("B", result.only_b):
         if names:
             more = f" and {len(names) - _LISTED:,} more" * (len(names) > _LISTED)
-            parts.append(Text(f"Only in {side}: {', '.join(map(demangle, names[:_LISTED]))}{more}"))
-    parts += [Text(f"Note: {note.message}") for note in result.notes]
+            parts.append(
+                Text(printable(f"Only in {side}: {', '.join(map(demangle, names[:_LISTED]))}{more}"))
+            )
+    parts += [Text(printable(f"Note: {note.message}")) for note in result.notes]
     if any(kernel.loops for kernel in result.kernels):
         parts.append(Text(BASIS, "dim"))
     if limit is not None and (failed := result.slower_than(limit)):
-        parts.append(Text(f"Over {limit:g}% slower: {', '.join(map(title_of, failed))}", "bold red"))
+        parts.append(Text(f"Over {limit:g}% slower: {', '.join(map(title, failed))}", "bold red"))
     return Group(*parts)
 
 
-def _kernel(kernel: KernelDiff) -> Iterator[RenderableType]:
+def _kernel(kernel: KernelDiff, title: str) -> Iterator[RenderableType]:
     style = {"a": "green", "b": "red", None: ""}[kernel.slower]
-    yield Text.assemble((title_of(kernel), "bold"), ": ", (verdict_of(kernel), style))
+    yield Text.assemble((title, "bold"), ": ", (verdict_of(kernel), style))
     for label, side in (("A", kernel.a), ("B", kernel.b)) if kernel.loops else ():
         yield _indented(
             f"{label}  {side.source}: {side.registers} registers, {side.warps} warps, blocks of {side.block}",
@@ -144,5 +156,10 @@ def write_diff_page(path: Path, result: Diff) -> None:
     """The causes, and under them the two listings side by side."""
     from subptx.report.pages import write_page
 
-    words = {"title_of": title_of, "verdict_of": verdict_of, "summary_of": summary_of, "line_of": line_of}
+    words = {
+        "title_of": _titles(result),
+        "verdict_of": verdict_of,
+        "summary_of": summary_of,
+        "line_of": line_of,
+    }
     write_page(path, "diff.html", result=result, basis=BASIS, demangle=demangle, **words)

@@ -13,22 +13,24 @@ from subptx.api.explain import Explanation, KernelExplanation, LoopExplanation
 from subptx.ir import SourceLine
 from subptx.model import four_banks
 from subptx.module.names import demangle
+from subptx.text.listing import printable
 
 _NAME = 160  # characters printed of a name; those of templates run to thousands
 _SHOWN = 0.005  # the least share of a trip that is worth a mention
 _LEAST_COST = 0.5  # cycles
 _RESOURCES = 4
+_DEEPEST = 8  # levels of loops that are indented
 
 
 def title_of(kernel: KernelExplanation) -> str:
     """Its name, demangled and of a readable length."""
-    name = demangle(kernel.name)
+    name = printable(demangle(kernel.name))
     return name if len(name) <= _NAME else f"{name[:_NAME]}..."
 
 
 def place_of(source: SourceLine | None) -> str:
     """A source line, without its folder."""
-    return f"{PurePath(source.file).name}:{source.line}" if source else ""
+    return f"{printable(PurePath(source.file).name)}:{source.line}" if source else ""
 
 
 def evidence_of(kernel: KernelExplanation) -> str:
@@ -111,7 +113,7 @@ def _kernel_parts(kernel: KernelExplanation) -> Iterator[RenderableType]:
     if kernel.unsupported:
         yield Text(f"  not supported: {kernel.unsupported}", "yellow")
     for loop in (kernel.whole,) if kernel.whole else kernel.loops:
-        indent = 2 * max(loop.depth, 1)
+        indent = 2 * min(max(loop.depth, 1), _DEEPEST)
         yield Text.assemble(
             "\n", " " * indent, heading_of(loop), ": ", (f"{loop.cycles:,.1f} cycles", "bold")
         )
@@ -145,7 +147,7 @@ def _costliest(loop: LoopExplanation, indent: int) -> Iterator[RenderableType]:
 
 def explain_fields(result: Explanation) -> dict[str, object]:
     """The same, for JSON."""
-    return {"evidence": "model estimate", "kernels": _plain(result.kernels)}
+    return {"evidence": "model estimate", "kernels": _plain(result.kernels), "skipped": result.skipped}
 
 
 def _plain(value: object) -> object:

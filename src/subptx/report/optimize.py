@@ -9,6 +9,7 @@ from rich.text import Text
 
 from subptx.api.optimize import KernelOptimization
 from subptx.module.names import short_name
+from subptx.text.listing import printable
 
 
 def optimize_report(kernels: Sequence[KernelOptimization]) -> Group:
@@ -18,12 +19,13 @@ def optimize_report(kernels: Sequence[KernelOptimization]) -> Group:
     table = Table(Column("Kernel", overflow="fold"), *numbers, box=None, pad_edge=False)
     lines: list[RenderableType] = []
     for kernel in kernels:
+        name = printable(short_name(kernel.name))
         if kernel.changed and kernel.before and kernel.after:
             changes = (f"{old} > {new}" for old, new in zip(kernel.before, kernel.after, strict=True))
-            table.add_row(Text(short_name(kernel.name)), *changes, f"{kernel.predicted_speedup:.2f}x")
+            table.add_row(Text(name), *changes, f"{kernel.predicted_speedup:.2f}x")
         else:
             style = "bold red" if kernel.findings else ""
-            lines.append(Text(f"{short_name(kernel.name)}: left unchanged: {kernel.reason}", style))
+            lines.append(Text(f"{name}: left unchanged: {printable(kernel.reason)}", style))
     if table.row_count:
         evidence = (
             "These are predictions, for a trip of the main loop; `subptx run` measures.\n"

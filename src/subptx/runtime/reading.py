@@ -1,6 +1,7 @@
 """Arguments from a launch file's tables, or from Python values."""
 
 import math
+import os
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
@@ -204,7 +205,7 @@ def _bounds(table: Mapping[str, Any], element: str) -> tuple[float, float]:
 
 
 def _load_npy(path: Path) -> NDArray[Any]:
-    if not path.is_file():
+    if not os.path.isfile(path):
         raise Error(f"{path}: no such file")
     try:
         # Mapping reads nothing yet, and refuses pickles and headers that promise more than the file holds.

@@ -13,8 +13,7 @@ import numpy as np
 
 from subptx.api.module import DEFAULT_ARCH, Module, Source, load
 from subptx.errors import Error
-from subptx.files import read_text
-from subptx.frontends.compilers import MAX_SOURCE_BYTES, Compiler, cuda_to_ptx
+from subptx.frontends.compilers import Compiler, cuda_to_ptx, read_source
 from subptx.module import Cubin
 from subptx.runtime.arguments import Array
 from subptx.runtime.bench import TIMEOUT
@@ -80,7 +79,7 @@ def _ptx_of(source: Source, compiler: Compiler) -> Ptx | None:
     path = Path(source if isinstance(source, str | os.PathLike) else "")
     if path.suffix.lower() == ".cu":
         return Ptx(*cuda_to_ptx(path, compiler))
-    return Ptx(read_text(path, MAX_SOURCE_BYTES), compiler) if path.suffix.lower() == ".ptx" else None
+    return Ptx(read_source(path), compiler) if path.suffix.lower() == ".ptx" else None
 
 
 def _launch_digest(launch: Launch) -> str:

@@ -6,6 +6,7 @@ A line that an interruption cut short is dropped. A record only saves work: a wi
 import base64
 import json
 import math
+import os
 import warnings
 import zlib
 from pathlib import Path
@@ -31,7 +32,7 @@ class Record:
         if path is None:
             return
         heading = {"kind": KIND, "format": FORMAT, "subject": subject}
-        lines = self._resume(path, read_text(path, MAX_BYTES), subject) if path.exists() else []
+        lines = self._resume(path, read_text(path, MAX_BYTES), subject) if os.path.exists(path) else []
         write_atomically(path, "".join(f"{line}\n" for line in [json.dumps(heading), *lines]).encode())
 
     def _resume(self, path: Path, text: str, subject: str) -> list[str]:
