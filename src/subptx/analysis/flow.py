@@ -132,16 +132,29 @@ class Program:
     @cached_property
     def loops(self) -> list[set[int]]:
         """The blocks of each loop, without the routines that it calls. Inner loops come last."""
+        return list(self.loops_by_head.values())
+
+    @cached_property
+    def loops_by_head(self) -> dict[int, set[int]]:
+        """`loops` in the same order, each under the block at which a depth-first search enters it.
+
+        A loop holds only blocks that the search found from its head. So even where a loop can be entered
+        elsewhere too, two loops are either apart or one inside the other.
+        """
         before: list[list[int]] = [[] for _ in self.blocks]
         for number in self.reachable:
             for successor in self._local[number]:
                 before[successor].append(number)
-        loops = []
-        for head, tails in self._back_edges().items():
-            inward, before[head] = before[head], []
-            loops.append(reach([head, *tails], before.__getitem__))
-            before[head] = inward
-        return sorted(loops, key=len, reverse=True)
+        tails, found, last = self._search()
+
+        def body(head: int) -> set[int]:
+            def inward(block: int) -> Iterator[int]:
+                earlier = before[block] if block != head else ()
+                return (each for each in earlier if found[head] <= found[each] <= last[head])
+
+            return reach([head, *tails[head]], inward)
+
+        return dict(sorted(((head, body(head)) for head in tails), key=lambda loop: -len(loop[1])))
 
     @cached_property
     def nests(self) -> list[tuple[int, ...]]:
@@ -156,26 +169,31 @@ class Program:
         """A guess at how often a block runs."""
         return int(TRIPS ** min(len(self.nests[block]), DEEPEST))
 
-    def _back_edges(self) -> dict[int, list[int]]:
-        """By loop head, the blocks that close its loop: edges to a block that the search is still inside."""
+    def _search(self) -> tuple[dict[int, list[int]], dict[int, int], dict[int, int]]:
+        """A depth-first search, which numbers blocks as it finds them.
+
+        Gives by loop head the blocks that branch back to it, and by block its number and the last number
+        that was given out before the search left it.
+        """
         tails: dict[int, list[int]] = defaultdict(list)
-        inside: dict[int, bool] = {}
+        found: dict[int, int] = {}
+        last: dict[int, int] = {}
         for root in self.reachable:
             stack: list[tuple[int, Iterator[int]]] = []
-            if root not in inside:
-                inside[root] = True
+            if root not in found:
+                found[root] = len(found)
                 stack.append((root, iter(self._local[root])))
             while stack:
                 block, rest = stack[-1]
                 successor = next(rest, None)
                 if successor is None:
-                    inside[stack.pop()[0]] = False
-                elif successor not in inside:
-                    inside[successor] = True
+                    last[stack.pop()[0]] = len(found) - 1
+                elif successor not in found:
+                    found[successor] = len(found)
                     stack.append((successor, iter(self._local[successor])))
-                elif inside[successor]:
+                elif successor not in last:
                     tails[successor].append(block)
-        return tails
+        return tails, found, last
 
     def rebuilt(
         self, instructions: Sequence[Instruction], before: Mapping[int, Sequence[Instruction]] | None = None

@@ -36,6 +36,8 @@ def assemble(text: str, source: str, allow_hazards: bool = False) -> Assembly:
     """Assemble text, or raise one Error that lists all that is wrong with it."""
     problems = Problems(source)
     listing = parse_listing(text, problems)
+    if listing.damaged:  # the kernels would be taken for new ones, and get errors that mislead
+        problems.check()
     base = _base(listing, problems)
     unedited, edited = {}, []
     for written in listing.kernels:

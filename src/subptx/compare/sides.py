@@ -14,7 +14,7 @@ from subptx.errors import Unsupported
 from subptx.ir import Kernel
 from subptx.model import trace
 from subptx.model.accesses import GLOBAL, words_of
-from subptx.model.loops import Model, Setting, Simulation
+from subptx.model.loops import TALLEST, Model, Setting, Simulation
 from subptx.model.occupancy import warps_of
 from subptx.model.records import Cause as Stall
 
@@ -29,6 +29,8 @@ class Side:
     def __init__(self, kernel: Kernel, setting: Setting) -> None:
         self.kernel = kernel
         self.program = program = Program(kernel)
+        if max(map(len, program.nests), default=0) > TALLEST:
+            raise Unsupported(f"the loops of {kernel.name} nest over {TALLEST} deep")
         self.flow = Dataflow(program)
         self.roles = roles_of(self.flow)
         self.model = Model(program, setting, LONGEST)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from subptx.codec import codec_for
-from subptx.model.loops import WAVES, Model, Simulation
+from subptx.model.loops import TALLEST, WAVES, Model, Simulation
 from subptx.model.trace import Doubt
 
 _LISTED = 4
@@ -39,6 +39,10 @@ def assumptions_of(model: Model, loops: Sequence[Simulation]) -> list[str]:
         )
     if any(effects.opcode.startswith("UTC") for effects in model.program.effects):
         notes.append("products in tensor memory (tcgen05) are no limit")
+    if model.too_tall:
+        notes.append(
+            f"{len(model.too_tall)} loops are left out, since each holds {TALLEST} or more levels of loops"
+        )
     offset_of = codec_for(kernel.arch).offset_of
     found = {doubt: {index for loop in loops for index in loop.doubts.get(doubt, ())} for doubt in _DOUBTS}
     if setting.global_latency:

@@ -110,6 +110,8 @@ def _combine(holds: Mask, other: Words, modifiers: tuple[str, ...]) -> list[Word
 
 def _compare(s: list[Words], modifiers: tuple[str, ...]) -> list[Words]:
     a, b = s[:2] if "U32" in modifiers else map(_signed, s[:2])
+    if modifiers[0] not in _ORDERS:  # F is never true, and T always
+        return _combine(np.full(len(a), modifiers[0] == "T"), s[2], modifiers)
     holds = _ORDERS[modifiers[0]](a, b)
     return _combine(np.where(a == b, s[3] != 0, holds) if "EX" in modifiers else holds, s[2], modifiers)
 
@@ -345,7 +347,7 @@ class Lanes:
         order = modifiers[0].removesuffix("U")
         limit = _double(operands[1]) if isinstance(operands[1], Float) else 1.0
         if order not in _ORDERS or order in ("EQ", "NE"):
-            holds = self.present & (order in ("NE", "NUM"))
+            holds = self.present & (order in ("NE", "NUM", "T"))
         elif not 1e-15 < abs(limit) < (4 if getattr(operands[0], "absolute", False) else 64):
             holds = self.present & _ORDERS[order](1.0, limit)
         else:

@@ -27,6 +27,8 @@ WAVES = 2
 """How often the grid fills the GPU. The oldest block goes first, so the last ones run with too few warps."""
 LAPS = 12
 TIMELINE = 3000  # cycles
+TALLEST = 16
+"""The most levels of loops in one that is simulated, itself included. Each level repeats the work."""
 
 
 class Setting(NamedTuple):
@@ -101,14 +103,16 @@ class Model:
         self.threads = self.shape[0] * self.shape[1] * self.shape[2]
         fit = resident_warps(kernel, kernel.registers, self.threads, setting.dynamic_shared or 0)
         self.blocks = max(min(fit // warps_of(self.threads), setting.blocks or fit), 1)
+        self.too_tall = {loop for nest in program.nests for loop in nest[:-TALLEST]}
         self._sub_cores = machine_for(kernel.arch).sub_cores
         self._tracer = Tracer(program, self.shape, longest)
         self._steps = Steps(program, self.profile, setting.global_latency)
         self._traces: dict[int | None, tuple[Trace, Records, NDArray[np.int32]]] = {}
 
     def loops(self) -> list[Simulation]:
-        """Every loop, in the order of the code."""
-        return sorted(map(self.simulate, range(len(self.program.loops))), key=lambda s: (s.head, -s.tail))
+        """Every loop that is not too tall, in the order of the code."""
+        chosen = (loop for loop in range(len(self.program.loops)) if loop not in self.too_tall)
+        return sorted(map(self.simulate, chosen), key=lambda s: (s.head, -s.tail))
 
     def whole(self) -> Simulation:
         """One pass through the kernel, in which a loop whose count the code does not tell makes one trip."""

@@ -3,6 +3,7 @@
 Threads that part at a branch run one side after the other and meet again, as they do on the GPU.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -57,6 +58,7 @@ class Trace:
 
     visits: list[Visit] = field(default_factory=list)
     trips: int = 0
+    turns: Counter[int] = field(default_factory=Counter)  # by block, how often threads have run it
     doubts: dict[Doubt, set[int]] = field(
         default_factory=dict
     )  # the instructions that each assumption is about
@@ -81,7 +83,16 @@ class Tracer:
         }
         self._has_rows = any(Name("SR_CTAID.Y") in each.operation.operands for each in program.instructions)
         self._rank = {block: rank for rank, block in enumerate(self._ordered())}
-        self.heads = [min(loop, key=self._rank.__getitem__) for loop in program.loops]
+        self.heads = list(program.loops_by_head)
+        before: dict[int, set[int]] = {block: set() for block in program.reachable}
+        for block in program.reachable:
+            for after in self._after(block):
+                before[after].add(block)
+        self._irreducible = {
+            head: loop
+            for head, loop in program.loops_by_head.items()
+            if not all(before[block] <= loop for block in loop - {head})
+        }
         self._entries = dict(self._enter())
         self._trace = Trace()
 
@@ -194,7 +205,7 @@ class Tracer:
                 a: threads for a, threads in self._settle(block, mask, ways, doubt).items() if threads.any()
             }
             self._note_jumps(block, mask, ways)
-            for after, threads in ways.items():
+            for after, threads in self._untangled(block, ways, start).items():
                 if self._is_call(block) and after != block + 1:
                     if depth < DEEPEST_CALL:
                         self._run(after, threads, None, depth + 1)
@@ -220,7 +231,7 @@ class Tracer:
             return ways
         exits = [after for after in ways if nests[block] and nests[block][-1] not in nests[after]]
         if exits and not self._is_call(block) and (doubt or len(self._trace.visits) > self._longest):
-            if any(self._rank[after] <= self._rank[block] for after in ways) or self._is_repeat(index):
+            if any(self._rank[after] <= self._rank[block] for after in ways) or self._is_repeat(block):
                 self._trace.assume(Doubt.INNER_LOOP, index)
                 return {exits[0]: mask}
             return dict.fromkeys((after for after in ways if after not in exits), mask) or ways
@@ -231,8 +242,15 @@ class Tracer:
             self._trace.assume(Doubt.DATA_BRANCH if doubt & DATA else Doubt.PARAMETER_BRANCH, index)
         return ways
 
-    def _is_repeat(self, index: int) -> bool:
-        return sum(visit.index == index for visit in self._trace.visits) > self._trace.trips
+    def _is_repeat(self, block: int) -> bool:
+        return self._trace.turns[block] > self._trace.trips
+
+    def _untangled(self, block: int, ways: dict[int, Mask], start: int) -> dict[int, Mask]:
+        """No second trip of an inner loop with several entries, from which threads might find no way out."""
+        closing = [after for after in ways if after != start and block in self._irreducible.get(after, ())]
+        if closing:
+            self._trace.assume(Doubt.INNER_LOOP, self._last(block))
+        return {after: threads for after, threads in ways.items() if after not in closing}
 
     def _is_slow_path(self, block: int, way: int, ways: dict[int, Mask]) -> bool:
         """Whether this way soon calls a routine that the others pass by, as exact division does."""
@@ -266,6 +284,7 @@ class Tracer:
         program, lanes, trace = self.program, self._lanes, self._trace
         present, active = _by_warp(mask), None if mask.all() else mask
         plain = np.where(present, 1, ABSENT)
+        trace.turns[block] += 1
         for index in range(*program.blocks[block]):
             operation, effects = program.instructions[index].operation, program.effects[index]
             passes, cached, threads, addresses = plain, False, mask, None

@@ -4,9 +4,10 @@ Every wait goes on the first instruction that needs it, on any path, so loads st
 and loop iterations. Operations share a scoreboard where that delays the waits least.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Container, Sequence
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 from subptx.analysis.flow import Program
 from subptx.analysis.pending import Pending, State, after_waits, bits, named_scoreboard
@@ -17,7 +18,7 @@ from subptx.passes.stalls import NOP
 from subptx.target.effects import can_wait
 from subptx.target.machine import machine_for
 
-_COMMITS = {"LDGDEPBAR": WRITE, "UTMACMDFLUSH": READ}
+COMMITS = {"LDGDEPBAR": WRITE, "UTMACMDFLUSH": READ}
 """These close a group of asynchronous copies, which a DEPBAR then counts on a scoreboard."""
 _RIVALS = 64  # how many pending operations are weighed at each wait
 
@@ -46,9 +47,9 @@ def _needs(pending: Pending) -> list[int]:
     return needs
 
 
-def _counted(program: Program) -> int | None:
+def counted_scoreboard(program: Program) -> int | None:
     """The scoreboard that counts groups of copies, if there are any: the lowest that a DEPBAR names."""
-    if not any(effects.opcode in _COMMITS for effects in program.effects):
+    if not any(effects.opcode in COMMITS for effects in program.effects):
         return None
     named = (named_scoreboard(each.operation) for each in program.instructions)
     return min((number for number in named if number is not None), default=0)
@@ -63,6 +64,7 @@ def _sharing_costs(pending: Pending, needs: list[int]) -> dict[int, dict[int, fl
         for bit, owner in enumerate(pending.owner)
     ]
     costs: dict[int, dict[int, float]] = {}
+    longest = max(latency, default=0)
 
     def left(bit: int, index: int, block: int) -> int:
         age = index - pending.owner[bit]
@@ -76,7 +78,8 @@ def _sharing_costs(pending: Pending, needs: list[int]) -> dict[int, dict[int, fl
             busy &= ~done
             for bit in bits(needed) if record else ():
                 own, row = left(bit, index, block), costs.setdefault(bit, {})
-                for rival in sorted(bits(busy), key=lambda other: -left(other, index, block))[:_RIVALS]:
+                rivals = _contenders(busy, bisect_left(pending.owner, index), pending.owner, longest)
+                for rival in sorted(rivals, key=lambda other: -left(other, index, block))[:_RIVALS]:
                     lost = max(left(rival, index, block) - own, 0.01)
                     row[rival] = row.get(rival, 0) + lost * program.weight(block)
             if index in pending.first_bit:
@@ -91,6 +94,24 @@ def _sharing_costs(pending: Pending, needs: list[int]) -> dict[int, dict[int, fl
     for block, busy in entries.items():
         through(block, busy & awaited, record=True)
     return costs
+
+
+def _contenders(busy: int, split: int, owner: Sequence[int], longest: int) -> list[int]:
+    """Of the pending bits, lowest first, enough to hold the _RIVALS that have the most time left.
+
+    Bits are in the order of the code, and those from `split` on are from an earlier trip of a loop. On either
+    side, one that is older than _RIVALS others by the `longest` latency has no more time left than they do.
+    """
+    if busy.bit_count() <= 2 * _RIVALS:
+        return list(bits(busy))
+    kept = list(islice(bits(busy), _RIVALS))  # these win the ties among bits with no time left
+    for part in (busy & (1 << split) - 1, busy >> split << split):
+        newest: list[int] = []
+        while part and (len(newest) < _RIVALS or owner[newest[_RIVALS - 1]] - owner[newest[-1]] <= longest):
+            newest.append(part.bit_length() - 1)
+            part ^= 1 << newest[-1]
+        kept += newest
+    return sorted(set(kept))
 
 
 def _loop_lengths(program: Program) -> list[int]:
@@ -139,11 +160,11 @@ def assign_scoreboards(kernel: Kernel, fixed: Container[int] = (), more_needs: S
         if is_fixed[owner]
         and (scoreboard := controls[owner].write if bit % 2 else controls[owner].read) is not None
     }
-    counted = _counted(program)
+    counted = counted_scoreboard(program)
     chosen = _choose(_sharing_costs(pending, needs), written, [s for s in range(SCOREBOARDS) if s != counted])
     for bit in own:
         owner = pending.owner[bit]
-        scoreboard = counted if _COMMITS.get(program.effects[owner].opcode) == bit % 2 else chosen.get(bit)
+        scoreboard = counted if COMMITS.get(program.effects[owner].opcode) == bit % 2 else chosen.get(bit)
         control = controls[owner]
         controls[owner] = control._replace(write=scoreboard) if bit % 2 else control._replace(read=scoreboard)
     assigned = sum(1 << bit for bit in own)

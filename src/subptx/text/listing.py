@@ -66,6 +66,7 @@ class Listing(NamedTuple):
     kernels: list[KernelText]
     container: Elf | None  # the cubin that it came from, with zeros for the listed kernels' code
     omitted: frozenset[int] = frozenset()  # the sections whose bytes a kernel must supply
+    damaged: bool = False  # whether there is a container that could not be read
 
 
 class Problems:

@@ -13,6 +13,9 @@ from subptx.text.listing import Place, Problems, parse_number, printable
 
 OPENING = ".container"
 _LINE_BYTES = 48
+_MAX_UNLISTED = 64 << 20
+"""The most bytes of padding, and of code that has been deleted, that a container may claim."""
+_INSTRUCTION_BYTES = 16
 _FIELDS = {
     ".header": Header._fields,
     ".segment": Segment._fields,
@@ -77,6 +80,8 @@ class _Entry:
             count = self.fields.get("size", 0) if words == ["code"] else parse_number(words[1])
             if count > room:
                 raise Error(f"the cubin would be over the limit of {MAX_BYTES:,} bytes")
+            if len(self.data) + count > self.fields.get("size", 0):
+                raise Error(f"more bytes follow the {self.directive} than its size says")
             self.data += bytes(count)
             return
         try:
@@ -110,6 +115,10 @@ def parse_container(
         elf = Elf(header, tuple(entry.section() for entry in groups[".section"]), segments, strays)
         if (header.section_count, header.segment_count) != (len(elf.sections), len(segments)):
             raise Error("its header counts other sections or segments than it lists")
+        pieces = elf.pieces()
+        padding = max(at + len(data) for at, data in pieces) - sum(len(data) for _, data in pieces)
+        if padding > _MAX_UNLISTED:
+            raise Error(f"its offsets leave {padding:,} bytes unused, and the limit is {_MAX_UNLISTED:,}")
         elf = Elf.from_bytes(elf.to_bytes())
     except (Error, ValueError, OverflowError, struct.error) as error:
         cause = (
@@ -123,6 +132,7 @@ def parse_container(
 def _parse_entries(lines: Sequence[str], first: int, problems: Problems) -> list[_Entry] | None:
     entries: list[_Entry] = []
     room, ended, place = MAX_BYTES, False, Place(first)
+    code_room = _MAX_UNLISTED + first * _INSTRUCTION_BYTES
     try:
         for number, line in enumerate(lines[first:], first + 1):
             words = line.partition("//")[0].lower().split()
@@ -137,6 +147,8 @@ def _parse_entries(lines: Sequence[str], first: int, problems: Problems) -> list
             elif words == [".end"]:
                 ended = True
             elif entries:
+                if words == ["code"] and (code_room := code_room - entries[-1].fields.get("size", 0)) < 0:
+                    raise Error(f"the sections have over {_MAX_UNLISTED:,} bytes more code than is listed")
                 entries[-1].extend(words, room - len(entries[-1].data))
             else:
                 raise Error("the container starts with .header")

@@ -41,7 +41,8 @@ def parse_listing(text: str, problems: Problems) -> Listing:
             line = _COMMENT.sub(_blank, line)
         text = line.strip()
         if len(text) == len(opaque.OPENING) and text.lower() == opaque.OPENING and reader.arch:
-            return Listing(reader.finish(), *opaque.parse_container(lines, number, problems))
+            kernels, (elf, omitted) = reader.finish(), opaque.parse_container(lines, number, problems)
+            return Listing(kernels, elf, omitted, damaged=elf is None)
         if text:
             reader.read(line, number)
     kernels = reader.finish()
