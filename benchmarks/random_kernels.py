@@ -1,122 +1,135 @@
-"""Optimise random kernels, and compare each with its original on a GPU.
+"""Force every plan of the optimiser on random kernels, mutate them, and run all that the proof accepts.
 
-    python -m benchmarks.random_kernels --count 1000 -o results.json
+    python -m benchmarks.random_kernels FOLDER build --count 3300
+    python -m benchmarks.random_kernels FOLDER run -o results.json
 
-Building uses every core, and the GPU works on each kernel as soon as it is built. Building needs no GPU:
-`--builds DIR --stage build` fills a folder, and a later run with `--builds DIR` builds only what it lacks.
-The exit status is 1 unless every kernel was supported, raised no error and came out bit-identical.
+`build` needs no GPU, uses every core, and builds only what the folder lacks. `run` compares each build with
+its original on a GPU, and exits 1 unless all gave the same bits.
 """
 
 import argparse
 import json
 import sys
-import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
-from itertools import islice
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import subptx
-from subptx.api.optimize import REFUSED
-from subptx.passes import pipeline
-from subptx.passes.improve import alternatives
+from subptx.module import Cubin
 from subptx.runtime import driver
 from subptx.runtime.builds import Build
 from subptx.runtime.screening import Case, Outcome, screen
-from tests.random_kernels import random_kernel
+from subptx.verify.cubins import Comparison
+from subptx.verify.hazards import find_hazards
+from subptx.workers import cores, spread
+from tests.forcing import every_plan
+from tests.mutations import accepted_mutant
+from tests.wide_kernels import wide_kernel
+from tools.corpus import cubins
 
-REPEATS = 3
-MOVES = 100  # a short search leaves a worse order, which tests as much
-PLANS = 4
+REPEATS = 2
+MUTATED = 3  # one kernel in so many
+ATTEMPTS = 30  # edits that are tried on it
+MUTANT = "mutant"
 
 Row = dict[str, Any]
 
 
-def optimize(original: subptx.Module, seed: int) -> tuple[bytes, Row]:
-    """What `optimize` writes. Where it predicts no gain, a schedule that it would have turned down."""
-    pipeline.MOVES_PER_INSTRUCTION = MOVES
-    result = subptx.optimize(original, jobs=1)
-    (report,) = result.kernels
-    row: Row = {"reason": report.reason}
-    if not report.supported or report.findings or report.reason.startswith(REFUSED):
-        return original.to_bytes(), row | {"outcome": "refused"}
-    if not report.changed:
-        for kernel in islice(alternatives(original.cubin.kernel(report.name)), seed % PLANS, PLANS):
-            forced = original.cubin.replace(kernel).to_bytes()
-            if subptx.check(forced, against=original, jobs=1).passed:
-                return forced, row
-    return result.module.to_bytes(), row
+def build(seed: int, folder: Path, ptxas: str | None) -> None:
+    """Write a kernel's original, each build that the proof accepts, and a record of what became of it."""
+    name, ptx, _ = wide_kernel(seed)
+    source = folder / f"{seed}.ptx"
+    source.write_text(ptx)
+    original = subptx.load(source, ptxas=ptxas).cubin
+    source.unlink()
+    kernel, builds = original.kernel(name), {"original": original}
+    row: Row = {"seed": seed, "opcodes": sorted({each.operation.opcode for each in kernel.instructions})}
+    if skipped := [*kernel.obstacles, *(each.code for each in find_hazards(kernel, uninitialized=True))]:
+        row["skipped"] = skipped[0]
+    for plan, forced in () if skipped else every_plan(kernel, seed):
+        written = Cubin.from_bytes(original.replace(forced).to_bytes())
+        if findings := Comparison(written, original).kernel(name):
+            row.setdefault("refused", {})[plan] = f"{findings[0].code}: {findings[0].message}"
+        elif written.code(name) != original.code(name):
+            builds[plan] = written
+    if not skipped and seed % MUTATED == 0:
+        start = list(builds.values())[seed // MUTATED % 2 and -1]  # the compiler's code, or an optimised one
+        mutant, row["mutations"] = accepted_mutant(start, original, name, ATTEMPTS, seed)
+        builds |= {MUTANT: mutant} if mutant is not start else {}
+    for label, cubin in builds.items():
+        (folder / f"{seed}.{label}.cubin").write_bytes(cubin.to_bytes())
+    (folder / f"{seed}.json").write_text(json.dumps(row | {"builds": list(builds)[1:]}))
 
 
-def build(seed: int, folder: Path, ptxas: str | None) -> Row:
-    """Write a kernel's PTX and both cubins, and say what the optimiser did."""
-    record = folder / f"{seed}.json"
-    if not record.exists():
-        source = folder / f"{seed}.ptx"
-        source.write_text(random_kernel(seed).ptx)
-        try:
-            original = subptx.load(source, ptxas=ptxas)
-            original.save(folder / f"{seed}.original.cubin")
-            optimized, row = optimize(original, seed)
-            (folder / f"{seed}.optimized.cubin").write_bytes(optimized)
-            row["changed"] = optimized != original.to_bytes()
-        except Exception as error:  # a crash is one of the things that this looks for
-            row = {"changed": False, "outcome": "error", "detail": repr(error)}
-        record.write_text(json.dumps({"seed": seed, **row}))
-    return dict(json.loads(record.read_text()))
-
-
-def cases(built: Iterable[Row], folder: Path, rows: dict[str, Row]) -> Iterator[Case]:
-    """A case for each kernel that was built. Every row goes into `rows`, under its variant's label."""
-    for row in built:
+def cases(rows: list[Row], folder: Path) -> Iterator[Case]:
+    """Each variant is labelled with its seed and its plan."""
+    for row in rows:
         seed = row["seed"]
-        rows[f"seed {seed}"] = row
-        if "outcome" not in row:
-            original = Build.of(subptx.load(folder / f"{seed}.original.cubin").cubin)
-            variant = original.variant(f"seed {seed}", (folder / f"{seed}.optimized.cubin").read_bytes())
-            yield Case(random_kernel(seed).launch, original, [variant])
+        original = Build.of(subptx.load(folder / f"{seed}.original.cubin").cubin)
+        images = {f"{seed} {each}": (folder / f"{seed}.{each}.cubin").read_bytes() for each in row["builds"]}
+        yield Case(wide_kernel(seed).launch, original, [original.variant(*each) for each in images.items()])
 
 
-def summary(rows: list[Row]) -> Row:
-    changed = [row for row in rows if row["changed"]]
+def corpus_opcodes() -> list[str]:
+    """Every opcode in the corpus, if that has been built."""
+    modules = (subptx.load(path).cubin for path in cubins())
+    kernels = (cubin.kernel(name) for cubin in modules for name in cubin.names)
+    return sorted({each.operation.opcode for kernel in kernels for each in kernel.instructions})
+
+
+def run(folder: Path) -> Row:
+    """The results."""
+    rows = sorted(
+        (json.loads(path.read_text()) for path in folder.glob("[0-9]*.json")), key=lambda x: x["seed"]
+    )
+    with driver.using(0):
+        gpu = driver.device_name()
+    verdicts = list(screen(cases(rows, folder), timeout=5, repeats=REPEATS, workers=min(cores(), 8)))
+    same = [each.label.split() for each in verdicts if each.outcome is Outcome.IDENTICAL]
+    reached = {opcode for row in rows if row["builds"] for opcode in row["opcodes"]}
     return {
+        "format": 1,
+        "gpu": gpu,
         "kernels": len(rows),
-        "changed": len(changed),
-        "identical": sum(row.get("outcome") == Outcome.IDENTICAL for row in rows),
-        "changed_and_identical": sum(row.get("outcome") == Outcome.IDENTICAL for row in changed),
-        "no_gain_because": Counter(row["reason"] for row in rows if row.get("reason")),
-        "failures": [row for row in rows if row.get("outcome") not in (None, Outcome.IDENTICAL)],
+        "skipped": Counter(row["skipped"] for row in rows if "skipped" in row),
+        "changed_and_identical": len({seed for seed, label in same if label != MUTANT}),
+        "identical_builds": Counter(label for _, label in same),
+        "refused_builds": Counter(
+            f"{plan}: {why.split(':')[0]}" for row in rows for plan, why in row.get("refused", {}).items()
+        ),
+        "mutations": dict(
+            sorted(sum((Counter(row.get("mutations", {})) for row in rows), Counter()).items())
+        ),
+        "opcodes_reached": len(reached),
+        "corpus_opcodes_never_reached": sorted(
+            set(json.loads((folder / "corpus.json").read_text())) - reached
+        ),
+        "failures": [each._asdict() for each in verdicts if each.outcome is not Outcome.IDENTICAL],
     }
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("stage", choices=["build", "run"])
+    parser.add_argument("--count", type=int, default=3300)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--ptxas", help="the ptxas to use")
-    parser.add_argument("--builds", type=Path, help="keep the PTX and cubins in this folder")
-    parser.add_argument("--stage", choices=["build"], help="stop before the GPU")
+    parser.add_argument("-j", "--jobs", type=int)
     parser.add_argument("-o", "--output", type=Path, help="write the results here as JSON")
     options = parser.parse_args()
-    start, gpu = time.monotonic(), None
-    rows: dict[str, Row] = {}
-    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor() as pool:
-        folder = options.builds or Path(scratch)
+    folder, start = options.folder, time.monotonic()
+    if options.stage == "build":
         folder.mkdir(parents=True, exist_ok=True)
+        if not (folder / "corpus.json").exists():
+            (folder / "corpus.json").write_text(json.dumps(corpus_opcodes()))
         seeds = range(options.first, options.first + options.count)
-        built = pool.map(partial(build, folder=folder, ptxas=options.ptxas), seeds)
-        if options.stage == "build":
-            rows = {str(row["seed"]): row for row in built}
-        else:
-            with driver.using(0):
-                gpu = driver.device_name()
-            for verdict in screen(cases(built, folder, rows), timeout=5, repeats=REPEATS, workers=2):
-                rows[verdict.label] |= {"outcome": verdict.outcome, "detail": verdict.detail}
-    results = {"format": 1, "gpu": gpu, "first_seed": options.first, **summary(list(rows.values()))}
+        tasks = [(seed, folder, options.ptxas) for seed in seeds if not (folder / f"{seed}.json").exists()]
+        print(f"Built {sum(1 for _ in spread(build, tasks, options.jobs))} kernels")
+        return 0
+    results = run(folder)
     text = json.dumps(results | {"seconds": round(time.monotonic() - start, 1)}, indent=1)
     if options.output:
         options.output.write_text(text + "\n")

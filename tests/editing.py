@@ -10,12 +10,15 @@ NOP = Instruction(Operation("NOP"), Control(stall=11))
 
 
 def with_nops(kernel, seed, share=0.3):
-    """NOPs at random places, on either side of labels, but never between a reuse flag and its user."""
-    generator, body, last = random.Random(seed), [], NOP
+    """NOPs at random places, but never between a reuse flag and its user, nor in a collective region."""
+    generator, body, last, end = random.Random(seed), [], NOP, None
     for item in kernel.body:
-        if not last.control.reuse and generator.random() < share:
+        if not last.control.reuse and generator.random() < share and end is None:
             body += [NOP] * generator.randint(1, 3)
         body.append(item)
+        if isinstance(item, Instruction) and "COLLECTIVE" in item.operation.modifiers:
+            end = Label(item.operation.operands[-1].label)
+        end = None if item == end else end
         last = item if isinstance(item, Instruction) else last
     return replace(kernel, body=tuple(body))
 

@@ -118,21 +118,7 @@ class RandomKernel(NamedTuple):
 
 def random_kernel(seed: int) -> RandomKernel:
     """The same kernel for the same seed."""
-    writer = _Writer(random.Random(seed))
-    name = f"random_{seed}"
-    ptx = writer.kernel(name)
-    arguments = [
-        {"name": "in", "type": "float32", "shape": INPUT_WORDS},
-        {"name": "out", "type": "float32", "shape": [BLOCKS * writer.threads, writer.row_words]},
-        {"name": "totals", "type": "uint32", "shape": 16},
-        {"name": "trips", "type": "uint32", "value": 3},
-        {"name": "scale", "type": "float32", "value": 0.75},
-    ]
-    constants = {"table": {"type": "float32", "shape": 16}}
-    launch = Launch(
-        name, grid=BLOCKS, block=writer.threads, arguments=arguments, constants=constants, seed=seed
-    )
-    return RandomKernel(name, ptx, launch)
+    return Writer(seed).finished()
 
 
 def _function(name: str, dice: random.Random) -> str:
@@ -151,9 +137,16 @@ add.f32 y, y, z; cos.approx.f32 result, y; ret;
 """
 
 
-class _Writer:
-    def __init__(self, dice: random.Random) -> None:
-        self.dice = dice
+class Writer:
+    """Writes one kernel. A subclass can add parameters, declarations and kinds of statement."""
+
+    parameters = ""
+    declarations = ""
+    cluster = None
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+        self.dice = dice = random.Random(seed)
         self.threads = dice.choice([32, 64, 128, 256])
         self.factors = dice.choice([8, 8, 12, 16])
         self.sums = dice.choice([8, 12, 16, 16, 24, 32, 32, 48, 64, 96 if dice.random() < 0.7 else 208])
@@ -162,17 +155,38 @@ class _Writer:
         self.functions: list[str] = []
         self.labels = (f"L{number}" for number in count())
 
+    def finished(self) -> RandomKernel:
+        name = f"random_{self.seed}"
+        ptx = self.kernel(name)
+        constants = {"table": {"type": "float32", "shape": 16}}
+        shape = {"grid": BLOCKS, "block": self.threads, "cluster": self.cluster}
+        launch = Launch(name, **shape, arguments=self.arguments(), constants=constants, seed=self.seed)
+        return RandomKernel(name, ptx, launch)
+
+    def arguments(self) -> list[dict[str, object]]:
+        return [
+            {"name": "in", "type": "float32", "shape": INPUT_WORDS},
+            {"name": "out", "type": "float32", "shape": [BLOCKS * self.threads, self.row_words]},
+            {"name": "totals", "type": "uint32", "shape": 16},
+            {"name": "trips", "type": "uint32", "value": 3},
+            {"name": "scale", "type": "float32", "value": 0.75},
+        ]
+
+    def parts(self) -> list[Callable[[int, bool], None]]:
+        return [self.hot_loop, *[self.statement] * self.dice.randint(3, 7)]
+
+    def limit(self) -> str:
+        spilling = f".maxnreg {max(32, self.sums + self.factors)}"
+        return self.dice.choice(["", spilling, f".reqntid {self.threads}", *[f".maxntid {self.threads}"] * 3])
+
     def kernel(self, name: str) -> str:
         self.prologue()
-        parts = [self.hot_loop, *[self.statement] * self.dice.randint(3, 7)]
+        parts = self.parts()
         self.dice.shuffle(parts)
         for part in parts:
             part(0, True)
         self.epilogue()
-        spilling = f".maxnreg {max(32, self.sums + self.factors)}"
-        limit = self.dice.choice(
-            ["", spilling, f".reqntid {self.threads}", *[f".maxntid {self.threads}"] * 3]
-        )
+        limit = self.limit()
         body = "\n".join(self.lines)
         return f""".version 8.0
 .target sm_90a
@@ -180,21 +194,21 @@ class _Writer:
 .visible .const .align 4 .f32 table[16];
 {"".join(self.functions)}
 .visible .entry {name}(.param .u64 in, .param .u64 out, .param .u64 totals,
-.param .u32 trips, .param .f32 scale)
+.param .u32 trips, .param .f32 scale{self.parameters})
 {limit} {{
-.shared .align 16 .b8 slots[{16 * self.threads}];
+.shared .align 128 .b8 slots[{16 * self.threads}];
 .local .align 16 .b8 frame[16];
 .reg .f32 %x<{self.factors}>, %a<{self.sums}>, %f, %g, %scale;
 .reg .b32 %r<{INTEGERS}>, %u<{UNIFORMS}>, %n<{MAX_DEPTH + 1}>, %i, %j, %t, %own, %trips;
 .reg .f64 %d<{DOUBLES}>, %v;
 .reg .b64 %w, %in, %out, %totals, %frame;
 .reg .pred %p<{PREDICATES}>, %c;
-.reg .f16 %h;
+.reg .f16 %h;{self.declarations}
 {body}
 }}
 """
 
-    def emit(self, template: str) -> None:
+    def emit(self, template: str, **more: object) -> None:
         """Write a template out with registers drawn at random; those of one pool are all different."""
         names: dict[str, object] = {
             "k": self.dice.randrange(1, 32, 2),
@@ -215,7 +229,7 @@ class _Writer:
                 letter: f"%{letters[0]}{number}" for letter, number in zip(letters, numbers, strict=True)
             }
         addresses = {key: text.format(**names) for key, text in ADDRESSES.items()}
-        self.lines.append(template.format(**names, **addresses) + ";")
+        self.lines.append(template.format(**names, **addresses, **more) + ";")
 
     def quads(self) -> list[str]:
         """The 32-bit pools, four registers at a time."""
@@ -254,10 +268,15 @@ mov.u32 %own, slots; mad.lo.u32 %own, %t, 16, %own; mov.u64 %frame, frame;""")
 
     def statement(self, depth: int, together: bool) -> None:
         """`together` says that every thread of the block gets here at once."""
+        kinds = self.statements(depth, together)
+        self.dice.choices(list(kinds), list(kinds.values()))[0](depth, together)
+
+    def statements(self, depth: int, together: bool) -> dict[Callable[[int, bool], None], float]:
+        """The kinds that may stand here, with their weights."""
         kinds = {self.straight: 4 + 3 * depth, self.products: 1, self.call: 0.5}
         if depth < MAX_DEPTH:
             kinds |= {self.branch: 2, self.loop: 2, self.switch: 0.6}
-        self.dice.choices(list(kinds), list(kinds.values()))[0](depth, together)
+        return kinds
 
     def straight(self, depth: int, together: bool) -> None:
         for _ in range(self.dice.randint(1, 4)):

@@ -24,6 +24,11 @@ BARRIER = "BAR.SYNC.DEFER_BLOCKING 0x0"
 CALL = "start:; MOV R20, `(back); CALL.REL.NOINC `(sub); back:"
 RETURN = "RET.REL.NODEC R20 `(start)"
 
+
+def _collective(label, code):
+    return f"WARPSYNC.COLLECTIVE R8, `({label}); {code}; ENDCOLLECTIVE; {label}:"
+
+
 EXACT = {
     "renamed": (
         f"FMUL R3, R1, R2; FADD R0, R3, R3; {OUT}",
@@ -158,9 +163,41 @@ WRONG = {
     "load in flight at a barrier": ("lost-wait", f"{LOAD_A}; {BARRIER} | B1", f"{LOAD_A}; {BARRIER}"),
     "flag not waited for": ("lost-wait", f"{FLAG}; {LOAD_B} B1; {USE}", f"{FLAG}; {LOAD_B}; {USE}"),
     "copy not committed": (
-        "lost-wait",
+        "different-value",
         f"LDGDEPBAR | W0; DEPBAR.LE SB0, 0x0; {FLAG}",
         f"LDGDEPBAR | W3; DEPBAR.LE SB0, 0x0; {FLAG}",
+    ),
+    "guarded wait for another scoreboard": (
+        "lost-wait",
+        f"{FLAG} W0; {DATA} W0; @P0 DEPBAR.LE SB0, 0x1; {BARRIER}",
+        f"{FLAG} W3; {DATA} W3; @P0 DEPBAR.LE SB0, 0x1; {BARRIER}",
+    ),
+    "uniform register read behind a branch": (
+        "different-value",
+        f"UMOV UR6, 0x1; MOV R0, UR6; @P0 BRA `(on); {OUT}; on:",
+        f"UMOV UR6, 0x1; @P0 BRA `(on); MOV R0, UR6; {OUT}; on:",
+    ),
+    "uniform register written behind a barrier": (
+        "different-value",
+        f"UMOV UR6, 0x1; {BARRIER}; MOV R0, UR6; {OUT}",
+        f"{BARRIER}; UMOV UR6, 0x1; MOV R0, UR6; {OUT}",
+    ),
+    "uniform result in flight at a branch": (
+        "lost-wait",
+        "S2UR UR6, SR_CTAID.X | W0; @P0 BRA `(on) | B0; NOP | B0; on:; NOP | B0",
+        "S2UR UR6, SR_CTAID.X | W0; @P0 BRA `(on); NOP | B0; on:; NOP | B0",
+    ),
+    "value kept in the register of another collective": (
+        "different-value",
+        f"FMUL R0, R1, R2; {_collective('a', 'NOP')}; {OUT}; NOP | B5; "
+        f"{_collective('b', 'VOTE.ANY R5, PT, P0')}",
+        f"FMUL R5, R1, R2; {_collective('a', 'NOP')}; STS [R9], R5 | R5; NOP | B5; "
+        f"{_collective('b', 'VOTE.ANY R5, PT, P0')}",
+    ),
+    "barrier result renamed in a collective": (
+        "different-collective",
+        _collective("a", "BAR.RED.POPC.DEFER_BLOCKING 0x0, P0; B2R.RESULT R3, PT | W0; NOP | B0"),
+        _collective("a", "BAR.RED.POPC.DEFER_BLOCKING 0x0, P0; B2R.RESULT R4, PT | W0; NOP | B0"),
     ),
     "copy wait loosened": (
         "different-value",

@@ -12,6 +12,7 @@ from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
+from subptx.analysis.collectives import frozen_instructions
 from subptx.analysis.flow import Program
 from subptx.analysis.pending import Pending, State, after_waits, bits
 from subptx.analysis.webs import span
@@ -32,6 +33,8 @@ def role_of(effects: Effects) -> Role:
     """An instruction's role."""
     if effects.traits.kind is Kind.PURE:
         return Role.PURE
+    if "LU" in effects.modifiers:  # a last use may discard the cache line
+        return Role.STORE
     if effects.opcode == "LDG" and "CONSTANT" in effects.modifiers:
         return Role.READ_ONLY
     return Role.LOAD if effects.opcode in ("LDG", "LDS", "LDSM") else Role.STORE
@@ -59,12 +62,14 @@ class Region:
 
 
 def regions_of(program: Program) -> Iterator[Region]:
-    """All regions that can be reached, with no steps yet."""
+    """All regions that can be reached and may be reordered, with no steps yet."""
+    frozen = frozen_instructions(program)
     for block in program.reachable:
         start, end = program.blocks[block]
         for index in range(start, end):
             if program.effects[index].traits.kind is Kind.FENCE or index == end - 1:
-                yield Region(block, start, index + 1)
+                if index not in frozen:
+                    yield Region(block, start, index + 1)
                 start = index + 1
 
 

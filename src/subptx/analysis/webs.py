@@ -11,6 +11,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
+from subptx.analysis.collectives import collective_registers
 from subptx.analysis.flow import Program, is_guarded
 from subptx.analysis.pending import Pending, after_waits, bits
 from subptx.ir import IMPLICIT, Access, File
@@ -90,8 +91,12 @@ class Webs:
         return [webs[number] for number in span(access) if number in webs]
 
     def _reads(self, index: int) -> list[Access]:
-        guarded = is_guarded(self.program.instructions[index].operation)
-        return [access for access in self.accesses[index] if guarded or not access.write]
+        partial = self._is_partial(index)
+        return [access for access in self.accesses[index] if partial or not access.write]
+
+    def _is_partial(self, index: int) -> bool:
+        """Whether an instruction may leave the old value of its destination in place, wholly or in part."""
+        return is_guarded(self.program.instructions[index].operation) or self.program.effects[index].merges
 
     def _live_in(self) -> list[int]:
         program = self.program
@@ -123,9 +128,9 @@ class Webs:
             current = dict(self._entries[block])
             for index in range(*program.blocks[block]):
                 read = self.read[index] = {n: current[n] for a in self._reads(index) for n in span(a)}
-                guarded = is_guarded(program.instructions[index].operation)
+                partial = self._is_partial(index)
                 writes = (n for a in self.accesses[index] if a.write for n in span(a))
-                self.written[index] = {n: read[n] if guarded else start(n) for n in writes}
+                self.written[index] = {n: read[n] if partial else start(n) for n in writes}
                 current.update(self.written[index])
             for successor in program.successors[block]:
                 for number, piece in self._entries[successor].items():
@@ -143,7 +148,9 @@ class Webs:
 
     def _constrain(self) -> tuple[list[int], list[int], set[int]]:
         """Each web's unit, each unit's alignment, and the webs that must stay where they are."""
-        together, pinned = Partition(len(self.numbers)), set()
+        reserved = collective_registers(self.program) if self.file is File.R else ()
+        together = Partition(len(self.numbers))
+        pinned = {web for web, number in enumerate(self.numbers) if number in reserved}
         aligns: dict[int, int] = {}
         for index, accesses in enumerate(self.accesses):
             named = self.program.instructions[index].tag in self.program.kernel.pinned

@@ -80,10 +80,12 @@ def check(
     jobs: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
+    block_size: int | None = None,
 ) -> CheckResult:
     """Find the hazards in a file or Module, in the compiled files under a directory, or in a list of these.
 
-    With `against`, also prove that it computes what that original does. With `fix`, repair it first, which
+    With `against`, also prove that it computes what that original does; `block_size` then promises that no
+    block has more threads, as it does to `optimize`. With `fix`, repair it first, which
     needs `unverified` for a GPU whose timing was never measured. `kernels` selects by name or glob. The work
     is shared among `jobs` processes, one for each core by default, or among the workers of `executor`. For
     the rest see `load`.
@@ -91,7 +93,7 @@ def check(
     loader = partial(load, arch=arch, options=options, nvcc=nvcc, ptxas=ptxas)
     sources = list(source) if isinstance(source, list | tuple) else [cast("Source", source)]
     patterns = [kernels] if isinstance(kernels, str) else kernels
-    checker = Checker(loader, patterns, jobs if executor is None else executor, progress)
+    checker = Checker(loader, patterns, jobs if executor is None else executor, progress, block_size)
     return checker.run(sources, against, fix, unverified)
 
 
@@ -103,6 +105,7 @@ class Checker:
     patterns: Sequence[str]
     workers: Workers
     progress: Progress | None = None
+    block_size: int | None = None
 
     @collecting_rarely()
     def run(
@@ -111,6 +114,8 @@ class Checker:
         """The trouble with a single file is raised; among several it is recorded, and the rest go on."""
         if fix and against is not None:
             raise Error("--fix cannot go with --against: a repair adds waits that the original lacks")
+        if self.block_size is not None and (against is None or self.block_size < 1):
+            raise Error("--block-size takes a number of threads, and goes with --against")
         if len(sources) != 1 or _is_directory(sources[0]):
             if fix or against is not None:
                 raise Error(f"{'--fix' if fix else '--against'} takes one file, not several or a directory")
@@ -143,7 +148,9 @@ class Checker:
         size = sum(len(part.cubin.code(name)) for part in parts for name in part.names)
         alone = size < _WORTH_SHARING and not isinstance(self.workers, Executor)
         verdicts: dict[int, list[KernelCheck]] = {}
-        for index, some in spread(_judge, tasks, 1 if alone else self.workers):
+        for index, some in spread(
+            partial(_judge, block_size=self.block_size), tasks, 1 if alone else self.workers
+        ):
             verdicts[index] = some
             if self.progress:
                 self.progress(sum(map(len, verdicts.values())), total)
@@ -214,13 +221,19 @@ class Checker:
 
 
 @collecting_rarely()
-def _judge(cubin: Cubin, names: Sequence[str], original: Cubin | None = None) -> list[KernelCheck]:
-    comparison = Comparison(cubin, original) if original else None
+def _judge(
+    cubin: Cubin, names: Sequence[str], original: Cubin | None = None, block_size: int | None = None
+) -> list[KernelCheck]:
+    comparison = Comparison(cubin, original, block_size) if original else None
     verdicts = []
     for name in names:
         verdict = KernelCheck(cubin.source, name, cubin.arch)
         try:
-            findings = comparison.kernel(name) if comparison else find_hazards(cubin.kernel(name))
+            findings = (
+                comparison.kernel(name)
+                if comparison
+                else find_hazards(cubin.kernel(name), uninitialized=True)
+            )
             verdicts.append(replace(verdict, findings=tuple(findings)))
         except Unsupported as error:
             reason = str(error).removeprefix(f"{cubin.source}: ").removeprefix(f"{name}: ")

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from subptx.api.module import Module, Source, load
@@ -124,7 +125,11 @@ def optimize(
                 withdraw((number, name), _NO_ROOM)
             if kept:
                 changed.append((Part(number, _reread(written, number), kept), cubin))
-        objections = {key: reason for key, reason in _each(_objections, changed, workers) if reason}
+        objections = {
+            key: reason
+            for key, reason in _each(partial(_objections, block_size=block_size), changed, workers)
+            if reason
+        }
         if not objections:
             return Optimized(Module(written), tuple(reports[key] for key in keys), bundle.skipped())
         for key, reason in objections.items():
@@ -193,8 +198,8 @@ def _check_block_size(cubin: Cubin, kernel: Kernel, block_size: int | None) -> N
         raise Error(f"{cubin.source}: {kernel.name} takes {allowed} threads in a block, not {block_size}")
 
 
-def _objections(new: Cubin, names: Sequence[str], old: Cubin) -> list[str]:
-    comparison = Comparison(new, old)
+def _objections(new: Cubin, names: Sequence[str], old: Cubin, block_size: int | None) -> list[str]:
+    comparison = Comparison(new, old, block_size)
     return [_objection(comparison, name) for name in names]
 
 

@@ -20,6 +20,9 @@ def command(
         list[Path], typer.Argument(metavar="FILE...", help=_FILES, show_default=False, readable=False)
     ],
     against: Annotated[Path | None, typer.Option(metavar="ORIGINAL", help=_AGAINST)] = None,
+    block_size: Annotated[
+        int | None, typer.Option(metavar="THREADS", help="With --against: no block will have more threads.")
+    ] = None,
     fix: Annotated[
         bool, typer.Option("--fix", help="Add the missing stalls and waits, and write OUT.")
     ] = False,
@@ -41,7 +44,11 @@ def command(
         keep_source(files[0], output)
     with Console(stderr=True).status("Checking") as status:
         checker = Checker(
-            load, kernels or (), jobs, lambda done, total: status.update(f"Checked {done} of {total}")
+            load,
+            kernels or (),
+            jobs,
+            lambda done, total: status.update(f"Checked {done} of {total}"),
+            block_size,
         )
         result = checker.run(files, against, fix, unverified)
     written = None

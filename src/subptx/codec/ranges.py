@@ -59,6 +59,7 @@ def _wide(form: Form, word: int) -> list[tuple[int, Field, File | None, int, int
     for (index, part), _, mask, entries in form.uses or ():
         read, written = entries.get(word & mask, (0, 0))
         width, slot = (read | written).bit_length(), form.slots[index]
-        if width > 1:
+        always_odd = slot.fields[part].flip & 1  # such a word is printed, and the checker reports it
+        if width > 1 and not always_odd:
             wide.append((index, slot.fields[part], files_of(slot.kind)[part], width, alignment(width)))
     return wide

@@ -63,3 +63,4 @@ class Effects(NamedTuple):
     traits: Traits
     accesses: tuple[Access, ...]
     reusable: int = 0  # bit n: slot n takes a reuse flag in this form
+    merges: bool = False  # only part of its destination is written, so the old value is an input

@@ -33,13 +33,16 @@ _LAYOUTS: dict[int, _Layout] = {
     Key.ATOM16_EMUL_INSTR_REG_MAP: _Layout(2),  # then a register
     Key.INT_WARP_WIDE_INSTR_OFFSETS: _Layout(1),
     Key.MBARRIER_INSTR_OFFSETS: _Layout(4),  # then the address's register and offset; the kind and its UR
+    Key.INSTR_REG_MAP: _Layout(3),  # then a kind, and a register or none
     Key.UNUSED_LOAD_BYTE_OFFSET: _Layout(2),  # then a mask of bytes
     Key.SYSCALL_OFFSETS: _Layout(1),
     Key.ANNOTATIONS: _Layout(2, offset=1),  # after a kind
     Key.STACK_CANARY_TRAP_OFFSETS: _Layout(1),
     Key.LOCAL_CTA_ASYNC_STORE_OFFSETS: _Layout(1),
 }
-_KNOWN = _WITHOUT_CODE | {*_LAYOUTS, Key.COOP_GROUP_MASK_REGIDS, Key.INDIRECT_BRANCH_TARGETS}
+MARK_KEYS = frozenset({*_LAYOUTS, Key.COOP_GROUP_MASK_REGIDS})
+"""The attributes that `mark_records` reads."""
+_KNOWN = _WITHOUT_CODE | MARK_KEYS | {Key.INDIRECT_BRANCH_TARGETS}
 _SPILL = 1
 """The only kind of annotation whose size is known."""
 _GENERAL_REGISTER = 0x05
@@ -72,6 +75,8 @@ def read_marks(attributes: list[Attribute]) -> Marks:
     }
     if any(kind != _SPILL for kind, _ in records.get(Key.ANNOTATIONS, ())):
         raise Malformed("an annotation is of an unknown kind")
+    if any(register != _CONSTANT_MASK for *_, register in records.get(Key.INSTR_REG_MAP, ())):
+        raise Malformed("an instruction is marked with a register of an unknown kind")
     offsets = {record[_LAYOUTS[key].offset] for key, listed in records.items() for record in listed}
     registers = [(offset, number) for offset, number in records.get(Key.ATOM16_EMUL_INSTR_REG_MAP, ())]
     registers += [(record[0], ZERO) for record in records.get(Key.MBARRIER_INSTR_OFFSETS, ())]
@@ -82,6 +87,13 @@ def read_marks(attributes: list[Attribute]) -> Marks:
     jumps = {offset: targets for offset, targets in listed.items() if targets}
     exits = _words(attributes, Key.EXIT_INSTR_OFFSETS)
     return Marks(offsets | set(listed), exits, jumps, listed.keys() - jumps.keys(), registers)
+
+
+def mark_records(attributes: list[Attribute]) -> Iterator[tuple[int, int, tuple[int, ...]]]:
+    """Each mark's attribute, the offset of its instruction, and what else it says. Raises Malformed."""
+    for key, layout in _LAYOUTS.items():
+        for record in _records(attributes, key):
+            yield key, record.pop(layout.offset), tuple(record)
 
 
 def _words(attributes: list[Attribute], key: int) -> list[int]:

@@ -47,7 +47,10 @@ def improve(kernel: Kernel, block_size: int | None = None) -> Improvement:
     gaining = [(after, each) for after, each in finalists if _gains(before, after)]
     gaining.sort(key=lambda pair: pair[0].total)
     # The bolder plans may drop a wait that the proof insists on. A lone finalist is the plainest plan's.
-    best = next((pair for pair in gaining if len(finalists) == 1 or not compare(pair[1], kernel)), None)
+    proved = (
+        pair for pair in gaining if len(finalists) == 1 or not compare(pair[1], kernel, block_size=block_size)
+    )
+    best = next(proved, None)
     if not best:
         return unchanged("no gain is predicted")
     after, finalist = best

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
+from subptx.analysis.collectives import collective_registers, frozen_tags
 from subptx.analysis.dependences import Region, regions_of
 from subptx.analysis.flow import Program
 from subptx.analysis.pending import Pending
@@ -50,7 +51,7 @@ def _allocator(kernel: Kernel, registers: int) -> tuple[Allocator, Pending]:
     webs, pending = Webs(program, File.R), Pending(program)
     limit = registers - machine_for(kernel.arch).reserved_registers
     allocator = Allocator(webs, pending, limit, keep=webs.undefined)
-    allocator.reserve(_STACK_POINTER)
+    allocator.reserve({_STACK_POINTER, *collective_registers(program)})
     return allocator, pending
 
 
@@ -122,7 +123,8 @@ def plans_for(program: Program) -> list[Plan]:
 
 def settled(kernel: Kernel, original: Kernel | None) -> Kernel:
     """The kernel with its stalls and reuse flags. `original` is the compiler's, if there is one."""
-    return assign_reuse(settle_stalls(kernel, original=original))
+    frozen = frozen_tags(Program(kernel))
+    return assign_reuse(settle_stalls(kernel, frozen, original), frozen)
 
 
 def run_plan(kernel: Kernel, task: Task, plan: Plan, original: Kernel | None = None) -> Kernel:

@@ -7,6 +7,7 @@ keeps a sum of three as one IADD3, even where two instructions on the idle pipe 
 from collections.abc import Iterator, Sequence
 from itertools import count
 
+from subptx.analysis.collectives import frozen_tags
 from subptx.analysis.flow import Program
 from subptx.ir import ZERO, Control, File, Imm, Instruction, Kernel, Operand, Operation, Reg
 from subptx.model.estimate import Estimate, Part
@@ -78,9 +79,10 @@ def balance_pipes(program: Program, parts: Sequence[Part]) -> Kernel:
     interval = machine_for(kernel.arch).issue_interval["alu"]
     instructions, before = list(program.instructions), {}
     tags = count(max(instruction.tag for instruction in instructions) + 1)
+    held = kernel.pinned | frozen_tags(program)
     for part in parts:
         indices = (index for block in part.blocks for index in range(*program.blocks[block]))
-        free = (index for index in indices if instructions[index].tag not in kernel.pinned)
+        free = (index for index in indices if instructions[index].tag not in held)
         options = {index: steps for index in free if (steps := on_fma_pipe(instructions[index].operation))}
         for index in _chosen(options, part.estimate, interval):
             (*first, last), (_, control, tag) = options[index], instructions[index]

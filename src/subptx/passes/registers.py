@@ -38,14 +38,15 @@ class Allocator:
         self.place = self._homes.copy()
         """By unit, the register of its lowest web."""
 
-    def reserve(self, number: int) -> None:
-        """Leave a register to the webs that have it now, also where none of them is live."""
-        own = self.numbers == number
-        if own.any():
-            self._kept |= own
-            others = np.flatnonzero(~own)
-            pairs = np.stack((others, np.full_like(others, own.argmax())), axis=1)
-            self._keep_apart(both_ways(np.concatenate((self._conflicts, pairs))))
+    def reserve(self, numbers: Iterable[int]) -> None:
+        """Leave these registers to the webs that have them now, also where none of those is live."""
+        pairs = [self._conflicts]
+        for own in (self.numbers == number for number in numbers):
+            if own.any():
+                self._kept |= own
+                others = np.flatnonzero(~own)
+                pairs.append(np.stack((others, np.full_like(others, own.argmax())), axis=1))
+        self._keep_apart(both_ways(np.concatenate(pairs)))
 
     def _keep_apart(self, pairs: Ints) -> None:
         self._conflicts = pairs

@@ -24,7 +24,7 @@ class Search:
     """The builds that the passes make of one kernel."""
 
     def __init__(self, program: Program, judge: Judge, block_size: int | None) -> None:
-        self._original, self._judge = program.kernel, judge
+        self._original, self._judge, self._block_size = program.kernel, judge, block_size
         self._registers = register_budget(program.kernel, block_size)
         self._shared_out = balance_pipes(program, judge.costly_parts())
         self._defers = delays_products(program)
@@ -38,7 +38,7 @@ class Search:
         kernel = self._shared_out
         if self._defers:
             deferred = pipeline.settled(pipeline.overlap_products(kernel, self._registers), self._original)
-            kernel = kernel if compare(deferred, self._original) else deferred
+            kernel = kernel if compare(deferred, self._original, block_size=self._block_size) else deferred
         program = Program(kernel)
         starts = self._judge.worth_searching(program, rewritten=self._shared_out is not self._original)
         return program, pipeline.Task(starts, self._judge.warps, self._registers)

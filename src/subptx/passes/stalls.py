@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterator, Mapping
 from heapq import heappop, heappush
 
+from subptx.analysis.collectives import frozen_instructions
 from subptx.analysis.dependences import distance
 from subptx.analysis.flow import Program
 from subptx.ir import MAX_STALL, Control, Effects, File, Flow, Instruction, Kernel, Kind, Operation
@@ -40,6 +41,7 @@ class _Stalls:
         self.gaps: Mapping[tuple[int, int], int] | None = None  # the original's, if there is one
         self.controls = [instruction.control for instruction in program.instructions]
         self.fixed = [instruction.tag in fixed for instruction in program.instructions]
+        self.frozen = frozen_instructions(program)
         self.padding = [0] * len(self.controls)  # cycles of NOPs before each instruction
         self.writes = [_touched(effects, only_writes=True) for effects in program.effects]
         self.touches = [_touched(effects, only_writes=False) for effects in program.effects]
@@ -101,7 +103,10 @@ class _Stalls:
         for last in self.previous(index):
             pairs = (pair for pair in self.recent(last) if not (self.fixed[index] and self.fixed[pair[0]]))
             short = max((self.needed(first, index) - elapsed for first, elapsed in pairs), default=0)
-            self.delay(last, index, short - self.padding[index])
+            if self.fixed[index] and index in self.frozen:  # no NOP may stand inside a collective region
+                self.delay(self.frozen[index], self.frozen[index] + 1, short)
+            else:
+                self.delay(last, index, short - self.padding[index])
 
     def delay(self, last: int, index: int, cycles: int) -> None:
         if cycles <= 0:

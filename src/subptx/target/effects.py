@@ -45,6 +45,11 @@ _BY_MASK = {
     "UR2UP": (File.UP, True),
 }
 """Opcodes whose last operand is a mask of the predicates that they read or write."""
+_LANE_MASKED = ("MOV", "MOV32I")
+"""Their third operand says which lanes of each quad are written."""
+_EVERY_LANE = Imm(0xF)
+_MERGES = "MRG_"
+"""The start of the modifiers with which a result fills only part of its register, before Volta."""
 _ACCUMULATOR_ALIGNMENT = 8
 _WITH_REGISTERS = (Reg, Address)
 
@@ -61,7 +66,7 @@ def effects_of(arch: str, operation: Operation) -> Effects:
     if carrying := facts_for(arch, "traits").get("carry_modifiers"):
         accesses += _carry(operation, carrying.split())
     traits = traits_of(arch, operation.opcode, operation.modifiers)
-    return Effects(operation.opcode, operation.modifiers, traits, tuple(accesses), spelling.reusable)
+    return Effects(*operation[:2], traits, tuple(accesses), spelling.reusable, _keeps_part(operation))
 
 
 def effects_in(kernel: Kernel) -> list[Effects]:
@@ -182,6 +187,12 @@ def _accesses(use: Use, word: int, register: Reg, index: int, part: int) -> Iter
             yield Access(
                 register.file, register.number + first, width, write, *owner, -1 if write else use.slot, align
             )
+
+
+def _keeps_part(operation: Operation) -> bool:
+    """Whether some of the destination keeps its old value, which makes that value an input."""
+    masked = operation.opcode in _LANE_MASKED and operation.operands[2:] not in ((), (_EVERY_LANE,))
+    return masked or any(modifier.startswith(_MERGES) for modifier in operation.modifiers)
 
 
 def _carry(operation: Operation, carrying: list[str]) -> Iterator[Access]:

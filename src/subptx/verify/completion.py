@@ -8,6 +8,7 @@ from subptx.verify.counters import Counters
 from subptx.verify.findings import Code, Finding
 from subptx.verify.memory import LOOSE, Role, is_warpgroup
 from subptx.verify.pairing import Pairing
+from subptx.verify.registers import UNIFORM
 from subptx.verify.walk import FOLLOW, Walk
 
 _WAITED = -1
@@ -19,6 +20,7 @@ class Unfinished(NamedTuple):
 
     write: bool  # whether its completion is meant, or only the reading of its sources
     acquires: bool  # whether later loads may rely on it
+    uniform: bool  # whether it uses a uniform register late: at a branch, other lanes may take that over
     queue: str
     counts: int
     old_counts: int  # _WAITED once OLD has waited for it
@@ -46,7 +48,9 @@ class LostWaits(Walk[Unfinished]):
                     counts, queue = self._new.risen(0, ours.lanes[index]), ours.queues[index]
                     old_counts = self._old.risen(0, theirs.lanes[twin])
                     if old_counts or queue:
-                        state = Unfinished(write, acquires, queue, counts, old_counts, twin + 1)
+                        footprint = self.program.footprints[index]
+                        uniform = bool((footprint.late_writes if write else footprint.late_reads) & UNIFORM)
+                        state = Unfinished(write, acquires, uniform, queue, counts, old_counts, twin + 1)
                         self.follow(block, index, state, FOLLOW)
         return list(self.findings.values())
 
@@ -61,7 +65,7 @@ class LostWaits(Walk[Unfinished]):
             in_order = bool(state.queue) and queues[index] == state.queue
             if index in twins and self._needs(index, state, in_order):
                 state = self._caught_up(state, twins[index] + 1)
-                if state.old_counts == _WAITED:
+                if state.old_counts == _WAITED or self._lacks_guarded_wait(index, state):
                     self._report(index)
                     return state, 0
             if in_order:
@@ -92,6 +96,11 @@ class LostWaits(Walk[Unfinished]):
                 counts = self._old.risen(counts, lanes[index])
         return state._replace(old_counts=counts, old_index=max(stop, state.old_index))
 
+    def _lacks_guarded_wait(self, index: int, state: Unfinished) -> bool:
+        """Whether this is a guarded DEPBAR that covers the origin in OLD, and not in NEW."""
+        theirs = self._old.guarded_waits.get(self._pairing.twins[index], 0) & state.old_counts
+        return bool(theirs) and not self._new.guarded_waits.get(index, 0) & state.counts
+
     def _needs(self, index: int, state: Unfinished, in_order: bool) -> bool:
         """Whether this anchor could tell that the origin has not finished."""
         traits, role = self.program.effects[index].traits, self._pairing.ours.roles[index]
@@ -100,7 +109,9 @@ class LostWaits(Walk[Unfinished]):
             return observes and state.write and not in_order
         if is_warpgroup(self.program.effects[index]) and not state.acquires:
             return False
-        return traits.flow not in (Flow.BRANCH, Flow.INDIRECT) and not (state.write and in_order)
+        if traits.flow in (Flow.BRANCH, Flow.INDIRECT):
+            return state.uniform
+        return not (state.write and in_order)
 
     def _report(self, index: int) -> None:
         message = "the original has waited for the first instruction by here, and this kernel has not"

@@ -40,7 +40,14 @@ class Counters:
             | (_explicit_wait(operation) if operation.opcode in _WAITS and guard == ALWAYS else 0)
             for (operation, control, _), guard in zip(program.instructions, program.guards, strict=True)
         ]
-        self._levels = (1 << (max(self.waits).bit_length() // LANES + 1) * LANES) - 1
+        self.guarded_waits = {
+            index: _explicit_wait(operation)
+            for index, operation in enumerate(program.operations)
+            if operation.opcode in _WAITS and program.guards[index] != ALWAYS
+        }
+        """By instruction, the wait that it makes only where its guard holds."""
+        deepest = max([*self.waits, *self.guarded_waits.values()])
+        self._levels = (1 << (deepest.bit_length() // LANES + 1) * LANES) - 1
         count = len(program.instructions)
         self.reading, self.writing = Stage([""] * count, [0] * count), Stage([""] * count, [0] * count)
         for index, effects in enumerate(program.effects):

@@ -11,9 +11,13 @@ between two labels or fences a *stretch*. NEW is equivalent to OLD when:
    instruction of NEW, integer sums and NOPs aside, computes a value that OLD computes in the same stretch,
    or in earlier ones from which only BARs and wgmma instructions part it.
    Every register holds the same at entry. Code outside the section finds every register as OLD leaves it.
-4. Completion. An anchor that OLD has waited for by some later anchor has been waited for by then in NEW,
+   At each fence the warp may switch to lanes that took another branch. So there every uniform register holds
+   what it does in OLD, and nothing is known of it afterwards.
+4. Collectives. NEW has OLD's collective regions, and OLD's values in their registers (collectives.py).
+5. Completion. An anchor that OLD has waited for by some later anchor has been waited for by then in NEW,
    unless the hardware keeps the two in order by itself, or no program can tell their order.
-5. Hazards. NEW has none, so running it is the same as running its instructions one after another.
+   A wgmma's registers are left alone after its fence, as far as OLD leaves them alone.
+6. Hazards. NEW has none, so running it is the same as running its instructions one after another.
 
 By induction over a run, each thread of NEW then takes OLD's branches and makes OLD's memory accesses, with
 the same addresses and data, in an order that none can tell from OLD's.
@@ -23,6 +27,7 @@ subroutines return to their callers, and that no thread reads the registers of a
 
 from subptx.errors import Unsupported
 from subptx.ir import Kernel
+from subptx.verify.collectives import compare_collectives
 from subptx.verify.completion import LostWaits
 from subptx.verify.findings import Finding
 from subptx.verify.hazards import hazards_in
@@ -31,14 +36,20 @@ from subptx.verify.pairing import Difference, Pairing
 from subptx.verify.program import UNPATCHED, Patches, Program
 from subptx.verify.resources import compare_resources
 from subptx.verify.values import prove_values
+from subptx.verify.wgmma_fence import compare_fences
 
 
 def compare(
-    new: Kernel, old: Kernel, new_patches: Patches = UNPATCHED, old_patches: Patches = UNPATCHED
+    new: Kernel,
+    old: Kernel,
+    new_patches: Patches = UNPATCHED,
+    old_patches: Patches = UNPATCHED,
+    block_size: int | None = None,
 ) -> list[Finding]:
     """What stands against the equivalence; empty where it is proved. Raises Unsupported rather than guess.
 
     A Kernel does not hold its relocations or constant banks; cubins.Comparison brings those in.
+    `block_size` promises that no block will have more threads.
     """
     if flaws := find_flaws(new):
         return flaws
@@ -47,10 +58,12 @@ def compare(
         original = Program(old, old_patches)
     except Unsupported as error:
         raise Unsupported(f"in the original, {error}") from error
-    findings = compare_resources(new, old) + hazards_in(program)
+    findings = compare_resources(program, original, block_size) + hazards_in(program)
     try:
+        compare_collectives(program, original)
         pairing = Pairing(program.without_idle_blocks(), original.without_idle_blocks())
         prove_values(pairing)
+        compare_fences(pairing)
     except Difference as difference:
         return [difference.finding, *findings]
     return findings + LostWaits(pairing).run()

@@ -25,9 +25,11 @@ class Code(StrEnum):
     ILLEGAL_CONTROL = "illegal-control"
     MISALIGNED = "misaligned"
     REGISTER_LIMIT = "register-limit"
+    UNINITIALIZED = "uninitialized"
     DIFFERENT_FLOW = "different-flow"
     DIFFERENT_ORDER = "different-order"
     DIFFERENT_VALUE = "different-value"
+    DIFFERENT_COLLECTIVE = "different-collective"
     LOST_WAIT = "lost-wait"
     DIFFERENT_RESOURCES = "different-resources"
 

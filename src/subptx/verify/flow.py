@@ -57,6 +57,10 @@ class Graph:
         if kernel.entry and self.outer_returns:
             raise Unsupported("it has a return that matches no call")
 
+    def following(self, block: Block) -> list[int]:
+        """The blocks that can run next. A call leads into its callee, and a return to every caller."""
+        return [*block.jumps, *block.callees, *(caller.stop for caller in self.callers.get(block.start, ()))]
+
     def _named_places(self) -> tuple[set[int], set[int]]:
         """The places that instructions name, and those that a MOV or a relocation puts in a register."""
         named = {self.places[label] for labels in self._kernel.destinations.values() for label in labels}

@@ -15,6 +15,8 @@ _PRODUCTS = {"FFMA", "FMUL", "IMAD"}
 """Their first two sources commute. FP32 results never carry a NaN's payload; FP64 results do."""
 _SCALES = {"M2", "M4", "M8", "D2", "D4", "D8"}
 """FMUL applies these to one source."""
+_COMMITS = ("LDGDEPBAR", "UTMACMDFLUSH")
+"""They close a group of copies, which a DEPBAR counts by their scoreboard: that is one of their operands."""
 _SUMS = {"FADD": 2, "IADD3": 3}
 """With this many sources and no carries, all of them commute."""
 
@@ -81,8 +83,19 @@ class Formulas:
         # Metadata names the registers of a pinned anchor, so their numbers matter.
         pinned = tag in self._program.kernel.pinned and effects.traits.kind is not Kind.PURE
         named = effects.accesses if pinned else None
-        head = operation.opcode, operation.modifiers, operation.hidden, control.other, fixed, patch, named
+        counter = (control.read, control.write) if operation.opcode in _COMMITS else None
+        head = (
+            operation.opcode,
+            operation.modifiers,
+            operation.hidden,
+            control.other,
+            fixed,
+            patch,
+            named,
+            counter,
+        )
         ordered = tuple(place for places in reads.values() for place in places)
+        ordered += tuple(results) * effects.merges
         return Formula(head, guard, ordered, commuting, tuple(results))
 
     def _shape(self, operand: Operand, position: int, layout: list[tuple[int, int]]) -> Hashable:

@@ -8,12 +8,20 @@ from subptx.verify.limits import find_faults, find_flaws
 from subptx.verify.program import Program
 from subptx.verify.reuse import StaleReuse
 from subptx.verify.scoreboards import EarlyWaits, LateAccesses
+from subptx.verify.uninitialized import find_uninitialized
 
 
-def find_hazards(kernel: Kernel) -> list[Finding]:
-    """The hazards on every path, in the order of the code. Raises Unsupported rather than guess."""
+def find_hazards(kernel: Kernel, uninitialized: bool = False) -> list[Finding]:
+    """The hazards on every path, in the order of the code. Raises Unsupported rather than guess.
+
+    With `uninitialized`, reads of registers that nothing writes are reported too.
+    """
     try:
-        return hazards_in(Program(kernel))
+        program = Program(kernel)
+        findings = hazards_in(program)
+        faulty = {finding.offset for finding in findings}
+        more = find_uninitialized(program) if uninitialized else []
+        return sorted(findings + [x for x in more if x.offset not in faulty], key=lambda x: x.offset)
     except Unsupported:
         if flaws := find_flaws(kernel):
             return flaws

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 
 from subptx.codec import codec_for
 from subptx.codec.flaws import flaw_of
-from subptx.ir import MAX_STALL, RAW, SCOREBOARDS, Control, File, Imm, Kernel, Operation
+from subptx.ir import MAX_STALL, RAW, SCOREBOARDS, ZERO, Address, Control, File, Imm, Kernel, Operation, Reg
 from subptx.target.controls import LONGEST_WITHOUT_YIELD
 from subptx.target.machine import machine_for
 from subptx.text.instructions import format_operation
@@ -16,6 +16,7 @@ RESERVED = 2
 """From Volta on, the hardware keeps this many of a thread's registers for itself."""
 _ALIGN = "move the value to aligned registers"
 _RESIZE = "USETMAXREG"
+_ODD_UNIFORM = sum(1 << place for place in range(BASE[File.UR] + 1, BASE[File.P], 2))
 
 
 def find_faults(program: Program) -> list[Finding]:
@@ -36,7 +37,9 @@ def find_faults(program: Program) -> list[Finding]:
                     sound.add(key)
             if pairs and not program.controls[index].stall and not program.controls[index].yields:
                 findings += _pairing_faults(program, index)
-            if footprint.misaligned or (footprint.reads | footprint.writes) >> first_illegal:
+            if footprint.reads & _ODD_UNIFORM and (fault := _descriptor_fault(program, index)):
+                findings.append(fault)
+            elif footprint.misaligned or (footprint.reads | footprint.writes) >> first_illegal:
                 findings += _register_faults(program, index, limit)
             if effects.opcode == _RESIZE:
                 limit = limit_set_by(program.operations[index]) or limit
@@ -122,6 +125,19 @@ def _pairing_faults(program: Program, index: int) -> Iterator[Finding]:
 
 def _first_illegal(program: Program, limit: int) -> int:
     return BASE[File.R] + max(limit - machine_for(program.kernel.arch).reserved_registers, 0)
+
+
+def _descriptor_fault(program: Program, index: int) -> Finding | None:
+    """A memory descriptor is an aligned pair of uniform registers. ptxas 13 can emit one that is not."""
+    for operand in program.operations[index].operands:
+        match operand:
+            case Address("desc", Reg(File.UR, number)) if number != ZERO and number % 2:
+                written = any(writes >> BASE[File.UR] + number & 1 for writes in program.writes)
+                cause = "is odd" if written else "is odd, and nothing writes it"
+                message = f"the descriptor register UR{number} {cause}: the GPU traps on this instruction"
+                fix = "if ptxas emitted it for a cp.async, drop the L2::cache_hint, or use another release"
+                return Finding(Code.MISALIGNED, message, fix, program.site(index))
+    return None
 
 
 def _register_faults(program: Program, index: int, limit: int) -> Iterator[Finding]:

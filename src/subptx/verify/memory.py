@@ -6,6 +6,8 @@ from subptx.ir import Effects, Kind
 
 _WEAK_LOADS = {"LD", "LDG", "LDSM"}
 _STRONG = {"STRONG", "MMIO"}
+_LAST_USE = "LU"
+"""Such a load lets the cache discard the line, so no other load of it may come later."""
 _EXCHANGES = {"FSWZADD", "MATCH", "MOVM", "R2UR", "REDUX", "SHFL", "VOTE", "VOTEU"}
 
 
@@ -31,6 +33,8 @@ def role_of(effects: Effects) -> Role:
         return Role.PURE
     if opcode in _EXCHANGES:
         return Role.EXCHANGE
+    if _LAST_USE in modifiers:
+        return Role.OTHER
     if opcode == "LDL" or (opcode == "LDG" and "CONSTANT" in modifiers):
         return Role.PRIVATE_LOAD
     if opcode in _WEAK_LOADS and not _STRONG.intersection(modifiers):

@@ -6,6 +6,8 @@ from subptx.ir import CARRY, Access, File
 
 BASE = {File.UR: 0, File.P: 96, File.UP: 104, File.B: 112, File.R: 128}
 """The bit of each file's first register. R comes last, so that it can run past its end."""
+UNIFORM = (1 << BASE[File.P]) - (1 << BASE[File.UR]) | (1 << BASE[File.B]) - (1 << BASE[File.UP])
+"""The uniform registers and predicates. They belong to the warp, and the others to a thread."""
 
 
 def mask_of(access: Access) -> int:

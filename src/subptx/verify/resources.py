@@ -1,10 +1,11 @@
 """What must agree outside the code."""
 
-from subptx.ir import Kernel
 from subptx.target.machine import machine_for
 from subptx.verify.findings import Code, Finding
 from subptx.verify.limits import limit_set_by
+from subptx.verify.program import Program
 
+_WARP = 32
 _FIELDS = {
     "arch": "architecture",
     "parameters": "parameter list",
@@ -22,16 +23,27 @@ def differing(what: str) -> Finding:
     return Finding(Code.DIFFERENT_RESOURCES, f"{what} is not the original's", "rebuild it from the original")
 
 
-def compare_resources(new: Kernel, old: Kernel) -> list[Finding]:
-    """The differences that a launch could notice."""
+def compare_resources(new: Program, old: Program, block_size: int | None) -> list[Finding]:
+    """The differences that a launch could notice. `block_size` promises that no block will be larger."""
     findings = [
         differing(f"the {words}")
         for name, words in _FIELDS.items()
-        if getattr(new, name) != getattr(old, name)
+        if getattr(new.kernel, name) != getattr(old.kernel, name)
     ]
-    if new.registers != old.registers and any(limit_set_by(each.operation) for each in old.instructions):
-        findings.append(differing("the register count, which sizes the pool of setmaxnreg,"))
-    threads = new.required_threads
-    if threads and new.registers > max(old.registers, machine_for(new.arch).registers_for(threads)):
-        findings.append(differing("the register count, which is now too high for its block size,"))
+    if new.kernel.registers != old.kernel.registers and (reason := _register_objection(new, old, block_size)):
+        findings.append(differing(f"the register count, {reason},"))
     return findings
+
+
+def _register_objection(new: Program, old: Program, block_size: int | None) -> str | None:
+    """Why NEW cannot declare another number of registers than OLD does."""
+    if any(map(limit_set_by, old.operations)):
+        return "which sizes the pool of setmaxnreg"
+    if old.departures or not old.kernel.entry:
+        return "which it shares with functions outside its section"
+    machine = machine_for(old.kernel.arch)
+    largest = min(old.kernel.max_threads or machine.max_threads, block_size or machine.max_threads)
+    for threads in range(largest, 0, -_WARP):
+        if old.kernel.registers <= machine.registers_for(threads) < new.kernel.registers:
+            return f"which is now too high for a block of {threads} threads"
+    return None

@@ -8,8 +8,12 @@ mismatch is final when it is met, and a fixed point without one holds on every p
 import heapq
 from collections import deque
 from collections.abc import Hashable, Iterable
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
 
 from subptx.ir import File, Kind
+from subptx.verify.collectives import collectives_of
 from subptx.verify.findings import Code
 from subptx.verify.flow import Block
 from subptx.verify.formulas import Formulas
@@ -18,11 +22,19 @@ from subptx.verify.memory import Role, is_warpgroup
 from subptx.verify.numbering import Numbering
 from subptx.verify.pairing import Difference, Pairing
 from subptx.verify.program import Program
-from subptx.verify.registers import BASE, names_of
+from subptx.verify.registers import BASE, UNIFORM, bits_of, names_of
 
 State = list[int]
 """NEW's registers, then OLD's, each in the order of a register set's bits."""
 _LONGEST_SUM = 128
+
+
+class _Shared(NamedTuple):
+    """The places that other lanes of the warp, running other code, may read and write."""
+
+    uniform: list[int]  # wherever the warp can switch between its divergent parts
+    collective: list[int]  # at the bounds of a collective region
+    bounds: set[int]  # the first and last instructions of those regions
 
 
 def prove_values(pairing: Pairing) -> None:
@@ -43,6 +55,10 @@ class _FixedPoint:
         self._formulas = Formulas(pairing.new), Formulas(pairing.old)
         sides = pairing.new, pairing.old
         self._size = max(BASE[File.R], *(max(p.reads + p.writes).bit_length() for p in sides))
+        written = reduce(or_, pairing.new.writes + pairing.old.writes)
+        regions, registers = collectives_of(pairing.new)
+        bounds = {index for region in regions for index in (region[0], region[-1])}
+        self._shared = _Shared(list(bits_of(written & UNIFORM)), list(bits_of(registers)), bounds)
         self._entries: dict[int, State] = {}
         self._exits: dict[int, State] = {}  # of the blocks that call or return
         self._work: list[int] = []
@@ -58,7 +74,9 @@ class _FixedPoint:
             block = self._graph.blocks[heapq.heappop(self._work)]
             if self._work and self._work[0] == block.start:
                 continue
-            state = _Run(self._pairing, self._formulas, self._entries[block.start]).through(block)
+            state = _Run(self._pairing, self._formulas, self._shared, self._entries[block.start]).through(
+                block
+            )
             for place in (*block.jumps, *block.callees):
                 self._arrive(place, state)
             if block.callees or block.returns:
@@ -124,8 +142,10 @@ def _clobbered(program: Program, callees: tuple[int, ...]) -> int:
 class _Run:
     """One symbolic run through a block and its twin, a stretch at a time."""
 
-    def __init__(self, pairing: Pairing, formulas: tuple[Formulas, Formulas], state: State) -> None:
-        self._pairing = pairing
+    def __init__(
+        self, pairing: Pairing, formulas: tuple[Formulas, Formulas], shared: _Shared, state: State
+    ) -> None:
+        self._pairing, self._shared = pairing, shared
         self._new_formulas, self._old_formulas = formulas
         self._new, self._old = state[: len(state) // 2], state[len(state) // 2 :]
         self._numbering = Numbering(len(state))
@@ -141,6 +161,10 @@ class _Run:
             self._step(index)
             if (effects := new.effects[index]).traits.kind is Kind.FENCE:
                 self._resize(index)
+                if not is_warpgroup(effects):  # which the whole warp reaches together
+                    self._expose(index, self._shared.uniform, "the warp's other lanes can find")
+                if index in self._shared.bounds:
+                    self._expose(index, self._shared.collective, "another collective region can find")
                 if not (effects.opcode == "BAR" or is_warpgroup(effects)):
                     self._computed = set()
                 theirs = self._old_stretch(theirs, twin.stop)
@@ -196,6 +220,14 @@ class _Run:
         if limit := limit_set_by(self._pairing.new.operations[index]):
             for place in range(BASE[File.R] + limit - RESERVED, len(self._new)):
                 self._new[place] = self._old[place] = self._numbering.number(("lost", index, place))
+
+    def _expose(self, index: int, places: list[int], who: str) -> None:
+        """Other lanes may now use these registers: they must find what OLD leaves, and may leave anything."""
+        if differing := sum(1 << place for place in places if self._new[place] != self._old[place]):
+            message = f"{who} {names_of(differing)} here not as the original leaves it"
+            raise Difference(Code.DIFFERENT_VALUE, message, self._pairing.new, index)
+        for place in places:
+            self._new[place] = self._old[place] = self._numbering.number(("shared", index, place))
 
     def _leave(self, index: int) -> None:
         """Code outside the section may read and write any register."""
