@@ -1,6 +1,7 @@
 // A libcuda.so.1 that runs on the host, so that the runtime is tested through the real cuda-bindings with no GPU.
 // A module's text says what its kernel does: "fault", "hang", "crash", "idle", "random", "invalid", or "add N" to
-// the first word of its first argument, which takes N ms. A real cubin adds 1.
+// the first word of its first argument, which takes N ms. A real cubin adds 1. If MOCK_LOG is set, launches and waits
+// are logged on standard output.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdint.h>
@@ -39,7 +40,7 @@ int cuGetProcAddress_v2(const char* name, void** function, int version, uint64_t
   return 0;
 }
 
-int cuDriverGetVersion(int* version) { return *version = 13000, 0; }
+int cuDriverGetVersion(int* version) { return *version = atoi(getenv("MOCK_CUDA_VERSION") ?: "13000"), 0; }
 int cuDeviceGet(int* device, int ordinal) { return *device = ordinal, 0; }
 int cuCtxGetDevice(int* device) { return *device = 0, 0; }
 int cuDeviceGetName(char* name, int size, int device) { return strcpy(name, "Mock GPU"), 0; }
@@ -64,7 +65,13 @@ int cuModuleGetGlobal(void** address, size_t* size, void* module, const char* na
   return *address = variable, *size = sizeof variable, strcmp(name, "missing") ? 0 : NOT_FOUND;
 }
 
-int cuLaunchKernelEx(void* config, char* function, void*** arguments) {
+#define LOG(...) (getenv("MOCK_LOG") && (printf(__VA_ARGS__), fflush(stdout)), 0)
+typedef struct { int id, padding, value[16]; } Attribute;
+typedef struct { unsigned extents[6], shared; size_t stream; Attribute* attributes; unsigned count; } Config;
+int cuLaunchKernelEx(Config* config, char* function, void*** arguments) {
+  int cooperative = 0;
+  for (unsigned i = 0; i < config->count; i++) cooperative |= config->attributes[i].id == 2 && *config->attributes[i].value;
+  LOG("%slaunch on %zu\n", cooperative ? "cooperative " : "", config->stream);
   return perform((Step){LAUNCH, *arguments[0], function});
 }
 // Only the kernel that compares two arrays is launched this way.
@@ -74,6 +81,10 @@ int cuLaunchKernel(void* function, int gx, int gy, int gz, int bx, int by, int b
   return 0;
 }
 int cuStreamQuery(void) { return status; }
+int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks) { return *blocks = 1, 0; }
+int cuEventRecord(float* event, size_t stream) { return *event = stream, 0; }
+int cuStreamWaitEvent(size_t stream, float* event) { return LOG("%zu waits for %g\n", stream, *event); }
+int cuStreamIsCapturing(void* stream, int* state) { return *state = capture != NULL, 0; }
 
 int cuEventCreate(float** event) { return *event = malloc(sizeof(float)), 0; }
 int cuEventRecordWithFlags(float* event) { return perform((Step){RECORD, event}); }

@@ -1,5 +1,6 @@
 """Finding and calling NVIDIA's tools: from their wheels, from a toolkit, or by the user's own name."""
 
+import ctypes
 import os
 import re
 import shutil
@@ -12,6 +13,8 @@ from pathlib import Path
 from subptx.errors import Error
 
 INSTALL_HINT = "install NVIDIA's compilers with `pip install 'subptx[compile]'`"
+_OLDEST_DRIVERS = {12: "driver 525", 13: "driver 580"}
+_BUILT_BY = re.compile(rb"Cuda compilation tools, release (\d{1,3})\.")
 
 
 def locate(tool: str) -> Path | None:
@@ -75,3 +78,30 @@ def release(program: Path) -> str:
     if not found:
         raise Error(f"{program}: not one of NVIDIA's tools: `--version` names no release")
     return found[1]
+
+
+def cuda_of(cubin: bytes) -> int:
+    """The major release of the ptxas that built a cubin, or 0 if it has no note of that."""
+    found = _BUILT_BY.search(cubin)
+    return int(found[1]) if found else 0
+
+
+@cache
+def driver_cuda() -> int | None:
+    """The newest major release of CUDA that this machine's driver runs. Asking does not initialise CUDA."""
+    version = ctypes.c_int()
+    try:
+        failed = ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+    except OSError:
+        return None
+    return None if failed else version.value // 1000
+
+
+def check_driver(cuda: int) -> None:
+    """Refuse code from a major release of CUDA that is too new for this machine's driver."""
+    if cuda > (newest := driver_cuda() or cuda):
+        needed = _OLDEST_DRIVERS.get(cuda, f"a CUDA {cuda} driver")
+        raise Error(
+            f"code from CUDA {cuda} needs {needed} or later, and this one runs CUDA {newest}; "
+            f"update it, or build with a ptxas from CUDA {newest}"
+        )

@@ -30,13 +30,12 @@ def array_of(value: Any, name: str) -> Array:  # noqa: ANN401
     """A matrix or a batch of them, or an Error that says what else it is."""
     torch = sys.modules.get("torch")
     usual = torch and type(value) is torch.Tensor and value.is_cuda and value.layout is torch.strided
-    if torch and usual and value.dtype is torch.float32:  # DLPack takes longer than a small product
+    if torch and usual and value.dtype is torch.float32 and not value.is_neg():
+        # DLPack takes longer than a small product.
         array = Array(value.data_ptr(), tuple(value.shape), value.stride(), value.get_device(), "torch")
     else:
         with within(f"sgemm: {name}"):
             array = _exported(value)
-    if array.library == "torch" and value.is_neg():
-        raise Error(f"sgemm: {name}: its negation is still pending; call resolve_neg() on it")
     if len(array.shape) not in (2, 3):
         raise Error(f"sgemm: {name}: expected a matrix or a batch of matrices, not the shape {array.shape}")
     return array

@@ -13,7 +13,7 @@ from subptx.blas.device import device_for
 from subptx.blas.planning import Plan, plan_for
 from subptx.errors import Error
 from subptx.runtime import driver
-from subptx.runtime.foreign import current_stream
+from subptx.runtime.foreign import current_stream, mark_written
 
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -42,6 +42,7 @@ def sgemm(a: Any, b: Any, out: Any = None, alpha: float = 1.0, beta: float = 0.0
         device_for(result.device).run(plan, stream)
         if is_foreign:
             driver.call("cuCtxSynchronize")
+    mark_written(out, result.library)
     return out
 
 

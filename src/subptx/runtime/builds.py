@@ -4,6 +4,7 @@ import math
 import re
 from typing import TYPE_CHECKING, NamedTuple, Self
 
+from subptx import toolkit
 from subptx.errors import Error, within
 from subptx.ir.kernels import Parameter
 from subptx.runtime.arguments import Array, arrays_in
@@ -27,10 +28,14 @@ class Build(NamedTuple):
     required_threads: int | None = None
     api: str = CUDA  # for OPENCL, the image is the driver's PTX
     local_parameter: int | None = None  # the place of OpenCL's `local` pointer, which `parameters` omits
+    syncs_grid: bool = False  # whether it needs a cooperative launch
+    cuda: int = 0  # the major release that its structs are laid out by; 0 if that is not known
 
     @classmethod
     def of(cls, cubin: "Cubin", pattern: str | None = None) -> Self:
         """The one kernel that a name or glob selects, or with neither the only kernel."""
+        from subptx.runtime.grid_sync import syncs_grid
+
         names = cubin.select([pattern]) if pattern else cubin.names
         kernels = [kernel for kernel in map(cubin.resources, names) if kernel.entry]
         if len(kernels) != 1:
@@ -38,7 +43,8 @@ class Build(NamedTuple):
             raise Error(f"{cubin.source}: a launch must name one kernel, and {len(kernels)} match{listed}")
         kernel = kernels[0]
         limits = kernel.max_threads, kernel.required_threads
-        return cls(cubin.source, cubin.to_bytes(), kernel.name, kernel.parameters, *limits)
+        build = cls(cubin.source, cubin.to_bytes(), kernel.name, kernel.parameters, *limits)
+        return build._replace(syncs_grid=syncs_grid(cubin, kernel.name), cuda=toolkit.cuda_of(build.image))
 
     def variant(self, label: str, image: bytes) -> Self:
         """The same kernel with other code."""
@@ -53,7 +59,8 @@ class Build(NamedTuple):
         if len(local) > 1:
             raise Error(f"{self.place}: takes {len(local)} `local` pointers, and shared_bytes can fill one")
         parameters = tuple(each for n, each in enumerate(self.parameters) if n not in local)
-        return type(self)(self.label, ptx.encode(), self.name, parameters, None, None, OPENCL, *local)
+        place = local[0] if local else None
+        return type(self)(self.label, ptx.encode(), self.name, parameters, None, None, OPENCL, place)
 
     @property
     def place(self) -> str:
@@ -87,6 +94,6 @@ class Build(NamedTuple):
             )
         for index, (argument, parameter) in enumerate(zip(launch.arguments, self.parameters, strict=True)):
             with within(f"argument {index} ({argument.name})"):
-                size = len(pack(argument, parameter.size, None))
+                size = len(pack(argument, parameter.size, None, self.cuda))
                 if size != parameter.size:
                     raise Error(f"the launch gives {size} bytes, and the kernel takes {parameter.size}")

@@ -58,6 +58,23 @@ def wait(stream: object, timeout: float) -> None:
         raise Fault(f"the kernel faulted: {_describe(status)}")
 
 
+def is_capturing(stream: int) -> bool:
+    """Whether work on the stream goes into a graph."""
+    return bool(
+        call("cuStreamIsCapturing", stream) != api().CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE
+    )
+
+
+def order(earlier: int, later: int) -> None:
+    """Make one stream wait for the work that is now in another."""
+    event = call("cuEventCreate", api().CUevent_flags.CU_EVENT_DISABLE_TIMING.value)
+    try:
+        call("cuEventRecord", event, earlier)
+        call("cuStreamWaitEvent", later, event, 0)
+    finally:
+        call("cuEventDestroy", event)
+
+
 @cache
 def _primary_context(device: int) -> object:
     return call("cuDevicePrimaryCtxRetain", call("cuDeviceGet", device))

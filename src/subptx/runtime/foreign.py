@@ -4,6 +4,7 @@ import ctypes
 import math
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,6 +58,7 @@ class View:
     strides: tuple[int, ...]  # in elements
     library: str | None  # where it is one whose current stream we can find
     capsule: object  # keeps the memory alive
+    owner: Any = None  # the array itself
 
     def download(self, dtype: np.dtype[Any]) -> NDArray[Any]:
         """A copy on the host, taken when the device has finished its work."""
@@ -73,6 +75,27 @@ class View:
         """The stream on which the array's library would run its next operation."""
         return 0 if self.device is None else current_stream(self.library, self.device)
 
+    def announce(self, stream: int) -> None:
+        """Tell the array's library that this stream will use it, which makes the stream wait for it.
+
+        The legacy default stream, 0, needs nothing: an export that names no stream has announced that one.
+        """
+        if stream:
+            _export(self.owner, stream=stream)
+
+
+def mark_written(array: Any, library: str | None) -> None:  # noqa: ANN401
+    """Tell PyTorch that a tensor has changed, so that it refuses a gradient that needs the old values."""
+    if library == "torch" and not array.is_inference():
+        sys.modules["torch"].autograd.graph.increment_version(array)
+
+
+def _export(array: Any, **how: int) -> object:  # noqa: ANN401
+    try:
+        return array.__dlpack__(**how)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise Error(f"the array cannot be shared: {error}") from error
+
 
 def current_stream(library: str | None, device: int) -> int:
     """The stream on which a library would run its next operation; for an unknown one, the default stream."""
@@ -83,16 +106,18 @@ def view_of(array: Any, *, strided: bool = False) -> View:  # noqa: ANN401
     """Look at any array that has `__dlpack__`. Unless `strided`, it must be contiguous."""
     packages = (kind.__module__.partition(".")[0] for kind in type(array).__mro__)
     library = next((package for package in packages if package in _CURRENT_STREAM), None)
+    owner = array
     if library == "torch":
+        if array.is_neg():
+            raise Error("its negation is still pending; call resolve_neg() on it")
         array = array.detach()  # one that requires a gradient refuses to be exported
-    device_type = array.__dlpack_device__()[0]
+    device_type, number = array.__dlpack_device__()
     on_gpu = device_type in _CUDA_DEVICES
     if not on_gpu and device_type not in _HOST_DEVICES:
         raise Error("the array is neither on the host nor on an NVIDIA GPU")
-    try:
-        capsule = array.__dlpack__(stream=_NO_SYNCHRONISATION) if library and on_gpu else array.__dlpack__()
-    except (BufferError, RuntimeError) as error:
-        raise Error(f"the array cannot be shared: {error}") from error
+    # PyTorch exports a tensor only while its GPU is the current one.
+    with sys.modules["torch"].cuda.device(number) if library == "torch" and on_gpu else nullcontext():
+        capsule = _export(array, stream=_NO_SYNCHRONISATION) if library and on_gpu else _export(array)
     tensor = _open_capsule(capsule, b"dltensor").contents
     shape = tuple(tensor.shape[: tensor.rank])
     packed = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
@@ -103,7 +128,7 @@ def view_of(array: Any, *, strided: bool = False) -> View:  # noqa: ANN401
     known = tensor.kind in _KINDS and tensor.lanes == 1
     element = f"{_KINDS[tensor.kind]}{tensor.bits}" if known else f"V{tensor.bits * tensor.lanes // 8}"
     device = tensor.device if on_gpu else None
-    return View(tensor.data + tensor.byte_offset, device, element, shape, strides, library, capsule)
+    return View(tensor.data + tensor.byte_offset, device, element, shape, strides, library, capsule, owner)
 
 
 def stream_handle(stream: object) -> int:

@@ -8,12 +8,16 @@ from subptx.runtime import driver
 from subptx.runtime.arguments import TensorMap
 
 SIZE = 128
-ALIGNMENT = 64
 MAX_RANK = 5
 MAX_BOX = 256
 
 _SWIZZLES = {0: "NONE", 32: "32B", 64: "64B", 128: "128B"}
 _DRIVER_TYPES = ("int32", "int64", "float16", "bfloat16", "float32", "float64")  # others go as unsigned
+
+
+def alignments(cuda: int) -> tuple[int, int]:
+    """Those of CUtensorMap in a struct, the likelier first: 128 from CUDA 13 on, and 64 before."""
+    return (128, 64) if cuda >= 13 else (64, 128)
 
 
 def check(tensor_map: TensorMap) -> None:
