@@ -12,14 +12,17 @@ from types import ModuleType, SimpleNamespace
 import pytest
 
 import subptx
+from subptx import toolkit
 from subptx.triton import mode, treatment, winners
 
 triton = pytest.importorskip("triton")
 
-from subptx.triton import inductor  # noqa: E402
+from subptx.triton import hooks, inductor  # noqa: E402
 from subptx.triton.subjects import subject_of  # noqa: E402
+from subptx.tuner.record import Record  # noqa: E402
 from subptx.tuner.variants import compile_variant, variants_of  # noqa: E402
 from tests import triton_kernels as kernels  # noqa: E402
+from tests.editing import with_nops  # noqa: E402
 
 DATA = Path(__file__).parent / "data"
 POINTER = triton.runtime.jit.MockTensor(triton.language.float32)
@@ -142,13 +145,12 @@ def test_a_winner_is_used_only_when_enabled_and_only_while_it_is_kept():
     key = winners.key_of(plain.asm["ptx"], plain.metadata._asdict())
     subptx.triton.enable()
     kernels.compile_scale()
-    winners.save(key, b"winner")
+    path = winners.save(key, b"winner")
     assert (kernels.compile_scale().kernel, outcome(kernels.compile_scale())) == (b"winner", "tuned")
     assert outcome(kernels.compile_scale(num_warps=2)) == "unchanged"
     subptx.triton.disable()
     assert kernels.compile_scale().kernel == plain.kernel
     subptx.triton.enable()
-    path = winners.place(key, ".winner")
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.warns(RuntimeWarning, match="damaged"):
         assert kernels.compile_scale().kernel == plain.kernel
@@ -159,6 +161,120 @@ def test_a_winner_is_used_only_when_enabled_and_only_while_it_is_kept():
 def test_a_winner_of_format_1_opens():
     shutil.copy(DATA / "tuning" / "format1.winner", winners.place("key", ".winner"))
     assert subptx.load(winners.find("key")).kernels == ("add",)
+
+
+def test_a_winner_is_kept_for_each_driver_and_never_given_to_one_that_is_too_old(monkeypatch, sample):
+    old, new = sample("flow.12.8").to_bytes(), sample("flow.13.5").to_bytes()
+
+    def under(cuda, function, *arguments):
+        monkeypatch.setattr(toolkit, "driver_cuda", lambda: cuda)
+        return function("key", *arguments)
+
+    under(None, winners.save, new)  # as an earlier release named it
+    with pytest.warns(RuntimeWarning, match="not used: .*needs driver 580"):
+        assert under(12, winners.find) is None
+    under(13, winners.save, new)
+    under(12, winners.save, old)
+    assert [under(cuda, winners.find) for cuda in (12, 13, 14)] == [old, new, new]
+
+
+def test_a_ptxas_that_is_too_new_for_the_driver_is_not_tried(monkeypatch):
+    subject = subject_of(kernels.compile_scale())
+    monkeypatch.setattr("subptx.tuner.variants.installed_ptxas", lambda _: {"12.8": Path(), "13.0": Path()})
+    monkeypatch.setattr(toolkit, "driver_cuda", lambda: 12)
+    with pytest.warns(UserWarning, match="ptxas 13.0 is left out"):
+        assert {variant.release for variant in variants_of(subject)} == {"12.8"}
+
+
+def test_a_winner_that_the_driver_refuses_gives_way(launched, monkeypatch):
+    def load_binary(name, cubin, *_):
+        if cubin == b"winner":
+            raise RuntimeError("device kernel image is invalid")
+        return None, object(), 32, 0, 1024
+
+    monkeypatch.setattr(triton.runtime.driver.active.utils, "load_binary", load_binary)
+    subptx.triton.enable()
+    own = kernels.scale[(1,)](POINTER, 128)
+    winners.save(own.metadata.subptx["key"], b"winner")
+    with pytest.warns(RuntimeWarning, match="a tuned kernel is not used: scale .*image is invalid"):
+        used = kernels.scale[(1,)](POINTER, 128)
+    assert (used.kernel, outcome(used), launched) == (own.kernel, "unchanged", [True, True])
+
+
+def test_no_winner_is_used_or_made_while_ptxas_is_told_not_to_optimise(monkeypatch):
+    monkeypatch.setenv("DISABLE_PTXAS_OPT", "1")
+    subptx.triton.enable()
+    with warnings.catch_warnings(action="ignore"):
+        winners.save(kernels.compile_scale().metadata.subptx["key"], b"winner")
+        kernel = kernels.compile_scale()
+    assert kernel.kernel != b"winner"
+    with pytest.raises(subptx.Error, match="unset DISABLE_PTXAS_OPT"):
+        subject_of(kernel)
+
+
+def test_tuning_gives_ptxas_the_options_that_triton_does(monkeypatch):
+    """The second time round, Triton is one that passes --regAllocOptLevel, as releases from 3.7 on do."""
+    commands, run = [], subprocess.run
+    monkeypatch.setattr(subprocess, "run", lambda words, **how: commands.append(words) or run(words, **how))
+    kernel = kernels.compile_scale(enable_fp_fusion=False)
+    (command,) = (words for words in commands if "-lineinfo" in words)
+    theirs = {word for word in command if word.startswith("-") and not word.startswith(("-v", "-o", "--gpu"))}
+    assert set(subject_of(kernel).ptx.compiler.options) == theirs
+    monkeypatch.setattr(hooks.CUDABackend, "make_cubin", lambda: ["--regAllocOptLevel=2"])
+    assert "--regAllocOptLevel=2" in subject_of(kernel).ptx.compiler.options
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"), [(hooks.Autotuner, "_bench"), (triton.runtime.jit, "compute_cache_key")]
+)
+def test_a_triton_that_lacks_a_name_is_not_supported_and_is_left_alone(monkeypatch, owner, name):
+    monkeypatch.setattr(hooks, "install", hooks.install.__wrapped__)
+    monkeypatch.delattr(owner, name)
+    before = hooks.CUDABackend.hash
+    with pytest.raises(subptx.Error, match=f"Triton is not supported: .*{name}") as caught:
+        subptx.triton.enable()
+    assert (caught.value.exit_status, hooks.CUDABackend.hash, mode.current) == (3, before, None)
+
+
+def test_a_candidate_that_hangs_ends_the_search_and_is_left_out_of_the_next(monkeypatch, tmp_path):
+    torch = pytest.importorskip("torch")
+    from subptx.triton import bench, tuning
+
+    compiled, running = kernels.compile_scale(), []
+    stream = SimpleNamespace(query=lambda: running[-1] == compiled.kernel)
+    gpu = {"is_available": lambda: True, "get_device_name": str, "current_stream": lambda: stream}
+    for name, stand_in in (
+        gpu | {"synchronize": lambda: not running or pytest.fail("it would hang")}
+    ).items():
+        monkeypatch.setattr(torch.cuda, name, stand_in)
+    monkeypatch.setattr(
+        type(compiled), "__getitem__", lambda own, _: lambda x: running.append(own.kernel) or x.add_(1)
+    )
+    monkeypatch.setattr(bench.TritonBench, "_timer", lambda *_: lambda: 1e-3)
+    monkeypatch.setattr(bench, "TIMEOUT", 0.01)
+    monkeypatch.setattr(tuning, "_launch_plainly", lambda *given: (compiled, {"X": given[3][0]}))
+    monkeypatch.setattr("subptx.tuner.stock.variants_of", lambda subject: variants_of(subject)[:1])
+    other = subptx.load(compiled.kernel).cubin
+    other = other.replace(with_nops(other.kernel("scale"), 1))
+    monkeypatch.setattr("subptx.tuner.building.compile_variant", lambda *_: other)
+    with pytest.raises(subptx.Error, match=r"the candidate \(ptxas [\d.]+\) hung"):
+        subptx.triton.tune(kernels.scale, (1,), torch.zeros(8), record=tmp_path / "record", jobs=1)
+    (entry,) = Record(tmp_path / "record", subject_of(compiled).digest()).entries.values()
+    assert entry.rejected == "fails to run: it hung"
+
+
+def test_an_export_that_may_rebuild_kernels_from_ptx_gets_a_warning():
+    pytest.importorskip("torch")
+    subptx.triton.enable(repair=True)
+    from torch._inductor import codecache, config
+
+    arguments = ("key", {"mangled_name": "k"}, b"cubin", "cubin", "ptx", "ptx")
+    codecache.CudaKernelParamCache.set(*arguments)
+    with (
+        config.patch({"aot_inductor.emit_multi_arch_kernel": True}),
+        pytest.warns(RuntimeWarning, match="emit_multi_arch_kernel, .*without subptx's repairs"),
+    ):
+        codecache.CudaKernelParamCache.set(*arguments)
 
 
 def test_a_winners_key_ignores_where_the_source_is():

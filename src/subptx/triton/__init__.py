@@ -1,12 +1,15 @@
 """subptx inside Triton's compiler, and so inside `torch.compile`."""
 
 import os
+from collections.abc import Iterator
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING
 
-from subptx.errors import Error
+from subptx.errors import Error, Unsupported
 from subptx.triton import mode
 
 if TYPE_CHECKING:
@@ -20,10 +23,10 @@ def enable(*, repair: bool = False) -> None:
 
     A kernel with a hazard gets a warning and is left alone, or with `repair` is repaired and then optimised.
     """
-    _require("triton")
-    from subptx.triton import hooks, inductor
+    with _requiring("triton"):
+        from subptx.triton import hooks, inductor
 
-    hooks.install()
+        hooks.install()
     inductor.install()
     if inductor.understood:
         mode.switch(mode.Mode(bool(repair), mode.source_digest()))
@@ -49,13 +52,29 @@ def tune(
 
     The winner is kept, and used whenever subptx is enabled. The other keywords are as for `subptx.tune`.
     """
-    _require("triton", "torch")
-    from subptx.triton.tuning import tune_kernel
+    with _requiring("triton", "torch"):
+        from subptx.triton.tuning import tune_kernel
 
-    path = None if record is None else Path(record)
-    return tune_kernel(kernel, grid, args, kwargs, budget, path, jobs if executor is None else executor)
+        path = None if record is None else Path(record)
+        return tune_kernel(kernel, grid, args, kwargs, budget, path, jobs if executor is None else executor)
 
 
-def _require(*packages: str) -> None:
+@contextmanager
+def _requiring(*packages: str) -> Iterator[None]:
+    """The packages must be installed, and Triton must have every name that subptx asks it for."""
     if missing := [package for package in packages if not find_spec(package)]:
         raise Error(f"subptx.triton needs {' and '.join(missing)}: `pip install {' '.join(missing)}`")
+    try:
+        yield
+    except (AttributeError, ImportError) as error:
+        if _home_of(error).partition(".")[0] != "triton":
+            raise
+        raise Unsupported(f"this release of Triton is not supported: {error}") from error
+
+
+def _home_of(error: AttributeError | ImportError) -> str:
+    """The module of whatever lacks a name."""
+    if isinstance(error, ImportError):
+        return error.name or ""
+    owner = error.obj if isinstance(error.obj, type) else type(error.obj)
+    return error.obj.__name__ if isinstance(error.obj, ModuleType) else owner.__module__

@@ -1,9 +1,11 @@
 """Builds of a Triton kernel, run by Triton's own launcher on the caller's own tensors."""
 
 import copy
+import math
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,9 +13,21 @@ from numpy.typing import NDArray
 from triton.compiler import CompiledKernel
 from triton.runtime.errors import OutOfResources
 
-from subptx.errors import Error
-from subptx.runtime.bench import Timer, interleaved
+from subptx import toolkit
+from subptx.errors import Error, within
+from subptx.runtime.bench import TIMEOUT, Timer, interleaved
 from subptx.runtime.builds import Build
+from subptx.runtime.driver import POLL_SECONDS, Hang
+
+PATIENCE = 20
+"""A launch has hung once it has taken TIMEOUT, and this many times as long as the first one."""
+_never_unloaded: list[object] = []
+"""After a hang, unloading a kernel would wait for ever."""
+
+
+class _Loaded(NamedTuple):
+    label: str
+    launch: Any
 
 
 def tensors_in(value: object) -> Iterator[Any]:
@@ -54,21 +68,49 @@ class TritonBench:
     ) -> None:
         self._kernel, self._grid, self._arguments, self._initial = kernel, grid, arguments, initial
         self._reference: list[Any] = []
+        self._loaded: list[_Loaded] = []
+        self._timeout = math.inf
+        self.hung: str | None = None
+        """The label of the build that did not finish. Only the end of the process frees the GPU of it."""
 
-    def load(self, build: Build) -> Any:  # noqa: ANN401
+    def load(self, build: Build) -> _Loaded:
+        self._check_alive()
+        with within(build.place):
+            toolkit.check_driver(toolkit.cuda_of(build.image))
         twin = copy.copy(self._kernel)
         twin.kernel, twin.module, twin.function, twin._run = build.image, None, None, None
         with _as_error(build.place):
-            return twin[self._grid]
+            self._loaded.append(_Loaded(build.label, twin[self._grid]))
+        return self._loaded[-1]
 
-    def unload(self, function: object) -> None:
+    def unload(self, function: _Loaded) -> None:
         """Triton unloads a kernel, if at all, when it is no longer referred to."""
+        self._loaded.remove(function)
 
-    def run(self, function: Any) -> None:  # noqa: ANN401
+    def run(self, function: _Loaded) -> None:
         with _as_error(self._kernel.name):
             self._initial.restore()
-            function(*self._arguments)
-            torch.cuda.synchronize()
+            function.launch(*self._arguments)
+            self._wait(function)
+
+    def _wait(self, function: _Loaded) -> None:
+        began, stream = time.monotonic(), torch.cuda.current_stream()
+        while not stream.query():
+            if time.monotonic() - began > self._timeout:
+                self.hung = function.label
+                _never_unloaded.extend(self._loaded)
+                self._check_alive()
+            time.sleep(POLL_SECONDS)
+        if self._timeout == math.inf:
+            self._timeout = max(TIMEOUT, PATIENCE * (time.monotonic() - began))
+
+    def _check_alive(self) -> None:
+        if self.hung is not None:
+            raise Hang(
+                f"{self._kernel.name}: the candidate ({self.hung}) hung for {self._timeout:g} s. "
+                "The arguments are not restored, and this process cannot use the GPU again. "
+                "The next run leaves that candidate out"
+            )
 
     def written(self) -> list[int]:
         return self._initial.differing(self._initial.kept)
@@ -82,13 +124,13 @@ class TritonBench:
     def matches_reference(self) -> bool:
         return not self._initial.differing(self._reference)
 
-    def time(self, functions: Sequence[Any], seconds: float) -> NDArray[np.float64]:
+    def time(self, functions: Sequence[_Loaded], seconds: float) -> NDArray[np.float64]:
         self.run(functions[0])
         written = self.written()
         with _as_error(self._kernel.name):
             return interleaved([self._timer(function, written) for function in functions], seconds)
 
-    def _timer(self, function: Any, written: list[int]) -> Timer:  # noqa: ANN401
+    def _timer(self, function: _Loaded, written: list[int]) -> Timer:
         start, end = (torch.cuda.Event(enable_timing=True, external=True) for _ in range(2))
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.stream(torch.cuda.Stream()):  # `torch.cuda.graph` would empty the allocator each time
@@ -96,14 +138,14 @@ class TritonBench:
             try:
                 self._initial.restore(written)
                 start.record()
-                function(*self._arguments)
+                function.launch(*self._arguments)
                 end.record()
             finally:
                 graph.capture_end()
 
         def launch() -> float:
             graph.replay()
-            torch.cuda.synchronize()
+            self._wait(function)
             return float(start.elapsed_time(end)) / 1e3
 
         return launch

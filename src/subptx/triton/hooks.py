@@ -6,18 +6,21 @@ Triton's hook for its stages is left to others: it has one slot, and in 3.6 it i
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache, partial, wraps
+from operator import attrgetter
 from typing import Any
 
 import triton
 from triton.backends.nvidia.compiler import CUDABackend
 from triton.compiler import CompiledKernel
 from triton.runtime.autotuner import Autotuner
+from triton.runtime.errors import OutOfResources
 
 from subptx.errors import Error
 from subptx.triton import mode, winners
 
 OLDEST = (3, 6)
 _MODE = "_subptx_mode"
+_REPLACED = "_subptx_replaced"
 _suspended = ContextVar("suspended", default=False)
 
 Function = Callable[..., Any]
@@ -33,13 +36,23 @@ def wrap(owner: object, name: str, wrapper: Function) -> None:
 def install() -> None:
     if tuple(map(int, triton.__version__.split(".")[:2])) < OLDEST:
         raise Error(f"subptx needs Triton {OLDEST[0]}.{OLDEST[1]} or later, and this is {triton.__version__}")
-    wrap(CUDABackend, "hash", _disk_key)
-    wrap(CUDABackend, "make_cubin", _make_cubin)
-    # Of an autotuner's many configurations only one is used, so only that one is worth our time.
-    wrap(Autotuner, "_bench", plainly)
-    wrap(Autotuner, "check_disk_cache", plainly)
-    wrap(CompiledKernel, "__init__", _open_kernel)
-    triton.runtime.jit.compute_cache_key = partial(_memory_key, triton.runtime.jit.compute_cache_key)
+    wrappers: list[tuple[object, str, Function]] = [
+        (CUDABackend, "hash", _disk_key),
+        (CUDABackend, "make_cubin", _make_cubin),
+        # Of an autotuner's many configurations only one is used, so only that one is worth our time.
+        (Autotuner, "_bench", plainly),
+        (Autotuner, "check_disk_cache", plainly),
+        (CompiledKernel, "__init__", _open_kernel),
+        (CompiledKernel, "_init_handles", _load_kernel),
+    ]
+    # Every name is looked up before any is replaced: some hooks without the others would mix up the caches.
+    memory_key = triton.runtime.jit.compute_cache_key
+    attrgetter("disable_ptxas_opt")(triton.knobs.nvidia)
+    for owner, name, _ in wrappers:
+        getattr(owner, name)
+    for owner, name, wrapper in wrappers:
+        wrap(owner, name, wrapper)
+    triton.runtime.jit.compute_cache_key = partial(_memory_key, memory_key)
 
 
 def plainly(function: Function, /, *args: object, **kwargs: object) -> Any:  # noqa: ANN401
@@ -86,8 +99,26 @@ def _open_kernel(plain: Function, kernel: CompiledKernel, *args: object, **kwarg
     plain(kernel, *args, **kwargs)
     if not (note := getattr(kernel.metadata, "subptx", None)):
         return
-    if winner := winners.find(note["key"]):
+    if not triton.knobs.nvidia.disable_ptxas_opt and (winner := winners.find(note["key"])):
+        setattr(kernel, _REPLACED, (kernel.kernel, note["outcome"]))
         kernel.kernel = kernel.asm["cubin"] = winner
         note["outcome"] = "tuned"
     elif note["warning"]:
         mode.warn(note["warning"])
+
+
+def _load_kernel(plain: Function, kernel: CompiledKernel) -> None:
+    """If the driver refuses a winner, the code that it replaced is loaded instead."""
+    try:
+        plain(kernel)
+    except (RuntimeError, OutOfResources) as error:
+        if _REPLACED not in vars(kernel):
+            raise
+        note = kernel.metadata.subptx
+        kernel.kernel, note["outcome"] = vars(kernel).pop(_REPLACED)
+        kernel.asm["cubin"] = kernel.kernel
+        kernel.module = kernel.function = kernel._run = None
+        plain(kernel)
+        mode.warn(f"a tuned kernel is not used: {kernel.name} cannot be loaded: {error}")
+        if note["warning"]:
+            mode.warn(note["warning"])

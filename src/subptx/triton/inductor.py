@@ -14,6 +14,9 @@ from typing import Any
 from subptx.triton import hooks, mode
 from subptx.triton.hooks import Function
 
+_FROM_PTX = ("emit_multi_arch_kernel", "package_cpp_only")
+"""The settings with which AOTInductor passes on a kernel's PTX as well as its cubin."""
+
 understood = True
 """False once Inductor has turned out to be built in another way, so that its caches could leak."""
 
@@ -62,14 +65,27 @@ class _AfterImport:
 
 
 def _join_graph_cache(codecache: Any) -> None:  # noqa: ANN401
-    """A cached graph carries its cubins along. AOTAutograd's cache takes its keys from the same class."""
+    """A cached graph carries its cubins along. AOTAutograd's cache takes its keys from the same class.
+
+    This module also keeps the kernels that AOTInductor ships.
+    """
 
     def describe(plain: Function, details: Any, *args: object, **kwargs: object) -> None:  # noqa: ANN401
         plain(details, *args, **kwargs)
         if mode.current:
             details.subptx = mode.current.salt
 
+    def export(plain: Function, *args: object, **kwargs: object) -> object:
+        settings = codecache.config.aot_inductor
+        if mode.current and (name := next((each for each in _FROM_PTX if getattr(settings, each, 0)), None)):
+            mode.warn(
+                f"with aot_inductor.{name}, kernels may be built again from their PTX, and so be shipped "
+                "without subptx's repairs and optimisations. Run `subptx check` on the library that is built"
+            )
+        return plain(*args, **kwargs)
+
     hooks.wrap(codecache.FxGraphHashDetails, "__init__", describe)
+    hooks.wrap(codecache.CudaKernelParamCache, "set", export)
 
 
 def _join_source_cache(utilities: Any) -> None:  # noqa: ANN401

@@ -41,6 +41,7 @@ def tune_kernel(
         raise Error("tuning needs an NVIDIA GPU, and PyTorch finds none")
     torch.cuda.synchronize()
     initial = Snapshot([*args, *kwargs.values()])
+    bench = None
     try:
         compiled, bound = _launch_plainly(kernel, function, grid, args, kwargs)
         blocks = (*(grid(bound) if callable(grid) else grid), 1, 1)[:3]  # type: ignore[misc]
@@ -50,8 +51,11 @@ def tune_kernel(
         setting = Setting(partial(run_plan, bench, torch.cuda.get_device_name()), _digest(blocks, bound))
         result = Search(Stock(subject, history, workers), setting).run(deadline)
     finally:
-        initial.restore()
-        torch.cuda.synchronize()
+        if bench is None or bench.hung is None:
+            initial.restore()
+            torch.cuda.synchronize()
+        elif entry := history.entries.get(bench.hung):
+            history.add_entry(entry._replace(cubin=b"", rejected="fails to run: it hung"))
     # A kept original overrules `enable`, which might have optimised it or warned of its hazard.
     if result.winner != ORIGINAL or (result.complete and check(result.module, jobs=1).passed):
         winners.save(key, result.module.to_bytes())

@@ -3,6 +3,7 @@
 import itertools
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -76,7 +77,7 @@ def variants_of(subject: Subject) -> list[Variant]:
     has_usage = any(option.startswith(_USAGE_OPTIONS) for option in subject.ptx.compiler.options)
     # A kernel that hands registers from warp to warp would wait for ever if it started with fewer.
     limits = [] if "setmaxnreg" in subject.ptx.text else _register_limits(subject)
-    tools = installed_ptxas(subject.ptx.compiler.ptxas)
+    tools = {name: path for name, path in installed_ptxas(subject.ptx.compiler.ptxas).items() if _runs(name)}
     variants = [
         Variant(path, release, cutlass, usage, limit)
         for limit in (None, *limits)
@@ -85,6 +86,16 @@ def variants_of(subject: Subject) -> list[Variant]:
         for release, path in tools.items()
     ]
     return sorted(variants, key=lambda each: each.cutlass + (each.usage is not None) + bool(each.limit))
+
+
+def _runs(release: str) -> bool:
+    """Whether the driver can run what a release of ptxas builds. If not, a warning says so."""
+    try:
+        toolkit.check_driver(int(release.partition(".")[0]))
+    except Error as error:
+        warnings.warn(f"ptxas {release} is left out of the search: {error}", stacklevel=1)
+        return False
+    return True
 
 
 def _register_limits(subject: Subject) -> list[int]:
