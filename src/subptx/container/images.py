@@ -16,6 +16,7 @@ from subptx.container.fatbin import ALIGNMENT, ENTRY, Data, Entry
 PTX, CUBIN, LTO_IR = 1, 2, 8
 """Values of Entry.kind."""
 _CONCATENATED = 0x100
+_MAX_MEMBERS = 64  # there is one for each architecture, and reading any of them unpacks them all
 _PAIR = Struct("<II")
 
 
@@ -64,8 +65,8 @@ def _members(data: Data, offset: int) -> list[tuple[int, Entry]]:
     """Each image's header, and where that is in the entry. Empty unless they account for all of it."""
     entry = Entry.at(data, offset)
     table, at, end = bytes(data[offset : offset + entry.header_size]), ENTRY.size + _PAIR.size, 0
-    members = []
-    while at + ENTRY.size <= len(table):
+    members: list[tuple[int, Entry]] = []
+    while at + ENTRY.size <= len(table) and len(members) < _MAX_MEMBERS:
         header = Entry.at(table, at)
         if header.header_size != end or header.compressed:
             return []
