@@ -16,7 +16,7 @@ from pathlib import Path
 
 import subptx
 from subptx.codec import codec_for
-from subptx.ir import Control, Flow, Instruction, Item, Kernel, Label, Operation, Target
+from subptx.ir import Control, Flow, Instruction, Item, Kernel, Label, LabelRef, Operation
 from subptx.module import Cubin
 from subptx.target.effects import effects_of
 from subptx.text.instructions import parse_instruction
@@ -40,8 +40,10 @@ def _copy(kernel: Kernel, number: int) -> list[Item]:
         if operation.opcode == "LDC" and control.write is None:  # a dead load, which the next copy repeats
             control = control._replace(write=0)
         if effects_of(kernel.arch, operation).traits.flow is Flow.EXIT:
-            operation = Operation("BRA", (), (Target("end"),), operation.guard)
-        operands = (Target(f"{o.label}_{number}") if isinstance(o, Target) else o for o in operation.operands)
+            operation = Operation("BRA", (), (LabelRef("end"),), operation.guard)
+        operands = (
+            LabelRef(f"{o.label}_{number}") if isinstance(o, LabelRef) else o for o in operation.operands
+        )
         return Instruction(operation._replace(operands=tuple(operands)), control)
 
     return [*map(moved, (*kernel.body, Label("end"))), *_SETTLE]

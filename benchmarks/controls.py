@@ -27,7 +27,7 @@ from subptx.runtime.bench import TIMEOUT
 from subptx.runtime.builds import Build
 from subptx.runtime.comparison import compare
 from subptx.runtime.sandbox import Sandbox
-from subptx.runtime.screening import Case, Outcome, screen
+from subptx.runtime.screening import Case, RunOutcome, screen
 from tests.random_kernels import random_kernel
 
 TEST_KERNELS = HERE.parent / "tests" / "kernels"
@@ -88,7 +88,7 @@ def run_all(folder: Path, seconds: float) -> Row:
         "geometric_mean": statistics.geometric_mean(row["speed"] for row in rows),
         "kernels": rows,
         "compared": Counter(verdict.outcome for verdict in verdicts),
-        "not_identical": [each._asdict() for each in verdicts if each.outcome is not Outcome.IDENTICAL],
+        "not_identical": [each._asdict() for each in verdicts if each.outcome is not RunOutcome.IDENTICAL],
     }
 
 
@@ -115,7 +115,7 @@ def main() -> int:
     if options.output:
         options.output.write_text(text + "\n")
     print(text)
-    wrong = results["compared"].keys() - {Outcome.IDENTICAL, Outcome.UNTESTED}
+    wrong = results["compared"].keys() - {RunOutcome.IDENTICAL, RunOutcome.UNTESTED}
     return 1 if wrong or not all(row["identical"] for row in results["kernels"]) else 0
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import subptx
 from benchmarks.loop_times import GROUPS, TIMES, WAVES, Loop, loops
-from subptx.analysis.flow import Program
+from subptx.analysis.cfg import Program
 from subptx.ir import Name
 from subptx.model.loops import Model, Setting
 

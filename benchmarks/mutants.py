@@ -22,20 +22,20 @@ from subptx.ir import SCOREBOARDS, Address, Flow, Imm, Instruction, Kernel, Kind
 from subptx.module import Cubin
 from subptx.runtime import driver
 from subptx.runtime.builds import Build
-from subptx.runtime.screening import Case, Outcome, screen
+from subptx.runtime.screening import Case, RunOutcome, screen
 from subptx.text.instructions import format_operation
 from subptx.verify.equivalence import compare
 from subptx.verify.findings import Finding
 from subptx.verify.hazards import find_hazards
 from subptx.verify.program import Program
-from subptx.verify.registers import mask_of
+from subptx.verify.register_sets import mask_of
 from tests.random_kernels import random_kernel
 
 ROOT = Path(__file__).parents[1]
 RANDOM_KERNELS = 30
 EACH_KIND = 60
 """Mutants of one kind that are drawn for one kernel."""
-CHANGED = (Outcome.DIFFERENT, Outcome.FAULT, Outcome.HANG)
+CHANGED = (RunOutcome.DIFFERENT, RunOutcome.FAULT, RunOutcome.HANG)
 _COPY_WAITS = ("LDGDEPBAR", "DEPBAR.LE SB0")
 """The commit and the wait of cp.async, which guard shared memory and no register."""
 
@@ -231,7 +231,7 @@ def run(folder: Path) -> None:
 def confirm(folder: Path) -> None:
     """One mutant that hangs can time out those that run beside it, so run each of them again alone."""
     gpu, *lines = (folder / "outcomes.txt").read_text().splitlines()
-    mutants, hung = _planned(folder), [i for i, line in enumerate(lines) if line.startswith(Outcome.HANG)]
+    mutants, hung = _planned(folder), [i for i, line in enumerate(lines) if line.startswith(RunOutcome.HANG)]
     for index, line in zip(hung, _screened(folder, [mutants[i] for i in hung], workers=1), strict=True):
         lines[index] = line
     (folder / "outcomes.txt").write_text("\n".join((gpu, *lines, "")))
@@ -251,7 +251,9 @@ def score(folder: Path) -> None:
     outcomes = [line.split()[0] for line in lines]
     pairs = zip(_planned(folder), outcomes, strict=False)
     ran = [
-        (mutant, outcome in CHANGED) for mutant, outcome in pairs if outcome in (*CHANGED, Outcome.IDENTICAL)
+        (mutant, outcome in CHANGED)
+        for mutant, outcome in pairs
+        if outcome in (*CHANGED, RunOutcome.IDENTICAL)
     ]
     with ProcessPoolExecutor() as pool:
         verdicts = list(pool.map(partial(_verdicts, folder), *zip(*ran, strict=True), chunksize=32))

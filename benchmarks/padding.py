@@ -19,7 +19,7 @@ from benchmarks.binaries import gpu_name
 from benchmarks.controls import NOT_RUNNABLE, guessed_launch
 from subptx.api.assembler import assemble
 from subptx.runtime.builds import Build
-from subptx.runtime.screening import Case, Outcome, screen
+from subptx.runtime.screening import Case, RunOutcome, screen
 from tools.corpus import cubins
 
 SHARES = (0.05, 0.4)
@@ -67,9 +67,9 @@ def main() -> int:
         return 0
     verdicts = list(screen(cases(options.folder)))
     counts = Counter(verdict.outcome for verdict in verdicts)
-    others = {each.label: each.outcome for each in verdicts if each.outcome is not Outcome.IDENTICAL}
+    others = {each.label: each.outcome for each in verdicts if each.outcome is not RunOutcome.IDENTICAL}
     print(json.dumps({"format": 1, "gpu": gpu_name(), "compared": counts, "not_identical": others}, indent=1))
-    return bool(counts.keys() - {Outcome.IDENTICAL, Outcome.UNTESTED})
+    return bool(counts.keys() - {RunOutcome.IDENTICAL, RunOutcome.UNTESTED})
 
 
 if __name__ == "__main__":

@@ -20,8 +20,8 @@ import subptx
 from subptx.module import Cubin
 from subptx.runtime import driver
 from subptx.runtime.builds import Build
-from subptx.runtime.screening import Case, Outcome, screen
-from subptx.verify.cubins import Comparison
+from subptx.runtime.screening import Case, RunOutcome, screen
+from subptx.verify.equivalence.cubins import Comparison
 from subptx.verify.hazards import find_hazards
 from subptx.workers import cores, spread
 from tests.forcing import every_plan
@@ -87,7 +87,7 @@ def run(folder: Path) -> Row:
     with driver.using(0):
         gpu = driver.device_name()
     verdicts = list(screen(cases(rows, folder), timeout=5, repeats=REPEATS, workers=min(cores(), 8)))
-    same = [each.label.split() for each in verdicts if each.outcome is Outcome.IDENTICAL]
+    same = [each.label.split() for each in verdicts if each.outcome is RunOutcome.IDENTICAL]
     reached = {opcode for row in rows if row["builds"] for opcode in row["opcodes"]}
     return {
         "format": 1,
@@ -106,7 +106,7 @@ def run(folder: Path) -> Row:
         "corpus_opcodes_never_reached": sorted(
             set(json.loads((folder / "corpus.json").read_text())) - reached
         ),
-        "failures": [each._asdict() for each in verdicts if each.outcome is not Outcome.IDENTICAL],
+        "failures": [each._asdict() for each in verdicts if each.outcome is not RunOutcome.IDENTICAL],
     }
 
 

@@ -26,9 +26,9 @@ import subptx
 from benchmarks.triton_kernels import CASES, TENSOR_CASES, Array
 from subptx.runtime.builds import Build
 from subptx.triton.subjects import subject_of
+from subptx.tuner.candidates import CandidatePool
 from subptx.tuner.record import Record
-from subptx.tuner.stock import Stock
-from subptx.tuner.trials import Plan, run_plan
+from subptx.tuner.trials import TrialPlan, run_plan
 from subptx.tuner.variants import installed_ptxas
 
 SECONDS = 0.1  # of timing for each build
@@ -49,12 +49,12 @@ def build(name: str, folder: Path, pool: Executor, deadline: float) -> None:
     """With no GPU to rank the variants, every one is optimised and rescheduled."""
     pool.submit(compile_both, name).result()
     subject = subject_of(CASES[name].compile())
-    stock = Stock(subject, Record(folder / f"{name}.record", subject.digest()), pool)
-    list(stock.build(stock.compilations(), deadline))
-    parents = [stock.original, *(entry for entry in stock.usable() if not entry.parent)]
-    list(stock.build(stock.optimisations(parents), deadline))
-    list(stock.build(stock.schedules(parents, (deadline - time.monotonic()) / len(parents)), deadline))
-    print(f"{name}: {len(stock.usable())} candidates of {len(stock.record.entries)} builds", flush=True)
+    pool = CandidatePool(subject, Record(folder / f"{name}.record", subject.digest()), pool)
+    list(pool.build(pool.compilations(), deadline))
+    parents = [pool.original, *(entry for entry in pool.usable() if not entry.parent)]
+    list(pool.build(pool.optimisations(parents), deadline))
+    list(pool.build(pool.schedules(parents, (deadline - time.monotonic()) / len(parents)), deadline))
+    print(f"{name}: {len(pool.usable())} candidates of {len(pool.record.entries)} builds", flush=True)
 
 
 def build_all(names: list[str], folder: Path, budget: float) -> None:
@@ -101,17 +101,17 @@ def measure(name: str, folder: Path, budget: float) -> Row:
     original = Build.of(subptx.load(plain.kernel).cubin)
     builds = [original.variant("enabled", enabled.kernel), original.variant("tuned", later.kernel)]
     bench = TritonBench(plain, (*case.grid, 1, 1)[:3], [*arguments, *case.constants.values()], initial)
-    (heat,) = run_plan(bench, tuned.gpu, Plan(original, [builds], SECONDS))
+    (batch,) = run_plan(bench, tuned.gpu, TrialPlan(original, [builds], SECONDS))
     return {
         "name": name,
         "gpu": tuned.gpu,
-        "seconds": heat.seconds,
-        "tflops": case.operations / heat.seconds / 1e12,
-        "noise": heat.noise,
-        "identical": heat.repeatable and heat.writes and not any(trial.rejected for trial in heat.trials),
+        "seconds": batch.seconds,
+        "tflops": case.operations / batch.seconds / 1e12,
+        "noise": batch.noise,
+        "identical": batch.repeatable and batch.writes and not any(trial.rejected for trial in batch.trials),
         "outcome": enabled.metadata.subptx["outcome"],
-        "enable": heat.trials[0].speedup,
-        "tune": heat.trials[1].speedup,
+        "enable": batch.trials[0].speedup,
+        "tune": batch.trials[1].speedup,
         "winner": tuned.winner,
         "compiler": tuned.compiler_speedup,
         "passes": tuned.speedup / tuned.compiler_speedup,

@@ -3,7 +3,7 @@
 import random
 from dataclasses import replace
 
-from subptx.ir import Control, Instruction, Label, Operation, Target
+from subptx.ir import Control, Instruction, Label, LabelRef, Operation
 
 NOP = Instruction(Operation("NOP"), Control(stall=11))
 """Its stall tells it from the NOPs that ptxas writes."""
@@ -33,7 +33,7 @@ def skeleton(kernel):
             code.append(item)
 
     def describe(operation, control, tag):
-        operands = [(places[x.label], x.addend) if isinstance(x, Target) else x for x in operation.operands]
+        operands = [(places[x.label], x.addend) if isinstance(x, LabelRef) else x for x in operation.operands]
         reached = [places[label] for label in kernel.destinations.get(tag, ())]
         return (
             operation._replace(operands=operands),

@@ -2,12 +2,12 @@
 
 from unittest.mock import patch
 
+from subptx.analysis.cfg import Program
 from subptx.analysis.dependences import regions_of
-from subptx.analysis.flow import Program
-from subptx.model.estimate import parts_of
+from subptx.model.estimate import loop_levels
 from subptx.model.occupancy import register_budget, warps_per_sub_core
-from subptx.passes import pipeline
-from subptx.passes.pipes import balance_pipes
+from subptx.opt import pipeline
+from subptx.opt.balance_pipes import balance_pipes
 
 MOVES = 100  # for each instruction; a short search leaves a worse order, which tests as much
 
@@ -15,7 +15,7 @@ MOVES = 100  # for each instruction; a short search leaves a worse order, which 
 def every_plan(original, seed):
     """Each plan's name and its build, none of which has been proved."""
     registers, program = register_budget(original, None), Program(original)
-    kernel = pipeline.overlap_products(balance_pipes(program, parts_of(program)), registers)
+    kernel = pipeline.overlap_products(balance_pipes(program, loop_levels(program)), registers)
     program = Program(pipeline.settled(kernel, original))
     starts = frozenset(region.start for region in regions_of(program) if region.end - region.start > 1)
     task = pipeline.Task(starts, warps_per_sub_core(original, None), registers, seed)

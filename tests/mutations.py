@@ -17,8 +17,8 @@ from subptx.ir import (
     with_registers,
 )
 from subptx.module import Cubin
-from subptx.passes.stalls import settle_stalls
-from subptx.verify.cubins import Comparison
+from subptx.schedule.stalls import settle_stalls
+from subptx.verify.equivalence.cubins import Comparison
 
 _REACH = 8
 

@@ -9,7 +9,7 @@ import pytest
 import subptx
 from subptx.api.assembler import assemble
 from subptx.runtime.builds import Build
-from subptx.runtime.screening import Case, Outcome, screen
+from subptx.runtime.screening import Case, RunOutcome, screen
 from tests.editing import with_nops
 
 pytestmark = pytest.mark.gpu
@@ -94,5 +94,5 @@ def test_edited_kernels_give_the_same_bits(stem):
         variants = [original.variant(f"{original.name}: {label}", edit) for label, edit in edits.items()]
         cases.append(Case(launch, original, variants))
     verdicts = list(screen(cases, repeats=3, workers=1))
-    assert [verdict for verdict in verdicts if verdict.outcome is not Outcome.IDENTICAL] == []
+    assert [verdict for verdict in verdicts if verdict.outcome is not RunOutcome.IDENTICAL] == []
     assert len(verdicts) == len(FLOW) * len(edits)

@@ -22,8 +22,8 @@ from subptx.container import fatbin
 from subptx.errors import Error, Unsupported
 from subptx.frontends import Compiler
 from subptx.module.fitting import fit
+from subptx.tuner.candidates import CandidatePool
 from subptx.tuner.record import Record
-from subptx.tuner.stock import Stock
 from subptx.tuner.subject import Ptx, Subject
 from subptx.workers import spread
 from tests.editing import with_nops
@@ -190,8 +190,8 @@ def check_workers(alone, **workers):
 def built_for_tuning(workers):
     path = TESTS / "data" / "tuning" / "add.ptx"
     subject = Subject(subptx.load(path).cubin, "add", 256, 0, Ptx(path.read_text(), Compiler("sm_90a")))
-    stock = Stock(subject, Record(None, ""), workers)
-    return [(entry.label, entry.rejected) for entry in stock.build(stock.compilations()[:3], None)]
+    pool = CandidatePool(subject, Record(None, ""), workers)
+    return [(entry.label, entry.rejected) for entry in pool.build(pool.compilations()[:3], None)]
 
 
 def test_processes_give_what_one_does(alone):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from subptx.analysis.flow import Program
+from subptx.analysis.cfg import Program
 from subptx.calibration.fitting import TOLERANCE, fit
 from subptx.calibration.harness import kernel_of
 from subptx.calibration.probes import experiments

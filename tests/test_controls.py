@@ -4,7 +4,7 @@ import pytest
 
 import subptx
 from subptx.api.assembler import assemble
-from subptx.passes.assign import assign_controls
+from subptx.schedule.control_codes import assign_controls
 from subptx.verify.hazards import find_hazards
 
 START = """.subptx 1

@@ -15,7 +15,7 @@ from subptx.container.frames import read_entries, read_frame
 from subptx.container.info import Attribute, Key, find, pack_attributes
 from subptx.container.reader import Reader, leb128
 from subptx.errors import Error, Unsupported
-from subptx.ir import Instruction, Kernel, Label, Parameter, Target
+from subptx.ir import Instruction, Kernel, Label, LabelRef, Parameter
 from subptx.module import Cubin
 from subptx.module.debug import read_debug
 from subptx.module.image import Image
@@ -38,7 +38,7 @@ def reread(cubin):
 def word_at(cubin, name, offset):
     """The instruction at an offset, without its code addresses."""
     operation = cubin.kernel(name).instructions[offset // WORD].operation
-    return operation._replace(operands=[x for x in operation.operands if not isinstance(x, Target)])
+    return operation._replace(operands=[x for x in operation.operands if not isinstance(x, LabelRef)])
 
 
 def marked(cubin, name):
@@ -176,8 +176,8 @@ def test_calls_and_tables_become_labels(sample):
     assert list(pointer.destinations.values()) == [tuple(cubin.subroutines("flow_pointer"))]
     assert list(cubin.kernel("flow_printf").destinations.values()) == [()]
     loads = [x.operation.operands[1] for x in pointer.instructions if x.operation.opcode == "MOV"]
-    assert [x for x in loads if isinstance(x, Target)] == [
-        Target(f".L_0{at:x}") for at in (0x110, 0x270, 0x2C0)
+    assert [x for x in loads if isinstance(x, LabelRef)] == [
+        LabelRef(f".L_0{at:x}") for at in (0x110, 0x270, 0x2C0)
     ]
 
 

@@ -9,12 +9,12 @@ from itertools import combinations
 import pytest
 
 import subptx
-from subptx.analysis.flow import Program
+from subptx.analysis.cfg import Program
 from subptx.api.assembler import assemble
 from subptx.container import fatbin
 from subptx.model.loops import TALLEST
 from subptx.model.trace import Tracer
-from subptx.passes import scoreboards
+from subptx.schedule import scoreboards
 from tests.test_binaries import OUTER, packed
 
 HEAD = """.subptx 1\n.arch sm_90a\n.kernel k\n.param x, 8\n.param n, 4

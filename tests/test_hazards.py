@@ -3,7 +3,7 @@
 import pytest
 
 from subptx.errors import Unsupported
-from subptx.passes.repair import repair
+from subptx.schedule.repair import repair
 from subptx.verify.hazards import find_hazards
 from tests.snippets import kernel
 

@@ -9,12 +9,12 @@ import pytest
 from benchmarks.loop_times import GROUPS, loops
 from benchmarks.model import on_chip, pairs, picked
 from subptx import Error
-from subptx.analysis.flow import Program
+from subptx.analysis.cfg import Program
 from subptx.calibration.harness import Probe, kernel_of
 from subptx.errors import Unsupported
 from subptx.model.loops import Model, Setting
 from subptx.model.profile import profile_for, read_profile
-from subptx.model.records import Cause
+from subptx.model.records import CycleCause
 
 SAMPLE = Path(__file__).parent / "data" / "profile.1.json"
 FFMAS = tuple(f"FFMA R{56 + n % 4}, R{28 + n % 2}, 1.5, R{31 - n % 2}" for n in range(24))
@@ -55,36 +55,36 @@ def test_it_picks_the_faster_of_two_builds():
 @pytest.mark.parametrize(
     ("cause", "culprit", "body", "more"),
     [
-        (Cause.READ_PORTS, 0, ["FFMA R40, R8, R10, R12"], {"repeats": 32}),
-        (Cause.WRITE_PORTS, 0, ["LDS.128 R40, [R2]", *FFMAS, *FFMAS[:12]], {"threads": 256}),
-        (Cause.UNIT, 0, ["MUFU.EX2 R40, R8"], {"threads": 512}),
-        (Cause.ARITHMETIC_LATENCY, 1, ["NOP", "[B------:R-:W-:Y:S13] FMUL R40, R8, R9"], {}),
-        (Cause.UNIT_LATENCY, 0, ["[B0-----:R-:W0:-:S02] MUFU.EX2 R40, R40"], {}),
-        (Cause.MEMORY_QUEUE, 0, ["LDS R40, [R9]"], {"threads": 512, "setup": ("LEA R9, R3, R2, 0x7",)}),
-        (Cause.SHARED_LATENCY, 0, ["[B0-----:R-:W0:-:S02] LDS R40, [R2]"], {}),
-        (Cause.GLOBAL_LATENCY, 0, [CHASE], {"setup": OWN_DATA}),
-        (Cause.WGMMA, 1, [*WGMMA, "WARPGROUP.DEPBAR.LE gsb0, 0x0"], {}),
-        (Cause.BARRIER, 0, ["[B------:R-:W-:-:S06] BAR.SYNC.DEFER_BLOCKING 0x0", "NOP"], {}),
-        (Cause.BRANCH, 0, ["[B------:R-:W-:-:S05] BRA `(a#)", "NOP", "a#:"], {}),
+        (CycleCause.READ_PORTS, 0, ["FFMA R40, R8, R10, R12"], {"repeats": 32}),
+        (CycleCause.WRITE_PORTS, 0, ["LDS.128 R40, [R2]", *FFMAS, *FFMAS[:12]], {"threads": 256}),
+        (CycleCause.UNIT, 0, ["MUFU.EX2 R40, R8"], {"threads": 512}),
+        (CycleCause.ARITHMETIC_LATENCY, 1, ["NOP", "[B------:R-:W-:Y:S13] FMUL R40, R8, R9"], {}),
+        (CycleCause.UNIT_LATENCY, 0, ["[B0-----:R-:W0:-:S02] MUFU.EX2 R40, R40"], {}),
+        (CycleCause.MEMORY_QUEUE, 0, ["LDS R40, [R9]"], {"threads": 512, "setup": ("LEA R9, R3, R2, 0x7",)}),
+        (CycleCause.SHARED_LATENCY, 0, ["[B0-----:R-:W0:-:S02] LDS R40, [R2]"], {}),
+        (CycleCause.GLOBAL_LATENCY, 0, [CHASE], {"setup": OWN_DATA}),
+        (CycleCause.WGMMA, 1, [*WGMMA, "WARPGROUP.DEPBAR.LE gsb0, 0x0"], {}),
+        (CycleCause.BARRIER, 0, ["[B------:R-:W-:-:S06] BAR.SYNC.DEFER_BLOCKING 0x0", "NOP"], {}),
+        (CycleCause.BRANCH, 0, ["[B------:R-:W-:-:S05] BRA `(a#)", "NOP", "a#:"], {}),
     ],
 )
 def test_a_lost_cycle_has_its_cause_and_its_instruction(cause, culprit, body, more):
     loop = simulate(*body, **more)
     assert sum(loop.causes.values()) == pytest.approx(loop.cycles)
-    assert max(loop.causes.keys() - {Cause.ISSUE}, key=loop.causes.get) is cause
+    assert max(loop.causes.keys() - {CycleCause.ISSUE}, key=loop.causes.get) is cause
     worst = max(loop.blame, key=lambda index: loop.blame[index].get(cause, 0))
     assert (worst - loop.head - 2) % sum(not line.endswith(":") for line in body) == culprit
 
 
 def test_a_loop_that_outgrows_the_instruction_cache_waits_for_it():
     loop = simulate(*FFMAS, repeats=100)
-    assert loop.causes[Cause.FETCH] > loop.causes[Cause.ISSUE]
+    assert loop.causes[CycleCause.FETCH] > loop.causes[CycleCause.ISSUE]
 
 
 def test_another_warp_evicts_reused_registers():
     body = f"[B------:R-:W-:-:S02] {REUSING}", *[REUSING] * 3
-    assert simulate(*body, repeats=24).causes.get(Cause.READ_PORTS, 0) < 3
-    assert simulate(*body, repeats=24, threads=256).causes[Cause.READ_PORTS] > 20
+    assert simulate(*body, repeats=24).causes.get(CycleCause.READ_PORTS, 0) < 3
+    assert simulate(*body, repeats=24, threads=256).causes[CycleCause.READ_PORTS] > 20
 
 
 def test_warps_hide_the_stated_global_latency():
@@ -100,7 +100,9 @@ def test_threads_that_part_run_both_ways():
     together, parted = (
         simulate(*body, repeats=1, setup=(f"ISETP.GT.AND P1, PT, R3, {limit:#x}, PT",)) for limit in (31, 15)
     )
-    assert parted.causes[Cause.ISSUE] - together.causes[Cause.ISSUE] == pytest.approx(len(FFMAS) + 1, abs=0.5)
+    assert parted.causes[CycleCause.ISSUE] - together.causes[CycleCause.ISSUE] == pytest.approx(
+        len(FFMAS) + 1, abs=0.5
+    )
 
 
 def test_a_profile_of_format_1_opens_and_survives_writing():

@@ -9,9 +9,9 @@ import pytest
 import subptx
 from subptx.api.optimize import REFUSED
 from subptx.model.occupancy import resident_warps
-from subptx.passes import improve
+from subptx.opt import optimizer
 from subptx.runtime.builds import Build
-from subptx.runtime.screening import Case, Outcome, screen
+from subptx.runtime.screening import Case, RunOutcome, screen
 from tests.random_kernels import random_kernel
 
 TESTS = Path(__file__).parent
@@ -68,7 +68,7 @@ def test_code_that_fails_the_proof_is_never_written(monkeypatch, optimized):
     kernel = only_kernel(subptx.load(OUTER_PRODUCT))
     place = next(n for n, item in enumerate(kernel.body) if item[0][0] == "FFMA")
     wrong = replace(kernel, body=kernel.body[:place] + kernel.body[place + 1 :])
-    claim = improve.Improvement(wrong, "", optimized.kernels[0].before, optimized.kernels[0].after, 2)
+    claim = optimizer.Improvement(wrong, "", optimized.kernels[0].before, optimized.kernels[0].after, 2)
     monkeypatch.setattr("subptx.api.optimize.improve", lambda *_: claim)
     result = subptx.optimize(OUTER_PRODUCT)
     assert result.kernels[0].reason.startswith(REFUSED)
@@ -109,7 +109,7 @@ def random_module(seed, folder):
 @pytest.mark.usefixtures("compiled")
 def test_the_passes_keep_what_random_kernels_compute(seed, tmp_path):
     original = random_module(seed, tmp_path)
-    other = next(improve.alternatives(only_kernel(original)))
+    other = next(optimizer.alternatives(only_kernel(original)))
     assert subptx.check(original.cubin.replace(other).to_bytes(), against=original).passed
 
 
@@ -128,7 +128,7 @@ def test_an_optimised_kernel_gives_the_same_bits(optimized):
 def test_the_schedules_of_a_random_kernel_give_the_same_bits(tmp_path):
     module = random_module(0, tmp_path)
     original = Build.of(module.cubin)
-    schedules = zip(range(3), improve.alternatives(only_kernel(module)), strict=False)
+    schedules = zip(range(3), optimizer.alternatives(only_kernel(module)), strict=False)
     variants = [original.variant(str(n), module.cubin.replace(kernel).to_bytes()) for n, kernel in schedules]
     verdicts = screen([Case(random_kernel(0).launch, original, variants)], timeout=5, workers=1)
-    assert [verdict.outcome for verdict in verdicts] == [Outcome.IDENTICAL] * 3
+    assert [verdict.outcome for verdict in verdicts] == [RunOutcome.IDENTICAL] * 3

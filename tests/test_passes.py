@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import pytest
 
+from subptx.analysis.cfg import Program
 from subptx.analysis.dependences import regions_of
-from subptx.analysis.flow import Program
 from subptx.analysis.webs import Webs
 from subptx.ir import File, Kernel, Label
-from subptx.model.estimate import parts_of
-from subptx.passes import pipeline
-from subptx.passes.assign import assign_controls
-from subptx.passes.pipes import balance_pipes, on_fma_pipe
-from subptx.passes.stalls import settle_stalls
+from subptx.model.estimate import loop_levels
+from subptx.opt import pipeline
+from subptx.opt.balance_pipes import balance_pipes, on_fma_pipe
+from subptx.schedule.control_codes import assign_controls
+from subptx.schedule.stalls import settle_stalls
 from subptx.text.instructions import parse_instruction
 from subptx.verify.equivalence import compare
 
@@ -46,7 +46,7 @@ def planned(kernel, plan):
 
 
 def loop_estimate(kernel):
-    return max(parts_of(Program(kernel)), key=lambda part: part.weight).estimate
+    return max(loop_levels(Program(kernel)), key=lambda level: level.weight).estimate
 
 
 def opcodes(kernel):
@@ -140,7 +140,7 @@ def test_a_loop_that_the_alu_holds_up_shares_out_its_sums():
         "SHF.R.W.U32 R4, R2, 0x7, R2\nLOP3.LUT R3, R3, R4, R5, 0x96, !PT\nIADD3 R2, R2, R3, R5\n" * 8, [2]
     )
     program = Program(kernel)
-    shared = planned(balance_pipes(program, parts_of(program)), [])
+    shared = planned(balance_pipes(program, loop_levels(program)), [])
     assert compare(shared, kernel) == []
     assert max(loop_estimate(shared).units.values()) < 0.8 * loop_estimate(kernel).units["alu"]
 

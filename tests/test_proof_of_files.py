@@ -10,9 +10,9 @@ from subptx import toolkit
 from subptx.container.info import INFO, Attribute, pack_attributes, read_attributes
 from subptx.module import Cubin
 from subptx.module.image import Image
-from subptx.verify.collectives import collectives_of
-from subptx.verify.cubins import Comparison
-from subptx.verify.metadata import FREE_ATTRIBUTES
+from subptx.verify.equivalence.collectives import collectives_of
+from subptx.verify.equivalence.cubins import Comparison
+from subptx.verify.equivalence.metadata import FREE_ATTRIBUTES
 from subptx.verify.program import Program
 from tests.forcing import every_plan
 from tests.mutations import accepted_mutant

@@ -13,7 +13,7 @@ import pytest
 
 import subptx
 from subptx import toolkit
-from subptx.triton import mode, treatment, winners
+from subptx.triton import mode, postprocess, winners
 
 triton = pytest.importorskip("triton")
 
@@ -51,7 +51,7 @@ def test_a_kernel_is_optimised_cached_and_never_leaks(monkeypatch):
     faster = kernels.compile_product()
     assert outcome(faster) == "optimized" and faster.kernel == faster.asm["cubin"] != plain.kernel
     assert subptx.check(faster.kernel, against=plain.kernel).passed
-    monkeypatch.setattr(treatment, "treat", None)
+    monkeypatch.setattr(postprocess, "treat", None)
     assert kernels.compile_product().kernel == faster.kernel
     subptx.triton.disable()
     assert kernels.compile_product().kernel == plain.kernel
@@ -68,7 +68,7 @@ def test_a_process_without_subptx_has_the_same_cache_keys_as_a_disabled_one():
 
 
 def test_a_kernel_that_waits_for_memory_is_checked_but_not_searched(monkeypatch):
-    monkeypatch.setattr("subptx.passes.improve.Search", None)
+    monkeypatch.setattr("subptx.opt.optimizer.Search", None)
     subptx.triton.enable()
     assert outcome(kernels.compile_scale()) == "unchanged"
 
@@ -113,7 +113,7 @@ def test_only_the_configuration_that_an_autotuner_picks_is_optimised(launched):
 
 def test_a_failure_leaves_the_original_and_one_warning(monkeypatch):
     plain = kernels.compile_scale()
-    monkeypatch.setattr(treatment, "optimize", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(postprocess, "optimize", lambda *_, **__: 1 / 0)
     subptx.triton.enable()
     with pytest.warns(RuntimeWarning, match="scale runs as Triton built it.*ZeroDivisionError") as caught:
         built = [kernels.compile_scale(), kernels.compile_scale(), kernels.compile_scale(num_warps=2)]
@@ -135,8 +135,8 @@ def test_a_hazard_is_warned_of_from_the_cache_too(monkeypatch):
 
 
 def test_a_hazard_that_cannot_be_repaired_is_left_and_said(monkeypatch):
-    monkeypatch.setattr(treatment, "check", lambda *_, **__: SimpleNamespace(module=None))
-    result = treatment.treat(RACY, "triton_doubled_matmul", repair=True)
+    monkeypatch.setattr(postprocess, "check", lambda *_, **__: SimpleNamespace(module=None))
+    result = postprocess.postprocess(RACY, "triton_doubled_matmul", repair=True)
     assert (result.cubin, result.outcome) == (RACY, "hazard") and "could not be repaired" in result.warning
 
 
@@ -253,7 +253,7 @@ def test_a_candidate_that_hangs_ends_the_search_and_is_left_out_of_the_next(monk
     monkeypatch.setattr(bench.TritonBench, "_timer", lambda *_: lambda: 1e-3)
     monkeypatch.setattr(bench, "TIMEOUT", 0.01)
     monkeypatch.setattr(tuning, "_launch_plainly", lambda *given: (compiled, {"X": given[3][0]}))
-    monkeypatch.setattr("subptx.tuner.stock.variants_of", lambda subject: variants_of(subject)[:1])
+    monkeypatch.setattr("subptx.tuner.candidates.variants_of", lambda subject: variants_of(subject)[:1])
     other = subptx.load(compiled.kernel).cubin
     other = other.replace(with_nops(other.kernel("scale"), 1))
     monkeypatch.setattr("subptx.tuner.building.compile_variant", lambda *_: other)
@@ -344,7 +344,7 @@ def test_tuning_needs_a_kernel():
 @pytest.mark.gpu
 def test_tuning_restores_the_arguments_and_later_launches_get_the_winner(monkeypatch):
     torch = pytest.importorskip("torch")
-    monkeypatch.setattr("subptx.tuner.stock.variants_of", lambda subject: variants_of(subject)[:8])
+    monkeypatch.setattr("subptx.tuner.candidates.variants_of", lambda subject: variants_of(subject)[:8])
     monkeypatch.setattr("subptx.tuner.building.alternatives", lambda kernel, block_size: [])
     whole = torch.randn(2 << 20, device="cuda")
     x, before = whole[1 << 20 :], whole.clone()

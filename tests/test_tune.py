@@ -20,10 +20,10 @@ from subptx.ir import Instruction
 from subptx.module import Cubin
 from subptx.report.tune import tune_report, write_tune_page
 from subptx.tuner import building, variants
-from subptx.tuner.building import Entry, build_variant, objection
+from subptx.tuner.building import Built, build_variant, objection
+from subptx.tuner.candidates import CandidatePool
 from subptx.tuner.record import Record
-from subptx.tuner.search import Search, Setting
-from subptx.tuner.stock import Stock
+from subptx.tuner.search import Search, Testbed
 from subptx.tuner.subject import Ptx, Subject
 from subptx.tuner.trials import DIFFERENT, Trial, run_plan
 from subptx.tuner.variants import Variant, compile_variant, installed_ptxas, variants_of
@@ -83,18 +83,18 @@ def small_search(monkeypatch):
         yield replace(kernel, body=(first._replace(control=first.control._replace(stall=11)), *rest))
 
     listed = [variant(release=letter) for letter in "abc"]
-    monkeypatch.setattr("subptx.tuner.stock.variants_of", lambda subject: listed if subject.ptx else [])
+    monkeypatch.setattr("subptx.tuner.candidates.variants_of", lambda subject: listed if subject.ptx else [])
     monkeypatch.setattr(building, "compile_variant", compiled)
     monkeypatch.setattr(building, "alternatives", rescheduled)
     monkeypatch.setattr(building, "build_optimised", unchanged)
 
 
 def unchanged(subject, parent):
-    return [Entry(building.optimised_label(parent), parent.label, rejected="unchanged: no gain")]
+    return [Built(building.optimised_label(parent), parent.label, rejected="unchanged: no gain")]
 
 
 class Gpu:
-    """A bench. By label, a build has a speed-up or a list of them for each heat, or "differs" or "faults"."""
+    """A bench. By label, a build has a speed-up or one for each batch, or "differs" or "faults"."""
 
     def __init__(self, script, repeatable=True, writes=True):
         self.script, self.repeatable, self.writes = script, repeatable, writes
@@ -129,9 +129,9 @@ class Gpu:
         return 1e-3 / np.array([[each.pop(0) if isinstance(each, list) else each for each in speeds]] * 5)
 
 
-def search(subject, gpu, record=None, workers=1, budget=60, progress=None, **setting):
-    stock = Stock(subject, Record(record, subject.digest()), workers)
-    return Search(stock, Setting(gpu, **{"launch": ""} | setting), progress).run(time.monotonic() + budget)
+def search(subject, gpu, record=None, workers=1, budget=60, progress=None, **testbed):
+    pool = CandidatePool(subject, Record(record, subject.digest()), workers)
+    return Search(pool, Testbed(gpu, **{"launch": ""} | testbed), progress).run(time.monotonic() + budget)
 
 
 def fates(result):
@@ -193,7 +193,7 @@ def test_a_variant_with_a_hazard_is_rejected():
     safe, racy = (TESTS / "cubins" / f"sts_address_{kind}.cubin" for kind in ("safe", "racy"))
     cubin = subptx.load(safe).cubin
     reason = objection(
-        Subject(cubin, cubin.names[0], 256, 0, None), Entry("x", cubin=racy.read_bytes()), None
+        Subject(cubin, cubin.names[0], 256, 0, None), Built("x", cubin=racy.read_bytes()), None
     )
     assert reason.startswith("fails the check: scoreboard-war")
 
@@ -250,7 +250,7 @@ def test_an_interrupted_search_resumes(subject, tmp_path, monkeypatch):
 
 def test_a_record_is_not_trusted_with_the_winner(subject, tmp_path):
     forged = subject.cubin.replace(negated(subject.cubin.kernel("add"))).to_bytes()
-    Record(tmp_path / "record", subject.digest()).add_entry(Entry(SCHEDULE, "original", forged))
+    Record(tmp_path / "record", subject.digest()).add_entry(Built(SCHEDULE, "original", forged))
     result = search(subject, Gpu({SCHEDULE: 2.0}), tmp_path / "record")
     assert result.winner == "original" and fates(result)[SCHEDULE].startswith("fails the check")
 

@@ -5,7 +5,7 @@ from itertools import combinations, product
 from typing import NamedTuple
 
 from subptx.ir import Operation
-from subptx.target.forms import Choice, Entry
+from subptx.target.forms import Choice, Wording
 from subptx.target.storage import spread
 from tools.derive.oracle import Asking
 from tools.derive.probes import Probes, alike, dresses
@@ -70,7 +70,7 @@ class Chooser:
         start = min(_common(base, other) for other in lists)
         tail = min(_common(base[start:][::-1], other[start:][::-1]) for other in lists)
         entries = {
-            value: Entry(
+            value: Wording(
                 x.modifiers[start : len(x.modifiers) - tail], tuple(worn[value][i] for i in operands)
             )
             for value, x in table.items()
@@ -120,7 +120,7 @@ def join(masks: list[int], links: list[int]) -> list[int]:
 
 
 def _constant(modifiers: tuple[str, ...]) -> list[Choice]:
-    return [Choice(0, (), {0: Entry(modifiers, ())})] if modifiers else []
+    return [Choice(0, (), {0: Wording(modifiers, ())})] if modifiers else []
 
 
 def _common(one: tuple[str, ...], other: tuple[str, ...]) -> int:

@@ -8,7 +8,7 @@ from copy import copy
 
 from subptx.ir import Control
 from subptx.target.controls import PHASE
-from subptx.target.forms import Choice, Entry, Form
+from subptx.target.forms import Choice, Form, Wording
 from tools.derive.choices import values_of
 from tools.derive.learner import learn_controls
 from tools.derive.oracle import Asking, read, together
@@ -41,7 +41,7 @@ def _learn_phase(probes: Probes, form: Form) -> Asking[str, None]:
     assert base
     readings = {value: probes.known[form.usual | value] for value in values_of(mask)}
     entries = {
-        value: Entry(each.modifiers[len(base.modifiers) :], ())
+        value: Wording(each.modifiers[len(base.modifiers) :], ())
         for value, each in readings.items()
         if each and alike(each, base)
     }

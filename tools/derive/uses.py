@@ -75,11 +75,13 @@ def _is_second_half(register: _Register, registers: list[_Register]) -> bool:
 
 
 def find_descriptors(architecture: Architecture, forms: list[Form]) -> None:
-    """Set form.descriptor: the field that a form's twin prints, which has the descriptor bit."""
+    """Set form.descriptor: the field that a form's variant prints, which has the descriptor bit."""
     for form in forms:
         word = form.usual | architecture.descriptor_bit
-        twins = (twin for twin in forms if twin.opcode == form.opcode and twin.knows(word))
-        fields = (slot.fields[0] for twin in twins for slot in twin.slots if slot.kind.startswith("desc["))
+        variants = (variant for variant in forms if variant.opcode == form.opcode and variant.knows(word))
+        fields = (
+            slot.fields[0] for variant in variants for slot in variant.slots if slot.kind.startswith("desc[")
+        )
         form.descriptor = next((field for field in fields if not field.mask & ~form.free), None)
 
 

@@ -16,8 +16,8 @@ from subptx.codec import codec_for
 from subptx.errors import Unsupported
 from subptx.ir import Effects, Kernel, Kind
 from subptx.target.timing import Cell
-from subptx.verify.latencies import Distances, Gaps
-from subptx.verify.limits import find_faults
+from subptx.verify.hazards.latencies import Distances, Gaps
+from subptx.verify.hazards.legality import find_faults
 from subptx.verify.program import Program, drains
 from subptx.workers import spread
 from tools.latency.chains import chain

@@ -4,8 +4,8 @@ A region runs from a WARPSYNC.COLLECTIVE to the label that it names. Lanes that 
 gathered to run just one of them, so all regions must keep their instructions and their register numbers.
 """
 
-from subptx.analysis.flow import Program
-from subptx.ir import File, Target
+from subptx.analysis.cfg import Program
+from subptx.ir import File, LabelRef
 
 
 def collective_regions(program: Program) -> list[range]:
@@ -15,7 +15,7 @@ def collective_regions(program: Program) -> list[range]:
         for index, (operation, _, _) in enumerate(program.instructions)
         if "COLLECTIVE" in operation.modifiers
         for operand in operation.operands
-        if isinstance(operand, Target)
+        if isinstance(operand, LabelRef)
     ]
 
 

@@ -12,15 +12,15 @@ from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
+from subptx.analysis.cfg import Program
 from subptx.analysis.collectives import frozen_instructions
-from subptx.analysis.flow import Program
 from subptx.analysis.pending import Pending, State, after_waits, bits
 from subptx.analysis.webs import span
 from subptx.ir import Access, Effects, File, Kind
 from subptx.target.timing import timing_for
 
 
-class Role(Enum):
+class MemoryOrder(Enum):
     """What an instruction is to the order of memory accesses."""
 
     PURE = auto()
@@ -29,15 +29,15 @@ class Role(Enum):
     STORE = auto()  # and all that is neither of those
 
 
-def role_of(effects: Effects) -> Role:
-    """An instruction's role."""
+def memory_order_of(effects: Effects) -> MemoryOrder:
+    """An instruction's order."""
     if effects.traits.kind is Kind.PURE:
-        return Role.PURE
+        return MemoryOrder.PURE
     if "LU" in effects.modifiers:  # a last use may discard the cache line
-        return Role.STORE
+        return MemoryOrder.STORE
     if effects.opcode == "LDG" and "CONSTANT" in effects.modifiers:
-        return Role.READ_ONLY
-    return Role.LOAD if effects.opcode in ("LDG", "LDS", "LDSM") else Role.STORE
+        return MemoryOrder.READ_ONLY
+    return MemoryOrder.LOAD if effects.opcode in ("LDG", "LDS", "LDSM") else MemoryOrder.STORE
 
 
 class Step(NamedTuple):
@@ -194,8 +194,8 @@ def connect_loosely(region: Region, pending: Pending, states: list[State]) -> No
                 edges[earlier, step] = 0
         step = issued[index] = len(steps)
         steps.append(Step(index))
-        if (role := role_of(effects)) is not Role.PURE:
-            uses += [(each, True) for each in (Role if role is Role.STORE else [role])]
+        if (order := memory_order_of(effects)) is not MemoryOrder.PURE:
+            uses += [(each, True) for each in (MemoryOrder if order is MemoryOrder.STORE else [order])]
         for earlier in ledger.enter(step, uses):
             first, is_wait = steps[earlier].instruction, steps[earlier].scoreboard is not None
             edges[earlier, step] = (

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from operator import or_
 
-from subptx.analysis.flow import Program, is_guarded
+from subptx.analysis.cfg import Program, is_guarded
 from subptx.ir import SCOREBOARDS, Access, Control, Imm, Name, Operation
 from subptx.target.timing import timing_for
 

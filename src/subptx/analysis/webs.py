@@ -1,6 +1,6 @@
 """Live ranges. A web is one register from its writes to all the reads that they reach.
 
-Webs that one wide operand covers form a unit, which can only be renamed as a whole. A guarded write may
+Webs that one wide operand covers form a node, which can only be renamed as a whole. A guarded write may
 leave the old value in place, so it continues the web that it overwrites.
 """
 
@@ -11,8 +11,8 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
+from subptx.analysis.cfg import Program, is_guarded
 from subptx.analysis.collectives import collective_registers
-from subptx.analysis.flow import Program, is_guarded
 from subptx.analysis.pending import Pending, after_waits, bits
 from subptx.ir import IMPLICIT, Access, File
 
@@ -83,7 +83,7 @@ class Webs:
         self._trace(self._live_in())
         self.undefined = list(self._entries.get(0, {}).values())
         """The webs that are read before anything has surely written them."""
-        self.units, self.aligns, self.pinned = self._constrain()
+        self.nodes, self.aligns, self.pinned = self._constrain()
 
     def of(self, index: int, access: Access) -> list[int]:
         """The webs that an access covers; none in code that cannot be reached."""
@@ -147,7 +147,7 @@ class Webs:
         return is_load or all(access.width == 1 for access in self.accesses[index])
 
     def _constrain(self) -> tuple[list[int], list[int], set[int]]:
-        """Each web's unit, each unit's alignment, and the webs that must stay where they are."""
+        """Each web's node, each node's alignment, and the webs that must stay where they are."""
         reserved = collective_registers(self.program) if self.file is File.R else ()
         together = Partition(len(self.numbers))
         pinned = {web for web, number in enumerate(self.numbers) if number in reserved}
@@ -165,20 +165,20 @@ class Webs:
             if not self._is_plain(index):
                 for number in self.read[index].keys() & self.written[index].keys():
                     together.join(self.read[index][number], self.written[index][number])
-        units = together.numbered()
-        by_unit = [1] * (max(units, default=-1) + 1)
+        nodes = together.numbered()
+        by_node = [1] * (max(nodes, default=-1) + 1)
         for web, align in aligns.items():
-            by_unit[units[web]] = max(by_unit[units[web]], align)
+            by_node[nodes[web]] = max(by_node[nodes[web]], align)
         # Code outside the section expects its values in certain registers, and we do not know which.
-        return units, by_unit, set(range(len(units))) if self.program.leaves else pinned
+        return nodes, by_node, set(range(len(nodes))) if self.program.leaves else pinned
 
-    def single_bank_units(self) -> list[list[int]]:
-        """The webs of each unit that no alignment or pin holds in its bank."""
-        held = {self.units[web] for web in (*self.pinned, *self.undefined)}
+    def bank_movable_nodes(self) -> list[list[int]]:
+        """The webs of each node that no alignment or pin holds in its bank."""
+        held = {self.nodes[web] for web in (*self.pinned, *self.undefined)}
         members: dict[int, list[int]] = {}
-        for web, unit in enumerate(self.units):
-            if self.aligns[unit] == 1 and unit not in held:
-                members.setdefault(unit, []).append(web)
+        for web, node in enumerate(self.nodes):
+            if self.aligns[node] == 1 and node not in held:
+                members.setdefault(node, []).append(web)
         return list(members.values())
 
     def live_out(self, block: int) -> set[int]:
@@ -189,7 +189,7 @@ class Webs:
         """The webs whose values a block receives."""
         return set(self._entries[block].values())
 
-    def conflicts(self, pending: Pending | None) -> NDArray[np.int64]:
+    def interference(self, pending: Pending | None) -> NDArray[np.int64]:
         """The pairs of webs that cannot share a register, both ways round, sorted.
 
         With `pending`, a register also stays reserved until the wait for the operation that uses it late.

@@ -11,7 +11,7 @@ from subptx.errors import Error, Unsupported
 from subptx.files import read_text
 from subptx.ir import Instruction, Kernel
 from subptx.module import Cubin
-from subptx.module.cubin import TWIN_WARNING
+from subptx.module.cubin import CAPMERC_WARNING
 from subptx.module.fingerprint import fingerprint
 from subptx.module.placement import Placement
 from subptx.text.listing import KernelText, Listing, Place, Problems, suggestion
@@ -99,8 +99,8 @@ def _with_edits(
 
     for written in edited:
         completion.check_lines(written, problems, from_nothing=base is None)
-        if base and base.has_twin(written.kernel.name):
-            problems.warn(written.place, f"{written.kernel.name}: {TWIN_WARNING}")
+        if base and base.has_capmerc(written.kernel.name):
+            problems.warn(written.place, f"{written.kernel.name}: {CAPMERC_WARNING}")
     problems.check()
     kernels = []
     for written in edited:

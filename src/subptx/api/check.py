@@ -13,12 +13,12 @@ from subptx.errors import Error, Unsupported
 from subptx.module import Cubin
 from subptx.module.bundle import LTO_WARNING, Bundle, Part
 from subptx.module.search import compiled_files
-from subptx.passes.repair import repair_cubin
+from subptx.schedule.repair import repair_cubin
 from subptx.target.timing import require_measured
-from subptx.verify.cubins import Comparison
+from subptx.verify.equivalence.cubins import Comparison
+from subptx.verify.equivalence.resources import differing
 from subptx.verify.findings import Finding
 from subptx.verify.hazards import find_hazards
-from subptx.verify.resources import differing
 from subptx.workers import Workers, batches, collecting_rarely, spread
 
 Progress = Callable[[int, int], None]
@@ -149,7 +149,7 @@ class Checker:
         alone = size < _WORTH_SHARING and not isinstance(self.workers, Executor)
         verdicts: dict[int, list[KernelCheck]] = {}
         for index, some in spread(
-            partial(_judge, block_size=self.block_size), tasks, 1 if alone else self.workers
+            partial(_verdicts, block_size=self.block_size), tasks, 1 if alone else self.workers
         ):
             verdicts[index] = some
             if self.progress:
@@ -160,12 +160,12 @@ class Checker:
         parts, others = new.select(self.patterns), old.select(self.patterns, strict=False)
         paired, originals, strays = [], [], []
         for part in parts:
-            if twin := _twin(part, others):
-                others.remove(twin)
+            if original := _original_of(part, others):
+                others.remove(original)
                 paired.append(part)
-                originals.append(twin.cubin)
+                originals.append(original.cubin)
                 strays.append(
-                    twin._replace(names=[name for name in twin.names if name not in part.cubin.names])
+                    original._replace(names=[name for name in original.names if name not in part.cubin.names])
                 )
             else:
                 strays.append(part)
@@ -221,7 +221,7 @@ class Checker:
 
 
 @collecting_rarely()
-def _judge(
+def _verdicts(
     cubin: Cubin, names: Sequence[str], original: Cubin | None = None, block_size: int | None = None
 ) -> list[KernelCheck]:
     comparison = Comparison(cubin, original, block_size) if original else None
@@ -245,7 +245,7 @@ def _skipped(*bundles: Bundle) -> tuple[Error, ...]:
     return tuple(Unsupported(message) for bundle in bundles for message in bundle.skipped())
 
 
-def _twin(part: Part, others: Sequence[Part]) -> Part | None:
+def _original_of(part: Part, others: Sequence[Part]) -> Part | None:
     """The first cubin that has one of the same kernels, and by preference the same architecture."""
     sharing = [other for other in others if not set(other.names).isdisjoint(part.names)]
     return min(sharing, key=lambda other: other.cubin.arch != part.cubin.arch, default=None)

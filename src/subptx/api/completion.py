@@ -12,10 +12,10 @@ from subptx.ir import (
     Imm,
     Instruction,
     Kernel,
+    LabelRef,
     Operation,
     Reg,
     Relative,
-    Target,
 )
 from subptx.module.lifting import INDIRECT
 from subptx.module.placement import LOADS_ADDRESS
@@ -66,10 +66,10 @@ def check_lines(written: KernelText, problems: Problems, from_nothing: bool) -> 
 
 def check_encoding(arch: str, operation: Operation, control: Control) -> None:
     """Encode one instruction, with any address for its labels."""
-    if Target in map(type, operation.operands):
+    if LabelRef in map(type, operation.operands):
         address = Imm(0) if operation.opcode in LOADS_ADDRESS else Relative(0)
         operands = tuple(
-            address if isinstance(operand, Target) else operand for operand in operation.operands
+            address if isinstance(operand, LabelRef) else operand for operand in operation.operands
         )
         operation = operation._replace(operands=operands)
     codec_for(arch).encode_words([Instruction(operation, control)])
@@ -94,7 +94,7 @@ def complete(written: KernelText, problems: Problems) -> Kernel:
     _check_limits(kernel)
     if not written.unscheduled:
         return kernel
-    from subptx.passes.assign import assign_controls
+    from subptx.schedule.control_codes import assign_controls
 
     return assign_controls(kernel, frozenset(range(len(written.lines))) - written.unscheduled)
 

@@ -13,8 +13,8 @@ from subptx import opencl
 from subptx.api.explain import setting_of
 from subptx.api.module import SOURCE_SUFFIXES, TEXT_SUFFIX, Module, Source, load
 from subptx.codec import codec_for
+from subptx.compare.kernel_matching import KernelRef, Matching, match_kernels
 from subptx.compare.kernels import compare_kernels
-from subptx.compare.pairing import Entry, Pairing, pair_kernels
 from subptx.compare.results import Diff, Note
 from subptx.errors import Error, Unsupported
 from subptx.model.loops import Setting
@@ -62,10 +62,10 @@ def diff_builds(
 ) -> Diff:
     """`diff`, where each side has its own keywords for `load`."""
     notes: list[Note] = []
-    ours, theirs = (_entries(source, settings, notes) for source, settings in sides)
+    ours, theirs = (_kernels_of(source, settings, notes) for source, settings in sides)
     pairs, *left = _selected(ours, theirs, patterns)
     if not pairs:
-        names = [", ".join(entry.name for entry in entries[:3]) for entries in (ours, theirs)]
+        names = [", ".join(kernel.name for kernel in kernels[:3]) for kernels in (ours, theirs)]
         raise Error(f"no kernel has a partner among {names[0]} and {names[1]}; pair two with -k OLD=NEW")
     distinct = {
         tuple((each.name, each.cubin.arch, each.cubin.code(each.name)) for each in pair): pair
@@ -94,17 +94,19 @@ def diff_builds(
     return Diff(tuple(results), only_a, only_b, tuple(dict.fromkeys(notes)))
 
 
-def _without_partner(side: str, left: list[Entry], paired: list[Entry], notes: list[Note]) -> tuple[str, ...]:
+def _without_partner(
+    side: str, left: list[KernelRef], paired: list[KernelRef], notes: list[Note]
+) -> tuple[str, ...]:
     """The names of one side's lone kernels. One that lacks a partner in some architectures gets a note."""
     arches = defaultdict(set)
-    for entry in paired:
-        arches[entry.name].add(entry.cubin.arch)
+    for kernel in paired:
+        arches[kernel.name].add(kernel.cubin.arch)
     lone, partly = [], defaultdict(list)
-    for entry in left:
-        if entry.name in arches and entry.cubin.arch not in arches[entry.name]:
-            partly[entry.cubin.arch].append(entry.name)
+    for kernel in left:
+        if kernel.name in arches and kernel.cubin.arch not in arches[kernel.name]:
+            partly[kernel.cubin.arch].append(kernel.name)
         else:
-            lone.append(entry.name)
+            lone.append(kernel.name)
     for arch, names in partly.items():
         more = f" and {len(names) - 1:,} more" * (len(names) > 1)
         message = (
@@ -114,21 +116,21 @@ def _without_partner(side: str, left: list[Entry], paired: list[Entry], notes: l
     return tuple(dict.fromkeys(lone))
 
 
-def _selected(ours: list[Entry], theirs: list[Entry], patterns: Sequence[str]) -> Pairing:
+def _selected(ours: list[KernelRef], theirs: list[KernelRef], patterns: Sequence[str]) -> Matching:
     """A pattern that matches on one side only finds its partners among all of the other's."""
     if not patterns:
-        return pair_kernels(ours, theirs)
+        return match_kernels(ours, theirs)
     pairs, only_a, only_b = [], [], []
     for pattern in patterns:
         old, forced, new = pattern.partition("=")
         first, second = _matching(ours, old), _matching(theirs, new or old)
-        for wanted, found, entries in (old, first, ours), (new, second, theirs):
+        for wanted, found, kernels in (old, first, ours), (new, second, theirs):
             if not found and (forced or not (first or second)):
-                raise no_match(entries[0].cubin.source, wanted, (entry.name for entry in entries))
+                raise no_match(kernels[0].cubin.source, wanted, (kernel.name for kernel in kernels))
         if first and second:
-            own, lone_a, lone_b = pair_kernels(first, second)
+            own, lone_a, lone_b = match_kernels(first, second)
         else:
-            own = [pair for pair in pair_kernels(ours, theirs)[0] if pair[0] in first or pair[1] in second]
+            own = [pair for pair in match_kernels(ours, theirs)[0] if pair[0] in first or pair[1] in second]
             lone_a, lone_b = (
                 [each for each in side if all(each not in pair for pair in own)] for side in (first, second)
             )
@@ -138,31 +140,31 @@ def _selected(ours: list[Entry], theirs: list[Entry], patterns: Sequence[str]) -
     return pairs, only_a, only_b
 
 
-def _matching(entries: list[Entry], pattern: str) -> list[Entry]:
-    names = set(matching({entry.name for entry in entries}, pattern))
-    return [entry for entry in entries if entry.name in names]
+def _matching(kernels: list[KernelRef], pattern: str) -> list[KernelRef]:
+    names = set(matching({kernel.name for kernel in kernels}, pattern))
+    return [kernel for kernel in kernels if kernel.name in names]
 
 
-def _entries(source: Source, settings: Settings, notes: list[Note]) -> list[Entry]:
+def _kernels_of(source: Source, settings: Settings, notes: list[Note]) -> list[KernelRef]:
     """The kernels of a file or of a directory."""
     known = len(notes)
     if not isinstance(source, str | os.PathLike) or not os.path.isdir(source):
-        entries = list(_kernels("", _loaded(source, settings, notes), notes))
+        kernels = list(_kernels("", _loaded(source, settings, notes), notes))
     else:
-        entries = []
+        kernels = []
         for path in _files(Path(source)):
             try:
-                entries += _kernels(str(path.relative_to(source)), _loaded(path, settings, notes), notes)
+                kernels += _kernels(str(path.relative_to(source)), _loaded(path, settings, notes), notes)
             except Unsupported as error:
                 notes.append(Note("skipped", str(error)))
-    if entries:
-        return entries
+    if kernels:
+        return kernels
     if skipped := [note.message for note in notes[known:] if note.code == "skipped"]:
         raise Unsupported(skipped[0])
     raise Error(f"{source if isinstance(source, str | os.PathLike) else 'a build'}: it holds no kernel")
 
 
-def _kernels(file: str, module: Module, notes: list[Note]) -> Iterator[Entry]:
+def _kernels(file: str, module: Module, notes: list[Note]) -> Iterator[KernelRef]:
     """Those of every architecture."""
     bundle = module.bundle
     notes += (Note("skipped", message) for message in bundle.skipped())
@@ -172,7 +174,7 @@ def _kernels(file: str, module: Module, notes: list[Note]) -> Iterator[Entry]:
         except Unsupported as error:
             notes.append(Note("skipped", f"{bundle.source}: {error}"))
         else:
-            yield from (Entry(file, cubin, name) for name in names)
+            yield from (KernelRef(file, cubin, name) for name in names)
 
 
 def _loaded(source: Source, settings: Settings, notes: list[Note]) -> Module:

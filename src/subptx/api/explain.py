@@ -7,19 +7,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from subptx.analysis.flow import Program
+from subptx.analysis.cfg import Program
 from subptx.api.module import Source, load
 from subptx.codec import codec_for
 from subptx.errors import Error, Unsupported, within
 from subptx.ir import Kernel, SourceLine
 from subptx.model import four_banks
 from subptx.model.assumptions import assumptions_of
-from subptx.model.limits import limiter_of, main_loop, warps_needed
+from subptx.model.bottlenecks import limiter_of, main_loop, warps_needed
 from subptx.model.loops import Model, Setting, Simulation
 from subptx.model.occupancy import Occupancy, check_launch, likely_block, occupancy_of
 from subptx.model.pressure import Spills, spills_of
 from subptx.model.profile import MAX_CYCLES, read_profile
-from subptx.model.records import Cause
+from subptx.model.records import CycleCause
 from subptx.module import Cubin
 from subptx.opencl import RENDERING
 from subptx.target.timing import timing_for
@@ -226,7 +226,7 @@ def _rounded(cycles: Mapping[Any, float]) -> dict[str, float]:
 
 
 def _costs(program: Program, loop: Simulation) -> Iterator[InstructionCost]:
-    lost = {index: sum(row.values()) - row.get(Cause.ISSUE, 0) for index, row in loop.blame.items()}
+    lost = {index: sum(row.values()) - row.get(CycleCause.ISSUE, 0) for index, row in loop.blame.items()}
     for index in sorted(lost, key=lambda index: -lost[index])[:COSTLIEST]:
         operation, _, tag = program.instructions[index]
         if lost[index] >= _NOTICEABLE:
@@ -236,7 +236,7 @@ def _costs(program: Program, loop: Simulation) -> Iterator[InstructionCost]:
                 program.kernel.lines.get(tag),
                 round(lost[index], 2),
                 _rounded(
-                    {cause: value for cause, value in loop.blame[index].items() if cause != Cause.ISSUE}
+                    {cause: value for cause, value in loop.blame[index].items() if cause != CycleCause.ISSUE}
                 ),
             )
 

@@ -13,14 +13,14 @@ from subptx.errors import Error, Unsupported
 from subptx.ir import Kernel
 from subptx.module import Cubin
 from subptx.module.bundle import LTO_WARNING, Bundle, Part
-from subptx.module.cubin import TWIN_WARNING
+from subptx.module.cubin import CAPMERC_WARNING
 from subptx.module.fitting import fit
-from subptx.passes.improve import improve
-from subptx.passes.judge import Prediction
+from subptx.opt.optimizer import improve
+from subptx.opt.profitability import Prediction
 from subptx.target.abi import abi_for
 from subptx.target.machine import machine_for
 from subptx.target.timing import require_measured, timing_for
-from subptx.verify.cubins import Comparison
+from subptx.verify.equivalence.cubins import Comparison
 from subptx.verify.findings import Finding
 from subptx.verify.hazards import find_hazards
 from subptx.workers import Workers, batches, spread
@@ -187,8 +187,8 @@ def _attempt(
 def _warnings(cubin: Cubin, name: str) -> Iterator[str]:
     if not timing_for(cubin.arch).measured_on:
         yield f"the timing of {cubin.arch} is not calibrated; compare the outputs with `subptx run`"
-    if cubin.has_twin(name):
-        yield TWIN_WARNING
+    if cubin.has_capmerc(name):
+        yield CAPMERC_WARNING
 
 
 def _check_block_size(cubin: Cubin, kernel: Kernel, block_size: int | None) -> None:

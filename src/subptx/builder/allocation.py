@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from subptx.analysis.flow import Program, is_guarded
+from subptx.analysis.cfg import Program, is_guarded
 from subptx.analysis.webs import Webs, span
 from subptx.builder.values import FIRST_VIRTUAL, Variable, fault
 from subptx.ir import ZERO, File, Instruction, Kernel, Operation, Reg
 from subptx.model.occupancy import register_budget
-from subptx.passes.registers import Allocator
+from subptx.regalloc.allocator import Allocator
 from subptx.target.effects import alignment
 from subptx.target.machine import machine_for
 
@@ -59,7 +59,7 @@ def with_births(kernel: Kernel, variables: Sequence[Variable]) -> Kernel:
 
 
 class _File:
-    """The variables of one register file. All the webs of a variable form one unit."""
+    """The variables of one register file. All the webs of a variable form one node."""
 
     def __init__(self, kernel: Kernel, variables: Sequence[Variable]) -> None:
         self._kernel, self._variables = kernel, variables
@@ -68,13 +68,13 @@ class _File:
         webs = self._webs = Webs(Program(kernel), self._file)
         self._check_written()
         homes = [number if number < FIRST_VIRTUAL else self._owner(number).first for number in webs.numbers]
-        firsts, units = np.unique(homes, return_inverse=True)
-        webs.units = units.tolist()
+        firsts, nodes = np.unique(homes, return_inverse=True)
+        webs.nodes = nodes.tolist()
         aligns = [1 if first < FIRST_VIRTUAL else alignment(self._owner(first).width) for first in firsts]
         for index, accesses in enumerate(webs.accesses):
             for access in (access for access in accesses if access.align > 1):
                 for web in webs.of(index, access):
-                    aligns[units[web]] = max(aligns[units[web]], access.align)
+                    aligns[nodes[web]] = max(aligns[nodes[web]], access.align)
         webs.aligns = aligns
         webs.pinned = {web for web, number in enumerate(webs.numbers) if number < FIRST_VIRTUAL}
 
@@ -116,7 +116,7 @@ class _File:
             budget = register_budget(replace(self._kernel, registers=count), None) if reserved else most
             count = min(budget, most)
             allocator = Allocator(self._webs, None, count - reserved, keep=())
-            if allocator.place_units(np.arange(len(self._webs.aligns))):
+            if allocator.place_nodes(np.arange(len(self._webs.aligns))):
                 return allocator.renamed()
             count += 1
         if not self._webs.numbers:

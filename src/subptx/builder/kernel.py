@@ -28,11 +28,11 @@ from subptx.ir import (
     Item,
     Kernel,
     Label,
+    LabelRef,
     Operation,
     Parameter,
     Reg,
     SourceLine,
-    Target,
     registers_of,
 )
 from subptx.module import Cubin
@@ -134,15 +134,15 @@ class Builder:
         self._kernel = replace(self._kernel, shared_bytes=start + size)
         return self._abi.reserved_shared + start
 
-    def label(self, name: str = "label") -> Target:
+    def label(self, name: str = "label") -> LabelRef:
         """A new label, which branches can name before and after `place` has put it somewhere."""
         unique = f"{name}.{len(self._labels)}"
         self._labels[unique] = False
-        return Target(unique)
+        return LabelRef(unique)
 
-    def place(self, label: Target) -> Target:
+    def place(self, label: LabelRef) -> LabelRef:
         """Put a label before the next instruction."""
-        if not isinstance(label, Target) or self._labels.get(label.label, True):
+        if not isinstance(label, LabelRef) or self._labels.get(label.label, True):
             raise fault("place takes a label of this Builder's, and each only once")
         self._labels[label.label] = True
         self._body.append(Label(label.label))
@@ -185,7 +185,7 @@ class Builder:
         kernel, pinned = replace(self._kernel, body=tuple(self._body), lines=self._lines), set()
         for operation, _, tag in kernel.instructions:
             for operand in operation.operands:
-                if isinstance(operand, Target) and not self._labels.get(operand.label):
+                if isinstance(operand, LabelRef) and not self._labels.get(operand.label):
                     name = operand.label.rpartition(".")[0] or operand.label
                     raise fault(f"the label {name} is never placed", self._lines[tag])
                 if any(x.file is File.R and 0 <= x.number < FIRST_VIRTUAL for x in registers_of(operand)):

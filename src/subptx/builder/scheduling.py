@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from subptx.analysis.cfg import Program
 from subptx.analysis.dependences import regions_of
-from subptx.analysis.flow import Program
 from subptx.ir import Instruction, Kernel
 from subptx.model.occupancy import register_budget, warps_per_sub_core
-from subptx.passes.assign import assign_controls
-from subptx.passes.pipeline import RENAMING, REORDERING, Task, run_plan
+from subptx.opt.pipeline import RENAMING, REORDERING, Task, run_plan
+from subptx.schedule.control_codes import assign_controls
 
 Marks = Sequence[tuple[str, str]]
 """The labels at the start and the end of each region."""

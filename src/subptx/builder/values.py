@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from subptx.errors import Error
-from subptx.ir import Address, File, Float, Imm, Operand, Reg, SourceLine, Target, registers_of
+from subptx.ir import Address, File, Float, Imm, LabelRef, Operand, Reg, SourceLine, registers_of
 from subptx.target.fields import double_bits
 from subptx.text.operands import parse_operand
 
@@ -102,7 +102,7 @@ class Constant:
 
 
 Term = Register | int | str
-Value = Register | Constant | Target | int | float | str | list[Term]
+Value = Register | Constant | LabelRef | int | float | str | list[Term]
 """What an instruction takes. A list is an address: the sum of its members. Text is read as in `.sass`."""
 
 
@@ -112,7 +112,7 @@ def operand_of(value: Value, descriptor: Register | None, floating: bool) -> Ope
         return value.operand
     if isinstance(value, Constant):
         return Address("c", 0, (), value.offset)
-    if isinstance(value, Target):
+    if isinstance(value, LabelRef):
         return value
     if isinstance(value, str):
         operand = parse_operand(value, floating)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from subptx.analysis.flow import Program
+from subptx.analysis.cfg import Program
 from subptx.calibration.harness import Probe, kernel_of
 from subptx.calibration.probes import CORE, QUEUES, Experiment
 from subptx.model.loops import Model, Setting

@@ -5,7 +5,7 @@ from functools import partial
 from subptx.codec.memo import Memo
 from subptx.codec.ranges import misplaced, why_no_fit
 from subptx.errors import Error
-from subptx.ir import ZERO, File, Operand, Operation, Reg, Target
+from subptx.ir import ZERO, File, LabelRef, Operand, Operation, Reg
 from subptx.target.advice import why_unknown
 from subptx.target.aliases import ALIASED, with_alias, without_alias
 from subptx.target.fields import Field
@@ -79,7 +79,7 @@ class Encoder:
 
 
 def _place(fields: tuple[Field, ...], operand: Operand) -> int:
-    if isinstance(operand, Target):
+    if isinstance(operand, LabelRef):
         raise EncodeError(f"the label {operand.label} has no address")
     word = 0
     for field, file, number in zip(fields, files_of(kind_of(operand)), numbers_of(operand), strict=True):

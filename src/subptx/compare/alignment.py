@@ -27,7 +27,7 @@ def _name(side: Side, index: int) -> Hashable:
 
 def _descriptions(side: Side, indices: list[int]) -> list[dict[int, int]]:
     """From the most telling to the least."""
-    names = {index: hash((_name(side, index), side.roles[index])) for index in indices}
+    names = {index: hash((_name(side, index), side.purposes[index])) for index in indices}
     operands = (side.program.instructions[index].operation.operands for index in indices)
     constants = (tuple(o for o in each if isinstance(o, Imm | Float | Name)) for each in operands)
     levels = [

@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 
-from subptx.analysis.flow import reach
+from subptx.analysis.cfg import reach
 from subptx.compare.sides import Side, Tally
-from subptx.compare.traffic import transfer_of
+from subptx.compare.transfers import transfer_of
 from subptx.ir import Address, Name
 from subptx.model.occupancy import WARP
 

@@ -7,9 +7,9 @@ from subptx.codec import codec_for
 from subptx.compare.advice import ADVICE
 from subptx.compare.costs import BANKS, OCCUPANCY, SCHEDULE, Charge, charges_of
 from subptx.compare.evidence import change
-from subptx.compare.regions import Region
+from subptx.compare.purposes import Purpose
+from subptx.compare.regions import PairedRegion
 from subptx.compare.results import Cause, Which
-from subptx.compare.roles import Role
 from subptx.compare.sides import Tally
 from subptx.ir import SourceLine
 from subptx.model.occupancy import occupancy_of
@@ -18,7 +18,7 @@ NOTICEABLE = 0.01  # the model cannot tell smaller differences
 _CLOSE = 0.05  # the model's verdict is dropped within this, if the signs in the code go against it
 _MINOR, _GAIN = 0.03, 0.2  # of the weightiest cause: the least for another cause, and for a gain
 _HIDDEN_WEIGHT = 0.1  # in ranking, of the cycles that other stalls hide
-_DIFFUSE = (BANKS, SCHEDULE, Role.PLAIN)
+_DIFFUSE = (BANKS, SCHEDULE, Purpose.PLAIN)
 _LINES = 3
 _WHICH: tuple[Which, Which] = ("a", "b")
 
@@ -27,7 +27,7 @@ Rows = list[tuple[int | None, int | None]]
 
 
 def verdict_of(
-    regions: list[Region], aligned: list[Rows], times: list[float]
+    regions: list[PairedRegion], aligned: list[Rows], times: list[float]
 ) -> tuple[Which | None, tuple[Cause, ...], tuple[Cause, ...]]:
     """The slower build if there is one, the causes against it, and those against the other."""
     ranked = [_causes(regions, aligned, place, times[1 - place]) for place in (0, 1)]
@@ -46,9 +46,11 @@ def verdict_of(
     return _WHICH[longer] if margin >= NOTICEABLE and blamed == longer else None, causes, gains
 
 
-def _causes(regions: list[Region], aligned: list[Rows], place: int, base: float) -> list[tuple[float, Cause]]:
+def _causes(
+    regions: list[PairedRegion], aligned: list[Rows], place: int, base: float
+) -> list[tuple[float, Cause]]:
     """Those against one side with their weights, heaviest first. `base` is the other side's time."""
-    by_code: dict[str, list[tuple[Region, Charge]]] = defaultdict(list)
+    by_code: dict[str, list[tuple[PairedRegion, Charge]]] = defaultdict(list)
     for region, pairs in zip(regions, aligned, strict=True):
         suspect, other = region.tallies[place], region.tallies[1 - place]
         lone = [index for pair in pairs if pair[1 - place] is None and (index := pair[place]) is not None]
@@ -89,7 +91,7 @@ def _occupancy(suspect: Tally, other: Tally) -> Iterator[Charge]:
     yield Charge(OCCUPANCY, message, facts, {}, max(cycles, least), cycles)
 
 
-def _cause(charges: list[tuple[Region, Charge]], place: int, cost: float) -> Cause:
+def _cause(charges: list[tuple[PairedRegion, Charge]], place: int, cost: float) -> Cause:
     """The facts are those of the region where it weighs most."""
     region, first = charges[0]
     side, loop = region.tallies[place].side, region.loops[place]

@@ -9,29 +9,29 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from subptx.compare.evidence import Sign, change, figure, growth, signs_of
-from subptx.compare.roles import Role
+from subptx.compare.purposes import Purpose
 from subptx.compare.sides import Tally
-from subptx.model.records import Cause as Stall
+from subptx.model.records import CycleCause
 
 BANKS, SCHEDULE, OCCUPANCY = "register-banks", "schedule", "occupancy"
-_PORTS = Stall.READ_PORTS, Stall.WRITE_PORTS
-_BUSY = Stall.ISSUE, Stall.UNIT, Stall.MEMORY_QUEUE
-_WAITING = tuple(stall for stall in Stall if stall not in _PORTS + _BUSY)
+_PORTS = CycleCause.READ_PORTS, CycleCause.WRITE_PORTS
+_BUSY = CycleCause.ISSUE, CycleCause.UNIT, CycleCause.MEMORY_QUEUE
+_WAITING = tuple(stall for stall in CycleCause if stall not in _PORTS + _BUSY)
 _SWEEPING = 0.1  # a change to this share of the instructions answers for all new stalls
 _LONGER = 0.3  # and so many more of them for all longer chains
 _WORDS = {
-    Stall.UNIT: "waiting for a busy unit",
-    Stall.MEMORY_QUEUE: "waiting for the memory queue",
-    Stall.ARITHMETIC_LATENCY: "waiting for arithmetic",
-    Stall.UNIT_LATENCY: "waiting for slow arithmetic",
-    Stall.SHARED_LATENCY: "waiting for on-chip memory",
-    Stall.GLOBAL_LATENCY: "waiting for global memory",
-    Stall.WGMMA: "waiting for wgmma",
-    Stall.BARRIER: "waiting at barriers",
-    Stall.BRANCH: "lost to branches",
-    Stall.FETCH: "waiting for instructions",
-    Stall.READ_PORTS: "lost to conflicts among reads",
-    Stall.WRITE_PORTS: "lost to conflicts among writes",
+    CycleCause.UNIT: "waiting for a busy unit",
+    CycleCause.MEMORY_QUEUE: "waiting for the memory queue",
+    CycleCause.ARITHMETIC_LATENCY: "waiting for arithmetic",
+    CycleCause.UNIT_LATENCY: "waiting for slow arithmetic",
+    CycleCause.SHARED_LATENCY: "waiting for on-chip memory",
+    CycleCause.GLOBAL_LATENCY: "waiting for global memory",
+    CycleCause.WGMMA: "waiting for wgmma",
+    CycleCause.BARRIER: "waiting at barriers",
+    CycleCause.BRANCH: "lost to branches",
+    CycleCause.FETCH: "waiting for instructions",
+    CycleCause.READ_PORTS: "lost to conflicts among reads",
+    CycleCause.WRITE_PORTS: "lost to conflicts among writes",
 }
 
 
@@ -90,7 +90,7 @@ def _rest(suspect: Tally, other: Tally, signs: list[Sign]) -> _Rest:
     ours = sorted(suspect.runs.keys() - {index for sign in signs for index in sign.ours})
     theirs = sorted(other.runs.keys() - {index for sign in signs for index in sign.theirs})
 
-    def rise(stalls: tuple[Stall, ...], scale: float = 1.0) -> float:
+    def rise(stalls: tuple[CycleCause, ...], scale: float = 1.0) -> float:
         return suspect.cycles(ours, stalls) - scale * other.cycles(theirs, stalls)
 
     size = max(other.count(), 1)
@@ -101,7 +101,7 @@ def _rest(suspect: Tally, other: Tally, signs: list[Sign]) -> _Rest:
     work = added + dearer * busier + rise(_PORTS) - banks
     waiting = rise(_WAITING) + (1 - dearer) * busier
     if added > 0:  # more instructions make longer chains, but leave loads as free to overlap
-        exposed = max(rise((Stall.GLOBAL_LATENCY,), _more_loads(suspect, other)), 0)
+        exposed = max(rise((CycleCause.GLOBAL_LATENCY,), _more_loads(suspect, other)), 0)
         chains = max(waiting - exposed, 0) * min(added / (_LONGER * size), 1)
         work, waiting = work + chains, waiting - chains
     return _Rest(ours, theirs, added, changed, work, banks, waiting)
@@ -122,7 +122,7 @@ def _instructions(suspect: Tally, other: Tally, rest: _Rest, unmatched: list[int
         "more instructions are issued" if rest.added > rest.changed / 2 else "other instructions are used"
     )
     culprits = {index: suspect.cycles([index]) for index in set(unmatched).intersection(rest.ours)}
-    return Charge(Role.PLAIN, message, facts, culprits, gross)
+    return Charge(Purpose.PLAIN, message, facts, culprits, gross)
 
 
 def _changed(suspect: Tally, other: Tally, ours: list[int], theirs: list[int]) -> float:
@@ -137,7 +137,7 @@ def _changed(suspect: Tally, other: Tally, ours: list[int], theirs: list[int]) -
 
 def _more_loads(suspect: Tally, other: Tally) -> float:
     before, after = (
-        t.count(i for i in t.runs if Stall.GLOBAL_LATENCY in t.blame[i] or t.side.opcode(i) == "LDG")
+        t.count(i for i in t.runs if CycleCause.GLOBAL_LATENCY in t.blame[i] or t.side.opcode(i) == "LDG")
         for t in (other, suspect)
     )
     return max(after / before, 1) if before else 1
@@ -147,7 +147,7 @@ def _charge(sign: Sign, suspect: Tally, gross: float) -> Charge:
     return Charge(sign.code, sign.message, sign.facts, {i: suspect.cycles([i]) for i in sign.ours}, gross)
 
 
-def _stalls(suspect: Tally, other: Tally, stalls: tuple[Stall, ...]) -> list[str]:
+def _stalls(suspect: Tally, other: Tally, stalls: tuple[CycleCause, ...]) -> list[str]:
     """The two kinds of stall that rose most."""
     pairs = {stall: (other.cycles(None, [stall]), suspect.cycles(None, [stall])) for stall in stalls}
     risen = sorted((s for s in pairs if pairs[s][1] > pairs[s][0]), key=lambda s: pairs[s][0] - pairs[s][1])
@@ -177,7 +177,7 @@ def _schedule(suspect: Tally, other: Tally, ours: list[int], gross: float) -> Ch
         sum(runs * tally.side.program.instructions[i].control.stall for i, runs in tally.runs.items())
         for tally in (other, suspect)
     )
-    stalls = (*_WAITING, Stall.UNIT, Stall.MEMORY_QUEUE)
+    stalls = (*_WAITING, CycleCause.UNIT, CycleCause.MEMORY_QUEUE)
     facts = _stalls(suspect, other, stalls) + [change("sum of stall counts", before, after)] * (
         after > before
     )

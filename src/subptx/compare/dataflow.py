@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from subptx.analysis.flow import Program, is_guarded
+from subptx.analysis.cfg import Program, is_guarded
 from subptx.ir import Access, Address, File, Flow, Operation
 
 _Register = tuple[File, int]

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from subptx.compare.roles import Role
+from subptx.compare.purposes import Purpose
 from subptx.compare.sides import Tally
-from subptx.compare.traffic import transfer_of
+from subptx.compare.transfers import transfer_of
 from subptx.ir import Flow, Imm, Name
 
 SERIALIZED = "wgmma-serialized"
@@ -52,25 +52,25 @@ def growth(suspect: Tally, other: Tally, ours: Iterable[int], theirs: Iterable[i
     return [change(opcode, before[opcode], after[opcode]) for opcode in grown[:_LISTED]]
 
 
-def _more_of(suspect: Tally, other: Tally, role: Role, message: str, reach: float) -> Iterator[Sign]:
-    ours, theirs = suspect.having(role), other.having(role)
+def _more_of(suspect: Tally, other: Tally, purpose: Purpose, message: str, reach: float) -> Iterator[Sign]:
+    ours, theirs = suspect.having(purpose), other.having(purpose)
     if suspect.count(ours) > _MORE * other.count(theirs):
         added = suspect.count(ours) - other.count(theirs)
-        yield Sign(role, message, growth(suspect, other, ours, theirs), ours, theirs, added, reach)
+        yield Sign(purpose, message, growth(suspect, other, ours, theirs), ours, theirs, added, reach)
 
 
 def _local_memory(suspect: Tally, other: Tally) -> Iterator[Sign]:
     before, after = other.side.kernel, suspect.side.kernel
     facts = [change("stack frame, bytes", before.local_bytes, after.local_bytes)]
-    kinds = Role.SPILL, Role.LOCAL_ARRAY
+    kinds = Purpose.SPILL, Purpose.LOCAL_ARRAY
     if suspect.count(suspect.having(*kinds)) <= other.count(other.having(*kinds)):
         return
-    for sign in _more_of(suspect, other, Role.SPILL, "registers are spilled to local memory", 1):
+    for sign in _more_of(suspect, other, Purpose.SPILL, "registers are spilled to local memory", 1):
         yield sign._replace(
             facts=[*sign.facts, *facts, change("registers", before.registers, after.registers)]
         )
     for sign in _more_of(
-        suspect, other, Role.LOCAL_ARRAY, "an array lies in local memory, not in registers", 4
+        suspect, other, Purpose.LOCAL_ARRAY, "an array lies in local memory, not in registers", 4
     ):
         yield sign._replace(facts=sign.facts + facts)
 
@@ -80,7 +80,7 @@ def _double_precision(suspect: Tally, other: Tally) -> Iterator[Sign]:
 
     def counts(tally: Tally) -> tuple[float, float, float]:
         units = [(index, tally.side.program.effects[index].traits.unit) for index in tally.runs]
-        doubles = set(tally.having(Role.FP64))
+        doubles = set(tally.having(Purpose.FP64))
         return (
             tally.count(doubles),
             tally.count(index for index in doubles if tally.side.opcode(index) == "F2F"),
@@ -89,15 +89,15 @@ def _double_precision(suspect: Tally, other: Tally) -> Iterator[Sign]:
 
     (doubles, conversions, singles), (_, more_conversions, fewer_singles) = counts(other), counts(suspect)
     if not doubles or more_conversions > _MORE * conversions or _MORE * fewer_singles < singles:
-        yield from _more_of(suspect, other, Role.FP64, "arithmetic is in double precision", 8)
+        yield from _more_of(suspect, other, Purpose.FP64, "arithmetic is in double precision", 8)
 
 
 def _precision(suspect: Tally, other: Tally) -> Iterator[Sign]:
     """There are more of the accurate functions' steps, or fewer of the approximations that they replace."""
-    ours, theirs = suspect.having(Role.PRECISE), other.having(Role.PRECISE)
+    ours, theirs = suspect.having(Purpose.PRECISE), other.having(Purpose.PRECISE)
     wide = [index for index in ours if suspect.side.opcode(index) == "MUFU"]
     if wide and not other.having(
-        Role.FP64
+        Purpose.FP64
     ):  # a division is no more exact than before: it has become a double
         return
     before, after = _care(other, theirs), _care(suspect, ours)
@@ -111,7 +111,7 @@ def _precision(suspect: Tally, other: Tally) -> Iterator[Sign]:
         facts += _more_calls(suspect, other, "calls of slow paths in the kernel")
         facts.append(change("instructions", other.count(), suspect.count()))
         message = "division, square roots or library functions are the accurate ones"
-        yield Sign(Role.PRECISE, message, facts, ours, theirs, added, 12)
+        yield Sign(Purpose.PRECISE, message, facts, ours, theirs, added, 12)
 
 
 def _care(tally: Tally, steps: list[int]) -> float:
@@ -141,7 +141,7 @@ def _bounds(suspect: Tally, other: Tally) -> Iterator[Sign]:
         return tally.count(i for i in tally.runs if tally.side.program.instructions[i].operation.guard)
 
     for sign in _more_of(
-        suspect, other, Role.BOUNDS, "indices are tested or clamped before they are used", 5
+        suspect, other, Purpose.BOUNDS, "indices are tested or clamped before they are used", 5
     ):
         before, after = guarded(other), guarded(suspect)
         yield sign._replace(
@@ -161,12 +161,14 @@ def _accesses(suspect: Tally, other: Tally) -> Iterator[Sign]:
         ):
             facts = [f"{kind}s: {before.widths} to {after.widths}"]
             message, added = "memory is accessed in narrower pieces", after.accesses - before.accesses
-            yield Sign(Role.ACCESS, message, facts, ours[kind], theirs[kind], added, 6)
+            yield Sign(Purpose.ACCESS, message, facts, ours[kind], theirs[kind], added, 6)
         elif known and after.passes > _MORE**2 * before.passes * max(after.bytes / before.bytes, 1):
             trouble = "bank conflicts" if "shared" in kind else "scattered addresses"
             facts = [change(f"passes of {kind}s", before.passes, after.passes)]
             message = f"each pass over memory serves fewer threads, because of {trouble}"
-            yield Sign(Role.ACCESS, message, facts, ours[kind], theirs[kind], after.passes - before.passes, 0)
+            yield Sign(
+                Purpose.ACCESS, message, facts, ours[kind], theirs[kind], after.passes - before.passes, 0
+            )
 
 
 class _Traffic(NamedTuple):
@@ -191,7 +193,7 @@ class _Traffic(NamedTuple):
 
 def _by_kind(tally: Tally) -> dict[str, list[int]]:
     kinds = defaultdict(list)
-    for index in tally.having(Role.ACCESS):
+    for index in tally.having(Purpose.ACCESS):
         if transfer := transfer_of(tally.side.program.effects[index]):
             kinds[transfer.kind].append(index)
     return kinds
@@ -209,7 +211,7 @@ def _wgmmas(tally: Tally) -> tuple[list[int], list[int], float]:
     """The wgmmas, the waits for them, and how many are awaited before the next can start."""
     program = tally.side.program
     products = [i for i in sorted(tally.runs) if program.effects[i].traits.unit == "wgmma"]
-    waits = [i for i in tally.having(Role.WAIT) if program.effects[i].opcode == "WARPGROUP"]
+    waits = [i for i in tally.having(Purpose.WAIT) if program.effects[i].opcode == "WARPGROUP"]
     drains = [i for i in waits if _allowed(tally, i) == 0]
     following = zip(products, [*products[1:], math.inf], strict=False)
     closing = ((i, end) for i, end in following if Name("gsb0") in program.instructions[i].operation.operands)
@@ -227,8 +229,8 @@ def _waits(suspect: Tally, other: Tally) -> Iterator[Sign]:
         message = "each wgmma is awaited before the next one starts"
         yield Sign(SERIALIZED, message, facts, ours + products, theirs + others, awaited - before, 12)
         return
-    signs = list(_more_of(suspect, other, Role.WAIT, "there are more barriers, fences or waits", 2))
-    ours, theirs = suspect.having(Role.WAIT), other.having(Role.WAIT)
+    signs = list(_more_of(suspect, other, Purpose.WAIT, "there are more barriers, fences or waits", 2))
+    ours, theirs = suspect.having(Purpose.WAIT), other.having(Purpose.WAIT)
     depths = [
         min((n for i in waits if (n := _allowed(tally, i)) is not None), default=None)
         for tally, waits in ((other, theirs), (suspect, ours))
@@ -238,7 +240,7 @@ def _waits(suspect: Tally, other: Tally) -> Iterator[Sign]:
         added = suspect.count()  # it changes how the whole loop runs
         signs = [
             Sign(
-                Role.WAIT,
+                Purpose.WAIT,
                 "a wait leaves less work in flight",
                 facts,
                 ours + products,
@@ -263,7 +265,7 @@ def _scoreboards(suspect: Tally, other: Tally) -> Iterator[Sign]:
             facts = [change("waits on scoreboards", sum(before), sum(after))]
             same = [theirs[ours.index(index)] for index in more]
             yield Sign(
-                Role.WAIT, "control codes wait for more scoreboards", facts, more, same, suspect.count(), 0
+                Purpose.WAIT, "control codes wait for more scoreboards", facts, more, same, suspect.count(), 0
             )
 
 

@@ -7,7 +7,7 @@ from subptx.codec import codec_for
 from subptx.compare.alignment import matches, moved, rows
 from subptx.compare.causes import Rows, verdict_of
 from subptx.compare.notes import notes_of, sameness
-from subptx.compare.regions import Region, regions_of
+from subptx.compare.regions import PairedRegion, regions_of
 from subptx.compare.results import KernelDiff, LoopPair, Note, Resources, Row, Span
 from subptx.compare.sides import Side
 from subptx.errors import Error, Unsupported, within
@@ -92,7 +92,7 @@ def _compared(result: KernelDiff, a: Side, b: Side) -> KernelDiff:
     return replace(result, notes=(*sameness(a.kernel, b.kernel), *notes_of(result, regions)))
 
 
-def _aligned(region: Region) -> Iterator[tuple[int | None, int | None]]:
+def _aligned(region: PairedRegion) -> Iterator[tuple[int | None, int | None]]:
     """In the order of the side that has more instructions in a trip."""
     sides = [(tally.side, sorted(tally.runs)) for tally in region.tallies]
     second = region.ratio.value > 1 or (region.ratio.value == 1 and len(sides[1][1]) >= len(sides[0][1]))
@@ -104,7 +104,7 @@ def _aligned(region: Region) -> Iterator[tuple[int | None, int | None]]:
         yield (pair[1], pair[0]) if second else pair
 
 
-def _loop_pair(region: Region, pairs: Rows, total: float) -> LoopPair:
+def _loop_pair(region: PairedRegion, pairs: Rows, total: float) -> LoopPair:
     spans, places = [], []
     for place, (tally, loop) in enumerate(zip(region.tallies, region.loops, strict=True)):
         offset_of, (head, tail) = codec_for(tally.side.kernel.arch).offset_of, tally.side.extent(loop)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from subptx.compare.bandwidth import streaming_cycles
 from subptx.compare.evidence import figure
-from subptx.compare.regions import Region
+from subptx.compare.purposes import Purpose
+from subptx.compare.regions import PairedRegion
 from subptx.compare.results import KernelDiff, Note
-from subptx.compare.roles import Role
 from subptx.compare.work import likeness
 from subptx.ir import Kernel, Operation, registers_of, with_registers
 from subptx.model.occupancy import WARP
@@ -39,7 +39,7 @@ def sameness(a: Kernel, b: Kernel) -> Iterator[Note]:
         yield Note("registers-only", "the instructions and their order are the same; only registers differ")
 
 
-def notes_of(result: KernelDiff, regions: list[Region]) -> Iterator[Note]:
+def notes_of(result: KernelDiff, regions: list[PairedRegion]) -> Iterator[Note]:
     """Why a change may not show, and where the comparison is unsure."""
     sides = [{region.loops[n]: region.tallies[n].scaled(region.weight) for region in regions} for n in (0, 1)]
     shorter, longer = sorted(sum(tally.own_cycles for tally in side.values()) for side in sides)
@@ -61,7 +61,7 @@ def notes_of(result: KernelDiff, regions: list[Region]) -> Iterator[Note]:
             "hidden", "this makes little difference in the model; it may with fewer blocks or shorter loops"
         )
     faster = result.b if result.slower == "a" else result.a
-    local = any(gain.code in (Role.SPILL, Role.LOCAL_ARRAY) for gain in result.gains)
+    local = any(gain.code in (Purpose.SPILL, Purpose.LOCAL_ARRAY) for gain in result.gains)
     if local and faster.local_bytes * WARP * (faster.warps or 0) > _CACHE_BYTES:
         yield Note(
             "cannot-tell", "cannot tell which is slower: the faster one's local memory may not fit the cache"
@@ -88,7 +88,7 @@ def notes_of(result: KernelDiff, regions: list[Region]) -> Iterator[Note]:
         )
 
 
-def _doubt(region: Region, time: float) -> str | None:
+def _doubt(region: PairedRegion, time: float) -> str | None:
     a, b = region.tallies
     if region.guessed:
         return "cannot tell how often a loop runs that only one build has; it is counted once"

@@ -8,7 +8,7 @@ import statistics
 from collections import Counter
 from dataclasses import dataclass
 
-from subptx.compare.roles import Role
+from subptx.compare.purposes import Purpose
 from subptx.compare.sides import Side, Tally
 from subptx.compare.work import Ratio, likeness, ratio_of
 from subptx.model.trace import Doubt
@@ -25,7 +25,7 @@ Loops = tuple[int | None, int | None]
 
 
 @dataclass
-class Region:
+class PairedRegion:
     """The tallies are for one trip of the first side's loop, and for the same work on the second side."""
 
     loops: Loops
@@ -35,11 +35,13 @@ class Region:
     guessed: bool = False  # it holds a loop with no partner, whose trips nothing tells
 
 
-def regions_of(a: Side, b: Side, loops: Loops = (None, None)) -> list[Region]:
+def regions_of(a: Side, b: Side, loops: Loops = (None, None)) -> list[PairedRegion]:
     """The region of two loops, followed by all those inside it."""
     candidates = _main_loops(a, loops[0]), _main_loops(b, loops[1])
     pairs = _paired(a, b, *candidates)
-    inner: list[tuple[Region, float | None]] = []  # with the second's work in all its trips, if that is known
+    inner: list[
+        tuple[PairedRegion, float | None]
+    ] = []  # with the second's work in all its trips, if that is known
     for pair in pairs:
         regions = regions_of(a, b, pair)
         ours, theirs = _count(a, loops[0], pair[0]), _count(b, loops[1], pair[1])
@@ -66,7 +68,9 @@ def regions_of(a: Side, b: Side, loops: Loops = (None, None)) -> list[Region]:
     for region, work in inner:
         if work:
             region.tallies = region.tallies[0], region.tallies[1].scaled(work / ratio.value)
-    own = Region(loops, (tallies[0], tallies[1].scaled(1 / ratio.value)), ratio, guessed=not all(filled))
+    own = PairedRegion(
+        loops, (tallies[0], tallies[1].scaled(1 / ratio.value)), ratio, guessed=not all(filled)
+    )
     return [own, *(region for region, _ in inner)]
 
 
@@ -95,8 +99,8 @@ def _is_detour(side: Side, loop: int) -> bool:
     """Whether a loop that was not reached looks like an accurate function's slow path, or a wait's retry."""
     runs, own = side.runs(None), side.indices[loop]
     if len(own) <= _SPIN:
-        return any(side.roles[index] is Role.WAIT for index in own)
-    return len(own) < len(runs) and any(side.roles[index] is Role.PRECISE for index in runs)
+        return any(side.purposes[index] is Purpose.WAIT for index in own)
+    return len(own) < len(runs) and any(side.purposes[index] is Purpose.PRECISE for index in runs)
 
 
 def _finishes(side: Side, loop: int, unrolled: int) -> bool:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from subptx.analysis.flow import Program
+from subptx.analysis.cfg import Program
 from subptx.compare.dataflow import Dataflow
-from subptx.compare.roles import Role, roles_of
+from subptx.compare.purposes import Purpose, purposes_of
 from subptx.compare.work import STEP, Work, measures_of, step_of
 from subptx.errors import Unsupported
 from subptx.ir import Kernel
@@ -16,7 +16,7 @@ from subptx.model import trace
 from subptx.model.accesses import GLOBAL, words_of
 from subptx.model.loops import TALLEST, Model, Setting, Simulation
 from subptx.model.occupancy import warps_of
-from subptx.model.records import Cause as Stall
+from subptx.model.records import CycleCause
 
 LONGEST = 2000  # of a trace: a loop that runs beyond it is taken as one whose trips are not known
 _CUT_OFF = 2 * trace.LONGEST  # where the model gives a trace up
@@ -32,7 +32,7 @@ class Side:
         if max(map(len, program.nests), default=0) > TALLEST:
             raise Unsupported(f"the loops of {kernel.name} nest over {TALLEST} deep")
         self.flow = Dataflow(program)
-        self.roles = roles_of(self.flow)
+        self.purposes = purposes_of(self.flow)
         self.model = Model(program, setting, LONGEST)
         self._runs: dict[int | None, dict[int, float]] = {}
         self.warps = self.model.blocks * warps_of(self.model.threads)
@@ -109,7 +109,7 @@ class Tally:
 
     side: Side
     runs: dict[int, float] = field(default_factory=dict)
-    blame: dict[int, dict[Stall, float]] = field(default_factory=dict)
+    blame: dict[int, dict[CycleCause, float]] = field(default_factory=dict)
     passes: dict[int, float] = field(default_factory=dict)  # on the data path, for each run
     own_cycles: float = 0.0  # at the side's own occupancy, where `blame` is for the one that both share
 
@@ -119,7 +119,7 @@ class Tally:
         kept, total = {index: runs[index] for index in runs.keys() - without}, sum(runs.values())
         if loop is None and total > LONGEST and sum(kept.values()) < _SLIGHT * total:
             self.runs, self.own_cycles = kept, sum(kept.values())
-            self.blame = {index: {Stall.ISSUE: count} for index, count in kept.items()}
+            self.blame = {index: {CycleCause.ISSUE: count} for index, count in kept.items()}
             return
         common, own = self.side.simulation(loop), self.side.simulation(loop, self.side.model.blocks)
         for index, count in kept.items():
@@ -135,13 +135,13 @@ class Tally:
         blame = {index: {stall: c * factor for stall, c in row.items()} for index, row in self.blame.items()}
         return Tally(self.side, runs, blame, self.passes, self.own_cycles * factor)
 
-    def having(self, *roles: Role) -> list[int]:
-        return [index for index in sorted(self.runs) if self.side.roles[index] in roles]
+    def having(self, *purposes: Purpose) -> list[int]:
+        return [index for index in sorted(self.runs) if self.side.purposes[index] in purposes]
 
     def count(self, indices: Iterable[int] | None = None) -> float:
         return sum(self.runs[index] for index in (self.runs if indices is None else indices))
 
-    def cycles(self, indices: Iterable[int] | None = None, stalls: Collection[Stall] = ()) -> float:
+    def cycles(self, indices: Iterable[int] | None = None, stalls: Collection[CycleCause] = ()) -> float:
         """Of all instructions and for all reasons, unless some are named."""
         rows = self.blame.values() if indices is None else [self.blame[index] for index in indices]
         return sum([cycles for row in rows for stall, cycles in row.items() if not stalls or stall in stalls])

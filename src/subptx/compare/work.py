@@ -9,9 +9,9 @@ from collections.abc import Hashable, Iterator, Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
-from subptx.analysis.flow import reach
+from subptx.analysis.cfg import reach
 from subptx.compare.dataflow import Dataflow
-from subptx.compare.traffic import transfer_of
+from subptx.compare.transfers import transfer_of
 from subptx.ir import Effects, Float, Imm, Operation
 
 STEP = "step"

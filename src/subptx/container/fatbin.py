@@ -25,7 +25,7 @@ _ABI_AT, _ABI_WITH_ZSTD = 8, 8
 _ZSTD_LEVELS = (19, 22, 17)  # none is the smallest on all code
 
 
-class Entry(NamedTuple):
+class ImageHeader(NamedTuple):
     """The header of one image. Fields that subptx has no use for are kept as bytes."""
 
     kind: int
@@ -41,7 +41,7 @@ class Entry(NamedTuple):
     plain_size: int
 
     @classmethod
-    def at(cls, data: Data, offset: int) -> "Entry":
+    def at(cls, data: Data, offset: int) -> "ImageHeader":
         return cls._make(ENTRY.unpack_from(data, offset))
 
     @property
@@ -83,7 +83,7 @@ def fatbins(data: Data, start: int, end: int) -> Iterator[Fatbin]:
         if header_size < _HEADER.size or stop > end:
             raise Malformed(f"truncated or damaged: the fatbin at byte {start:,} has an impossible size")
         while offset < stop:
-            entry = Entry.at(data, offset) if offset + ENTRY.size <= stop else None
+            entry = ImageHeader.at(data, offset) if offset + ENTRY.size <= stop else None
             if entry is None or entry.header_size < ENTRY.size or offset + entry.size > stop:
                 raise Malformed(f"the fatbin's entry at byte {offset:,} has an impossible size")
             entries.append(offset)
@@ -92,7 +92,7 @@ def fatbins(data: Data, start: int, end: int) -> Iterator[Fatbin]:
         start = stop
 
 
-def check_expansion(entries: Sequence[Entry]) -> None:
+def check_expansion(entries: Sequence[ImageHeader]) -> None:
     """Refuse a small file that would fill the memory."""
     stored, plain = sum(entry.room for entry in entries), sum(entry.unpacked_size for entry in entries)
     if plain > (limit := max(_FREE_BYTES, _MAX_EXPANSION * stored)):
@@ -101,7 +101,7 @@ def check_expansion(entries: Sequence[Entry]) -> None:
 
 def unpack(data: Data, offset: int) -> bytes | memoryview:
     """The contents of the entry at an offset. Plain ones are not copied."""
-    entry = Entry.at(data, offset)
+    entry = ImageHeader.at(data, offset)
     payload = memoryview(data)[offset + entry.header_size : offset + entry.size]
     if not entry.compressed:
         return payload
@@ -115,7 +115,7 @@ def unpack(data: Data, offset: int) -> bytes | memoryview:
 
 def repack(data: Data, offset: int, cubin: bytes) -> bytes | None:
     """An entry of the same size as that at the offset, with another cubin in it. None if it does not fit."""
-    old = Entry.at(data, offset)
+    old = ImageHeader.at(data, offset)
     for flag, payload in _packings(cubin.ljust(aligned(len(cubin), ALIGNMENT), b"\0"), old.flags):
         if len(payload) <= old.room:
             new = old._replace(flags=old.flags & ~_LZ4 | flag)

@@ -15,7 +15,7 @@ _OPERANDS = {
 """The opcodes that hold no address, with their operands: n for a number, b for a block."""
 
 
-class Entry(NamedTuple):
+class FrameDescription(NamedTuple):
     """A frame description entry. Its function's address, then its length, lie at `start`."""
 
     start: int
@@ -26,12 +26,12 @@ class Entry(NamedTuple):
 class Frame(NamedTuple):
     """The distances that an entry holds."""
 
-    entry: Entry
+    entry: FrameDescription
     length: int
     advances: list[tuple[int, int]]  # where each lies in the section, and the distance reached by it
 
 
-def read_entries(data: bytes) -> dict[int, Entry]:
+def read_entries(data: bytes) -> dict[int, FrameDescription]:
     """The frame description entries of a section, by their `start`."""
     reader, entries, step = Reader(data), {}, 0
     while reader.more():
@@ -43,13 +43,13 @@ def read_entries(data: bytes) -> dict[int, Entry]:
         if body.integer(8) == _COMMON_ENTRY:
             _, _, step = body.byte(), body.string(), body.unsigned()
         elif step in (1, 2, 4):
-            entries[body.at] = Entry(body.at, body.end, step)
+            entries[body.at] = FrameDescription(body.at, body.end, step)
         else:
             raise Malformed("a frame entry has an unknown code alignment")
     return entries
 
 
-def read_frame(data: bytes, entry: Entry) -> Frame:
+def read_frame(data: bytes, entry: FrameDescription) -> Frame:
     """Find the distances among an entry's opcodes."""
     reader = Reader(data, entry.start + 8, entry.end)
     frame, distance = Frame(entry, reader.integer(8), []), 0

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from subptx.container import fatbin
 from subptx.container.elf import aligned
-from subptx.container.fatbin import ALIGNMENT, ENTRY, Data, Entry
+from subptx.container.fatbin import ALIGNMENT, ENTRY, Data, ImageHeader
 
 PTX, CUBIN, LTO_IR = 1, 2, 8
-"""Values of Entry.kind."""
+"""Values of ImageHeader.kind."""
 _CONCATENATED = 0x100
 _MAX_MEMBERS = 64  # there is one for each architecture, and reading any of them unpacks them all
 _PAIR = Struct("<II")
@@ -25,12 +25,12 @@ class Image(NamedTuple):
 
     offset: int  # of the entry in the file
     member: int | None  # its place in a concatenated entry
-    header: Entry  # as it was read; only its kind and architecture outlast an edit
+    header: ImageHeader  # as it was read; only its kind and architecture outlast an edit
 
 
 def images_at(data: Data, offset: int) -> list[Image]:
     """Those of one entry. A concatenated entry that is not understood stands for itself."""
-    entry = Entry.at(data, offset)
+    entry = ImageHeader.at(data, offset)
     members = _members(data, offset) if entry.kind == _CONCATENATED else []
     images = [Image(offset, number, header) for number, (_, header) in enumerate(members)]
     return images or [Image(offset, None, entry)]
@@ -61,13 +61,13 @@ def replace_image(data: Data, offset: int, member: int | None, image: bytes) -> 
     return bytes(entry)
 
 
-def _members(data: Data, offset: int) -> list[tuple[int, Entry]]:
+def _members(data: Data, offset: int) -> list[tuple[int, ImageHeader]]:
     """Each image's header, and where that is in the entry. Empty unless they account for all of it."""
-    entry = Entry.at(data, offset)
+    entry = ImageHeader.at(data, offset)
     table, at, end = bytes(data[offset : offset + entry.header_size]), ENTRY.size + _PAIR.size, 0
-    members: list[tuple[int, Entry]] = []
+    members: list[tuple[int, ImageHeader]] = []
     while at + ENTRY.size <= len(table) and len(members) < _MAX_MEMBERS:
-        header = Entry.at(table, at)
+        header = ImageHeader.at(table, at)
         if header.header_size != end or header.compressed:
             return []
         members.append((at, header))
@@ -76,7 +76,7 @@ def _members(data: Data, offset: int) -> list[tuple[int, Entry]]:
     return members if table.startswith(counts, ENTRY.size) and end == entry.unpacked_size else []
 
 
-def _ends(table: bytes, header: Entry) -> Iterator[int]:
+def _ends(table: bytes, header: ImageHeader) -> Iterator[int]:
     """Where the parts of the table's first header end. Its name and its options each end in a zero."""
     yield ENTRY.size
     name, length = _PAIR.unpack(header.name)

@@ -30,9 +30,9 @@ class Flow(StrEnum):
     """Where execution goes next. A guard or a predicate operand adds the next instruction to these."""
 
     NEXT = "next"
-    BRANCH = "branch"  # to its Target
+    BRANCH = "branch"  # to its LabelRef
     INDIRECT = "indirect"  # to one of Kernel.destinations
-    CALL = "call"  # to its Target, one of Kernel.destinations, or out of the section
+    CALL = "call"  # to its LabelRef, one of Kernel.destinations, or out of the section
     RETURN = "return"
     EXIT = "exit"
 

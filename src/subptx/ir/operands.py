@@ -64,20 +64,20 @@ class Address(NamedTuple):
 
 
 class Relative(NamedTuple):
-    """A code address in bytes from the next instruction. Only the codec sees these; kernels hold Targets."""
+    """A code address in bytes from the next instruction. Only the codec sees it; kernels use labels."""
 
     distance: int
     kind: str = "relative"  # keeps it unequal to an Imm
 
 
-class Target(NamedTuple):
+class LabelRef(NamedTuple):
     """The address of a label: a branch target, or a return address that a MOV loads."""
 
     label: str
     addend: int = 0
 
 
-Operand = Reg | Imm | Float | Name | Address | Relative | Target
+Operand = Reg | Imm | Float | Name | Address | Relative | LabelRef
 
 
 def registers_of(operand: Operand) -> tuple[Reg, ...]:

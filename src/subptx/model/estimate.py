@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from functools import reduce
 from typing import NamedTuple
 
-from subptx.analysis.flow import Program
+from subptx.analysis.cfg import Program
 from subptx.analysis.pending import bits
 from subptx.ir import Access, Effects, File
 from subptx.model.banks import BANKS, advance, sources_of
@@ -35,15 +35,15 @@ class Estimate(NamedTuple):
     def cycles(self, warps: int) -> float:
         """The cycles that a sub-core spends on it, when it has this many warps to choose from."""
         busy = max(self.instructions + self.conflicts, *self.units.values(), 0)
-        return busy + patience(warps) * max(self.instructions + self.conflicts + self.idle - busy, 0)
+        return busy + exposed_share(warps) * max(self.instructions + self.conflicts + self.idle - busy, 0)
 
 
-def patience(warps: int) -> float:
+def exposed_share(warps: int) -> float:
     """The share of a warp's idle cycles that no other warp fills."""
     return float(max(warps**-1.6, 0.03))
 
 
-class Part(NamedTuple):
+class LoopLevel(NamedTuple):
     """A loop without the loops inside it, or all the code that is in no loop."""
 
     blocks: list[int]
@@ -51,13 +51,13 @@ class Part(NamedTuple):
     estimate: Estimate
 
 
-def parts_of(program: Program) -> list[Part]:
+def loop_levels(program: Program) -> list[LoopLevel]:
     """The estimates for a whole kernel."""
     nests: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for block in program.reachable:
         nests[program.nests[block]].append(block)
     return [
-        Part(
+        LoopLevel(
             blocks,
             program.weight(blocks[0]),
             reduce(Estimate.plus, (estimate_range(program, *program.blocks[block]) for block in blocks)),

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from subptx.analysis.flow import Program
+from subptx.analysis.cfg import Program
 from subptx.analysis.webs import span
 from subptx.ir import File
 from subptx.model.loops import Simulation
-from subptx.model.records import Cause
+from subptx.model.records import CycleCause
 
 BANKS = 4
 ASSUMPTIONS = (
@@ -57,15 +57,15 @@ def counted_loops(program: Program) -> list[Simulation]:
 def _counted(program: Program, conflicts: list[int], loop: int | None) -> Simulation:
     blocks = program.reachable if loop is None else sorted(program.loops[loop])
     indices = [index for block in blocks for index in range(*program.blocks[block])]
-    causes, timeline = list(Cause), []
-    blame: dict[int, dict[Cause, float]] = {}
+    causes, timeline = list(CycleCause), []
+    blame: dict[int, dict[CycleCause, float]] = {}
     for index in indices:
         before = program.instructions[index - 1].control
         paired = index > 0 and not before.stall and not before.yields
-        row = {Cause.READ_PORTS: conflicts[index], Cause.ISSUE: int(not paired)}
+        row = {CycleCause.READ_PORTS: conflicts[index], CycleCause.ISSUE: int(not paired)}
         blame[index] = {cause: float(cycles) for cause, cycles in row.items() if cycles}
         for cause, cycles in row.items():
-            timeline += [(0 if cause is Cause.ISSUE else -1, index, causes.index(cause))] * cycles
+            timeline += [(0 if cause is CycleCause.ISSUE else -1, index, causes.index(cause))] * cycles
     return Simulation(
         loop,
         indices[0],
@@ -76,7 +76,7 @@ def _counted(program: Program, conflicts: list[int], loop: int | None) -> Simula
         seated=1,
         cycles=len(timeline),
         blame=blame,
-        loads={"issue": sum(row.get(Cause.ISSUE, 0) for row in blame.values())},
+        loads={"issue": sum(row.get(CycleCause.ISSUE, 0) for row in blame.values())},
         doubts={},
         passes={},
         runs=dict.fromkeys(indices, 1.0),

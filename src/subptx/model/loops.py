@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from subptx.analysis.flow import Program
+from subptx.analysis.cfg import Program
 from subptx.errors import Error, Unsupported
 from subptx.ir import Kernel, Name
 from subptx.model import records
@@ -14,7 +14,7 @@ from subptx.model.accesses import SHARED
 from subptx.model.lanes import Shape
 from subptx.model.occupancy import WARP, likely_block, resident_warps, warps_of
 from subptx.model.profile import MAX_PIPES, Profile, profile_for
-from subptx.model.records import Cause, Records
+from subptx.model.records import CycleCause, Records
 from subptx.model.steps import Steps
 from subptx.model.trace import LONGEST, Doubt, Trace, Tracer
 from subptx.target.machine import machine_for
@@ -53,7 +53,7 @@ class Simulation:
     warps: float  # on each sub-core
     seated: int  # on the sub-core of the timeline
     cycles: float
-    blame: dict[int, dict[Cause, float]]  # by instruction, those of routines that it calls included
+    blame: dict[int, dict[CycleCause, float]]  # by instruction, those of routines that it calls included
     loads: dict[str, float]  # the cycles for which the issue port, each pipe and the data path are busy
     doubts: dict[Doubt, set[int]]  # as in Trace
     passes: dict[int, float]  # by instruction, its mean cycles on the data path
@@ -66,9 +66,9 @@ class Simulation:
         return max(self.loads.values())
 
     @property
-    def causes(self) -> dict[Cause, float]:
+    def causes(self) -> dict[CycleCause, float]:
         """The cycles by cause, weightiest first. They add up to `cycles`."""
-        totals = {cause: sum(row.get(cause, 0.0) for row in self.blame.values()) for cause in Cause}
+        totals = {cause: sum(row.get(cause, 0.0) for row in self.blame.values()) for cause in CycleCause}
         return {cause: totals[cause] for cause in sorted(totals, key=lambda c: -totals[c]) if totals[cause]}
 
 
@@ -211,7 +211,7 @@ class Model:
         footprint = len({visit.index for visit in trace.visits})
         sm["refill"] = core.near_refill if footprint > core.near_instructions else 0
         sm["fetch"] = core.far_fetch if footprint > core.far_instructions else 0
-        blame, log = np.zeros((len(steps), len(Cause)), np.int64), np.zeros((TIMELINE, 3), np.int32)
+        blame, log = np.zeros((len(steps), len(CycleCause)), np.int64), np.zeros((TIMELINE, 3), np.int32)
         run(core, steps, passes, warps, sub_cores, sm[0], blame, log)
         if sm["running"][0]:
             raise Unsupported("its warps wait for each other for ever in the model")
@@ -244,9 +244,11 @@ def _laps(steps: Records, warps: float, floor: float) -> int:
     return int(max(enough, min(LAPS, most), WAVES))
 
 
-def _by_instruction(indices: NDArray[np.int64], blame: NDArray[np.float64]) -> dict[int, dict[Cause, float]]:
-    causes = list(Cause)
-    table: dict[int, dict[Cause, float]] = {}
+def _by_instruction(
+    indices: NDArray[np.int64], blame: NDArray[np.float64]
+) -> dict[int, dict[CycleCause, float]]:
+    causes = list(CycleCause)
+    table: dict[int, dict[CycleCause, float]] = {}
     for step, cause in zip(*blame.nonzero(), strict=True):
         row = table.setdefault(int(indices[step]), {})
         row[causes[cause]] = row.get(causes[cause], 0.0) + float(blame[step, cause])

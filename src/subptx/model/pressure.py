@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from subptx.analysis.flow import Program
+from subptx.analysis.cfg import Program
 from subptx.analysis.webs import Webs
 from subptx.ir import File, Reg
 from subptx.model.accesses import LOCAL, address_of

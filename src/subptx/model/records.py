@@ -12,7 +12,7 @@ from subptx.model.profile import MAX_PIPES, MAX_QUEUE
 Records = NDArray[np.void]
 
 
-class Cause(StrEnum):
+class CycleCause(StrEnum):
     """What a cycle of a sub-core went to."""
 
     ISSUE = "issue"
@@ -31,25 +31,25 @@ class Cause(StrEnum):
 
 
 MEANINGS = {
-    Cause.ISSUE: "An instruction issued",
-    Cause.READ_PORTS: "Its operands needed more reads than the register banks had free",
-    Cause.WRITE_PORTS: "Its late results found no free write port",
-    Cause.UNIT: "Its unit was still busy",
-    Cause.ARITHMETIC_LATENCY: "Its stall count held its warp, and no other was ready",
-    Cause.UNIT_LATENCY: "Warps waited for its result from the special-function unit or the like",
-    Cause.MEMORY_QUEUE: "The queue for loads and stores was full",
-    Cause.SHARED_LATENCY: "Warps waited for its access to shared memory or a cache",
-    Cause.GLOBAL_LATENCY: "Warps waited for its access to global memory",
-    Cause.WGMMA: "Warps waited for its group of wgmma operations",
-    Cause.BARRIER: "Warps waited for each other",
-    Cause.BRANCH: "It jumped, and no other warp was ready",
-    Cause.FETCH: "The loop is too long for the instruction cache",
+    CycleCause.ISSUE: "An instruction issued",
+    CycleCause.READ_PORTS: "Its operands needed more reads than the register banks had free",
+    CycleCause.WRITE_PORTS: "Its late results found no free write port",
+    CycleCause.UNIT: "Its unit was still busy",
+    CycleCause.ARITHMETIC_LATENCY: "Its stall count held its warp, and no other was ready",
+    CycleCause.UNIT_LATENCY: "Warps waited for its result from the special-function unit or the like",
+    CycleCause.MEMORY_QUEUE: "The queue for loads and stores was full",
+    CycleCause.SHARED_LATENCY: "Warps waited for its access to shared memory or a cache",
+    CycleCause.GLOBAL_LATENCY: "Warps waited for its access to global memory",
+    CycleCause.WGMMA: "Warps waited for its group of wgmma operations",
+    CycleCause.BARRIER: "Warps waited for each other",
+    CycleCause.BRANCH: "It jumped, and no other warp was ready",
+    CycleCause.FETCH: "The loop is too long for the instruction cache",
 }
 
 (
     ISSUE, READ_PORTS, WRITE_PORTS, UNIT, ARITHMETIC_LATENCY, UNIT_LATENCY, MEMORY_QUEUE,
     SHARED_LATENCY, GLOBAL_LATENCY, WGMMA, BARRIER, BRANCH, FETCH,
-) = range(len(Cause))  # fmt: skip
+) = range(len(CycleCause))  # fmt: skip
 
 NO_UNIT, DATA_PATH, SIDE_PATH = range(3)  # what the sub-cores share
 GROUPS = SCOREBOARDS  # the counter of wgmma groups

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from subptx.analysis.flow import Program
+from subptx.analysis.cfg import Program
 from subptx.ir import Effects, File, Imm, Name, Operation
 from subptx.model import records
 from subptx.model.accesses import GLOBAL

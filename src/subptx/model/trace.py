@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subptx.analysis.flow import Program, reach
+from subptx.analysis.cfg import Program, reach
 from subptx.ir import Address, File, Flow, Name, Operation, Reg
 from subptx.model.accesses import GLOBAL, SHARED, address_of, passes_of, words_of
+from subptx.model.backward_slice import steering_instructions
 from subptx.model.lanes import BLOCK, DATA, GUESS, Lanes, Mask, Shape, Value, Words
 from subptx.model.occupancy import WARP
-from subptx.model.steering import steering_instructions
 from subptx.target.abi import abi_for
 
 ABSENT = -1

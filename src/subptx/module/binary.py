@@ -41,7 +41,7 @@ class Binary(Bundle):
             if not self._cubins:
                 raise Unsupported(self.gaps[0].reason if self.gaps else "it holds no machine code")
             offsets = {image.offset for image in self._cubins}
-            fatbin.check_expansion([fatbin.Entry.at(data, offset) for offset in offsets])
+            fatbin.check_expansion([fatbin.ImageHeader.at(data, offset) for offset in offsets])
         self.arches = {number: image.header.arch for number, image in enumerate(self._cubins)}
 
     def _add(self, found: fatbin.Fatbin) -> Iterator[Gap]:
@@ -67,9 +67,9 @@ class Binary(Bundle):
         return vars(self) | {"_data": bytes(self._data)}
 
     def __copy__(self) -> "Binary":
-        twin = Binary.__new__(Binary)
-        vars(twin).update(vars(self))
-        return twin
+        clone = Binary.__new__(Binary)
+        vars(clone).update(vars(self))
+        return clone
 
     def _label(self, number: int) -> str:
         return f"{self.source}[{number}:{self.arches[number]}]"

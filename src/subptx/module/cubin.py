@@ -21,7 +21,7 @@ from subptx.module.names import matching, no_match
 from subptx.module.placement import Placement, label_at
 from subptx.module.resources import read_resources, write_resources
 
-TWIN_WARNING = "its .nv.capmerc section still holds the old code, so the driver may not honour the edit"
+CAPMERC_WARNING = "its .nv.capmerc section still holds the old code, so the driver may not honour the edit"
 _LISTED = 8
 """How many obstacles a message gives."""
 
@@ -101,7 +101,7 @@ class Cubin:
         with within(f"{self.source}: {name}"):
             return {index_of(at): symbol for at, symbol in image.patches(self.text_index(name)).items()}
 
-    def has_twin(self, name: str) -> bool:
+    def has_capmerc(self, name: str) -> bool:
         """Whether the file has a second, opaque form of a kernel, from which the driver may rebuild it."""
         return f".nv.capmerc.text.{name}" in self._image.index
 

@@ -194,7 +194,7 @@ class Image:
         return {(entry.key, entry.number): row for row, entry in pairs if len(entry.value) == 8}
 
     @cached_property
-    def frame_entries(self) -> dict[int, frames.Entry]:
+    def frame_entries(self) -> dict[int, frames.FrameDescription]:
         """The entries of .debug_frame."""
         return frames.read_entries(self.data(".debug_frame"))
 

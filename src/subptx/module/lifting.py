@@ -13,11 +13,11 @@ from subptx.ir import (
     Instruction,
     Item,
     Label,
+    LabelRef,
     Operand,
     Operation,
     Reg,
     Relative,
-    Target,
 )
 from subptx.module.metadata import Metadata
 from subptx.module.placement import label_at
@@ -70,9 +70,9 @@ class Lifting:
         operation, control, tag = self._code[index]
         self._code[index] = Instruction(operation._replace(operands=tuple(operands)), control, tag)
 
-    def _target(self, offset: int) -> Target:
+    def _target(self, offset: int) -> LabelRef:
         self._labels[label_at(offset)] = offset
-        return Target(label_at(offset))
+        return LabelRef(label_at(offset))
 
     def _lift(self, index: int, operand: Operand) -> Operand:
         if not isinstance(operand, Relative):
@@ -89,13 +89,13 @@ class Lifting:
         if offset:
             self._refuse(index, "holds an address that is not understood")
         self._labels[START] = 0
-        return Target(START, offset)
+        return LabelRef(START, offset)
 
     def _follow(self, index: int, operation: Operation) -> None:
         """Find where control can go, and the addresses that the instruction needs from elsewhere."""
         offset, opcode = self._codec.offset_of(index), operation.opcode
         marks = self._metadata.marks
-        relative = any(isinstance(operand, Target) for operand in operation.operands)
+        relative = any(isinstance(operand, LabelRef) for operand in operation.operands)
         if offset in marks.calls and opcode in ("BRX", "JMX"):
             self._follow_stacked_call(index, relative)
         elif opcode in INDIRECT and (targets := marks.jumps.get(offset)):
@@ -123,7 +123,7 @@ class Lifting:
     def _follow_call(self, index: int, call: Operation) -> None:
         callees = self._metadata.tables.callees
         if _register(call) is None:
-            callees = tuple(self._labels[x.label] for x in call.operands if isinstance(x, Target))
+            callees = tuple(self._labels[x.label] for x in call.operands if isinstance(x, LabelRef))
         else:
             self._lead_to(index, callees)
         if callees:

@@ -7,11 +7,11 @@ from functools import cached_property
 from subptx.codec import codec_for
 from subptx.container.elf import aligned
 from subptx.errors import Error
-from subptx.ir import Control, Imm, Instruction, Kernel, Label, Operand, Operation, Relative, Target
+from subptx.ir import Control, Imm, Instruction, Kernel, Label, LabelRef, Operand, Operation, Relative
 from subptx.target.abi import START, abi_for
 
 LOADS_ADDRESS = frozenset({"MOV", "UMOV"})
-"""The opcodes that hold a Target as an offset from START. All others hold a distance from themselves."""
+"""The opcodes that hold a LabelRef as an offset from START. All others hold a distance from themselves."""
 
 _PADDING = Instruction(Operation("NOP"), Control(stall=0, yields=True))
 
@@ -68,13 +68,13 @@ class Placement:
         code = list(self.instructions)
         for index, instruction in enumerate(code):
             operation = instruction.operation
-            if Target in map(type, operation.operands):
+            if LabelRef in map(type, operation.operands):
                 operands = tuple(self._resolve(operand, operation, index) for operand in operation.operands)
                 code[index] = instruction._replace(operation=operation._replace(operands=operands))
         return code
 
     def _resolve(self, operand: Operand, operation: Operation, index: int) -> Operand:
-        if not isinstance(operand, Target):
+        if not isinstance(operand, LabelRef):
             return operand
         offset = self.label(operand.label, f"a {operation.opcode}") + operand.addend
         return (

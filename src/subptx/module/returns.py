@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from subptx.codec import codec_for
-from subptx.ir import Instruction, Item, Kernel, Label, Target
+from subptx.ir import Instruction, Item, Kernel, Label, LabelRef
 from subptx.module.placement import LOADS_ADDRESS, label_at
 
 _TAKES_RETURN_ADDRESS = LOADS_ADDRESS | {"LEPC", "PRET"}
@@ -29,7 +29,7 @@ def keep_returns(kernel: Kernel, origins: Sequence[int | None]) -> Kernel:
         if isinstance(item, Instruction) and item.operation.opcode in ("CALL", "BRX", "JMX"):
             origin, behind_call = origins[item.tag], len(body)
             behind = None if origin is None else label_at(codec.place_of(codec.index_of(origin) + 1))
-            is_call = item.operation.opcode == "CALL" or (Target(behind or ""),) in pushed
+            is_call = item.operation.opcode == "CALL" or (LabelRef(behind or ""),) in pushed
             awaited = behind if is_call else None
     if not joins:
         return kernel
@@ -43,7 +43,7 @@ def _rejoined(item: Item, joins: dict[str, str]) -> Item:
     if isinstance(item, Label) or item.operation.opcode in _TAKES_RETURN_ADDRESS:
         return item
     operands = tuple(
-        x._replace(label=joins.get(x.label, x.label)) if isinstance(x, Target) else x
+        x._replace(label=joins.get(x.label, x.label)) if isinstance(x, LabelRef) else x
         for x in item.operation.operands
     )
     return item._replace(operation=item.operation._replace(operands=operands))

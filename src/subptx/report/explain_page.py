@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from subptx.analysis.flow import Program
+from subptx.analysis.cfg import Program
 from subptx.api.explain import Explanation, KernelExplanation, LoopExplanation
 from subptx.codec import codec_for
 from subptx.ir import Instruction
 from subptx.model.pressure import live_registers
-from subptx.model.records import MEANINGS, Cause
+from subptx.model.records import MEANINGS, CycleCause
 from subptx.report import explain as words
 from subptx.report.pages import write_page
 from subptx.text.instructions import format_instruction
@@ -58,7 +58,7 @@ def _rows(program: Program, loops: tuple[LoopExplanation, ...]) -> Iterator[Row]
         depths |= dict.fromkeys(loop._simulation.indices, loop.depth)
         for index, row in loop._simulation.blame.items():
             blame[index] = {
-                cause: row[cause] for cause in sorted(row, key=lambda c: -row[c]) if cause != Cause.ISSUE
+                cause: row[cause] for cause in sorted(row, key=lambda c: -row[c]) if cause != CycleCause.ISSUE
             }
     scale = max([_LEAST_SCALE, *(sum(row.values()) for row in blame.values())])
     labels = {index: name for name, index in program.labels.items()}

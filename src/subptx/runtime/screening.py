@@ -20,7 +20,7 @@ from subptx.runtime.sandbox import Sandbox
 BATCH = 32  # variants that are sent to a child at a time
 
 
-class Outcome(StrEnum):
+class RunOutcome(StrEnum):
     IDENTICAL = "identical"
     DIFFERENT = "different"
     FAULT = "fault"
@@ -31,7 +31,7 @@ class Outcome(StrEnum):
 
 class Verdict(NamedTuple):
     label: str
-    outcome: Outcome
+    outcome: RunOutcome
     detail: str = ""
 
 
@@ -78,19 +78,19 @@ def _judge_all(sandbox: Sandbox, case: Case, timeout: float, repeats: int) -> li
                 verdicts += [verdict] if verdict else []
         except Error as error:
             if not original_passed:
-                return verdicts + [Verdict(build.label, Outcome.UNTESTED, str(error)) for build in rest]
+                return verdicts + [Verdict(build.label, RunOutcome.UNTESTED, str(error)) for build in rest]
             if len(verdicts) < len(case.variants):
                 verdicts.append(Verdict(case.variants[len(verdicts)].label, _outcome(error), str(error)))
     return verdicts
 
 
-def _outcome(error: Error) -> Outcome:
+def _outcome(error: Error) -> RunOutcome:
     return (
-        Outcome.HANG
+        RunOutcome.HANG
         if isinstance(error, Hang)
-        else Outcome.FAULT
+        else RunOutcome.FAULT
         if isinstance(error, Fault)
-        else Outcome.REFUSED
+        else RunOutcome.REFUSED
     )
 
 
@@ -114,6 +114,6 @@ def _judge(case: Case, timeout: float, repeats: int) -> Iterator[Verdict | None]
             if not same:
                 bench.run(original)
             intact = same or bench.matches_reference()
-            yield Verdict(build.label, Outcome.IDENTICAL if same else Outcome.DIFFERENT)
+            yield Verdict(build.label, RunOutcome.IDENTICAL if same else RunOutcome.DIFFERENT)
             if not intact:
                 return  # a stray store reached the bench's own copies, so the rest need new ones

@@ -7,7 +7,7 @@ They are a bit set, in which two more bits stand for a value from memory and for
 from collections.abc import Mapping
 from typing import TypeVar
 
-from subptx.analysis.flow import Program, is_guarded
+from subptx.analysis.cfg import Program, is_guarded
 from subptx.errors import Error
 from subptx.ir import ZERO, Access, Address, File
 from subptx.module import Cubin

@@ -18,11 +18,11 @@ from subptx.ir import (
     Imm,
     Kernel,
     Label,
+    LabelRef,
     Name,
     Operand,
     Operation,
     Reg,
-    Target,
     registers_of,
 )
 from subptx.target.advice import why_unknown
@@ -56,7 +56,7 @@ _WITH_REGISTERS = (Reg, Address)
 
 @lru_cache(maxsize=1 << 17)
 def effects_of(arch: str, operation: Operation) -> Effects:
-    """The effects of an operation. Its registers need not exist, and it may have Targets."""
+    """The effects of an operation. Its registers need not exist, and it may have LabelRefs."""
     spelling = _spelling(arch, operation)
     guard = operation.guard
     accesses = [Access(guard.file, guard.number, 1, False, GUARD)] if guard and guard.number != ZERO else []
@@ -78,7 +78,7 @@ def effects_in(kernel: Kernel) -> list[Effects]:
     for item in kernel.body if pushed else ():
         if not isinstance(item, Label):
             last += 1
-        elif (Target(item.name),) in pushed and effects[last].opcode in ("BRX", "JMX"):
+        elif (LabelRef(item.name),) in pushed and effects[last].opcode in ("BRX", "JMX"):
             effects[last] = effects[last]._replace(traits=effects[last].traits._replace(flow=Flow.CALL))
     return effects
 
@@ -161,7 +161,8 @@ def _known_accesses(
     uses = spelling.form.uses
     if uses is None or any(word & use.mask not in use.entries for use in uses):
         return None
-    # Hidden bits can make it a word of a twin form, as the scale in [RZ.X4+0x8] does, which prints as [0x8].
+    # Hidden bits can make it a word of a similar form, as the scale in [RZ.X4+0x8] does, which prints as
+    # [0x8].
     alike = (
         x for x in tables.forms(spelling.form.opcode) if x.uses == uses and x.numbers == spelling.form.numbers
     )

@@ -39,7 +39,7 @@ def read_operand(slot: Slot, dress: str, lost: tuple[int, ...], word: int) -> Op
     return without_terms(build(slot.kind, dress, [part.get(word) for part in slot.fields]), lost)
 
 
-class Entry(NamedTuple):
+class Wording(NamedTuple):
     """What one value of a choice prints."""
 
     modifiers: tuple[str, ...]
@@ -51,7 +51,7 @@ class Choice(NamedTuple):
 
     mask: int
     operands: tuple[int, ...]  # whose dresses it sets
-    entries: Mapping[int, Entry]
+    entries: Mapping[int, Wording]
 
 
 class Elision(NamedTuple):

@@ -72,7 +72,7 @@ def layouts(form: Form) -> Iterator[tuple[Elision, tuple[str, ...]]]:
 
 
 def fits(wanted: tuple[str, ...], kinds: tuple[str, ...]) -> bool:
-    """Whether operands of the wanted kinds can fill a layout. A Target stands for a number to come."""
+    """Whether operands of the wanted kinds can fill a layout. A LabelRef stands for a number to come."""
     pairs = zip(wanted, kinds, strict=True)
     return len(wanted) == len(kinds) and all(a == b or (a == TARGET and b in (LABEL, IMM)) for a, b in pairs)
 

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from subptx.target.fields import Field
-from subptx.target.forms import Choice, Elision, Entry, Form, Slot, Use
+from subptx.target.forms import Choice, Elision, Form, Slot, Use, Wording
 
 FORMAT = 1
 _LISTS = ("operands", "choices", "elisions", "uses")
@@ -154,9 +154,9 @@ def _load_choice(bits: str, operands: list[int], entries: dict[str, str]) -> Cho
 
 
 @cache
-def _load_entry(text: str) -> Entry:
+def _load_entry(text: str) -> Wording:
     modifiers, *dresses = text.split(" ")
-    return Entry(_modifiers(modifiers), tuple(dresses))
+    return Wording(_modifiers(modifiers), tuple(dresses))
 
 
 def _dump_use(use: Use) -> list[Any]:

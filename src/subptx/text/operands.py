@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 
 from subptx.errors import Error
-from subptx.ir import ZERO, Address, File, Float, Imm, Name, Operand, Reg, Relative, Target
+from subptx.ir import ZERO, Address, File, Float, Imm, LabelRef, Name, Operand, Reg, Relative
 from subptx.target.fields import EXPONENT, FRACTION, double_bits, double_value
 
 QUIET = 1 << 51
@@ -41,7 +41,7 @@ def format_operand(operand: Operand, reuse: bool = False, older: bool = False) -
         return hex(operand.value) + operand.suffix
     if isinstance(operand, Float):
         return _format_float(operand.bits) + operand.suffix
-    if isinstance(operand, Target):
+    if isinstance(operand, LabelRef):
         return f"`({operand.label}{operand.addend:+#x})" if operand.addend else f"`({operand.label})"
     return operand.text if isinstance(operand, Name) else f"`({operand.distance:+#x})"
 
@@ -61,7 +61,7 @@ def parse_operand(text: str, floating: bool = False) -> Operand:
         return Float((special[1] == "-") << 63 | EXPONENT | _SPECIAL_FRACTIONS[special[2].upper()])
     if label := _LABEL.fullmatch(text):
         addend = _integer(label[2] or "0")
-        return Target(label[1], addend) if label[1] else Relative(addend)
+        return LabelRef(label[1], addend) if label[1] else Relative(addend)
     suffixed = _SUFFIXED.fullmatch(text)
     if suffixed and isinstance(number := parse_operand(suffixed[1], floating), Imm | Float):
         return number._replace(suffix=suffixed[2].upper())

@@ -7,7 +7,7 @@ from typing import Any
 
 from subptx.container.elf import aligned
 from subptx.errors import Error, Unsupported
-from subptx.ir import Instruction, Item, Kernel, Label, Parameter, Relative, Target
+from subptx.ir import Instruction, Item, Kernel, Label, LabelRef, Parameter, Relative
 from subptx.target.abi import START, abi_for
 from subptx.text import opaque
 from subptx.text.instructions import ParseError
@@ -198,10 +198,10 @@ class _KernelReader:
         tag = len(text.lines)
         if Relative in kinds:
             raise ParseError("a code address is a label, as in `(loop)", line.find("`") + 1)
-        if Target in kinds or destinations:
-            labels = [x.label for x in operation.operands if isinstance(x, Target)] + list(destinations)
+        if LabelRef in kinds or destinations:
+            labels = [x.label for x in operation.operands if isinstance(x, LabelRef)] + list(destinations)
             self._uses += [(label, Place(number, line.rfind(label) + 1)) for label in labels]
-        if destinations or (operation.opcode in ("CALL", "JMX") and Target not in kinds):
+        if destinations or (operation.opcode in ("CALL", "JMX") and LabelRef not in kinds):
             self._destinations[tag] = destinations
         if not scheduled:
             text.unscheduled.add(tag)

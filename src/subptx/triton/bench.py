@@ -77,10 +77,10 @@ class TritonBench:
         self._check_alive()
         with within(build.place):
             toolkit.check_driver(toolkit.cuda_of(build.image))
-        twin = copy.copy(self._kernel)
-        twin.kernel, twin.module, twin.function, twin._run = build.image, None, None, None
+        clone = copy.copy(self._kernel)
+        clone.kernel, clone.module, clone.function, clone._run = build.image, None, None, None
         with _as_error(build.place):
-            self._loaded.append(_Loaded(build.label, twin[self._grid]))
+            self._loaded.append(_Loaded(build.label, clone[self._grid]))
         return self._loaded[-1]
 
     def unload(self, function: _Loaded) -> None:

@@ -86,9 +86,9 @@ def _make_cubin(plain: Function, backend: object, ptx: str, metadata: dict[str, 
     cubin: bytes = plain(backend, ptx, metadata, *rest)
     if not (own := getattr(backend, _MODE, None)):
         return cubin
-    from subptx.triton.treatment import treat
+    from subptx.triton.postprocess import postprocess
 
-    result = treat(cubin, metadata["name"], own.repair)
+    result = postprocess(cubin, metadata["name"], own.repair)
     key = winners.key_of(ptx, metadata)
     metadata["subptx"] = {"outcome": result.outcome, "warning": result.warning, "key": key}
     return result.cubin

@@ -21,10 +21,10 @@ from subptx.runtime.builds import Build
 from subptx.runtime.foreign import View
 from subptx.runtime.launch import Launch
 from subptx.runtime.sandbox import Sandbox
+from subptx.tuner.candidates import CandidatePool
 from subptx.tuner.record import Record
 from subptx.tuner.results import Tuned
-from subptx.tuner.search import BUDGET, Search, Setting, check_budget
-from subptx.tuner.stock import Stock
+from subptx.tuner.search import BUDGET, Search, Testbed, check_budget
 from subptx.tuner.subject import Ptx, Subject
 from subptx.tuner.trials import run_launched
 
@@ -69,10 +69,10 @@ def tune(
         return Module(bundle) if bundle else None
 
     history = Record(None if record is None else Path(record), subject.digest())
-    stock = Stock(subject, history, jobs if executor is None else executor)
+    pool = CandidatePool(subject, history, jobs if executor is None else executor)
     with Sandbox() as sandbox:
         rig = partial(sandbox.stream, run_launched, launch, timeout)
-        return Search(stock, Setting(rig, _launch_digest(launch), module_with), progress).run(deadline)
+        return Search(pool, Testbed(rig, _launch_digest(launch), module_with), progress).run(deadline)
 
 
 def _ptx_of(source: Source, compiler: Compiler) -> Ptx | None:

@@ -14,7 +14,7 @@ from typing import Any
 
 from subptx.errors import Error
 from subptx.files import read_text, write_atomically
-from subptx.tuner.building import Entry
+from subptx.tuner.building import Built
 from subptx.tuner.trials import Trial
 
 FORMAT = 1
@@ -26,7 +26,7 @@ class Record:
     """What has been built for one subject, and what has been measured, by the conditions of measuring."""
 
     def __init__(self, path: Path | None, subject: str) -> None:
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, Built] = {}
         self.trials: dict[tuple[str, str], Trial] = {}  # by conditions and label
         self._path = path
         if path is None:
@@ -75,10 +75,10 @@ class Record:
         cubin = unpacker.decompress(base64.b64decode(fields["cubin"]), max(room, 1))
         if not unpacker.eof:
             raise ValueError
-        self.entries[label] = Entry(label, fields["parent"], cubin, rejected)
+        self.entries[label] = Built(label, fields["parent"], cubin, rejected)
         return len(cubin)
 
-    def add_entry(self, entry: Entry) -> None:
+    def add_entry(self, entry: Built) -> None:
         self.entries[entry.label] = entry
         self._append(entry._asdict() | {"cubin": base64.b64encode(zlib.compress(entry.cubin)).decode()})
 

@@ -1,4 +1,4 @@
-"""The GPU's part: candidates against the original, in heats."""
+"""The GPU's part: candidates against the original, in batches."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,12 +16,12 @@ from subptx.runtime.launch import Launch
 REPEATS = 3
 """How often a build is run and compared, since a race need not show each time."""
 FEWEST_LAUNCHES = REPEATS + MIN_ROUNDS + 2
-"""Of each build in a heat."""
+"""Of each build in a batch."""
 DIFFERENT = "gives other bits than the original"
 
 
 class Bench(Protocol):
-    """What a heat needs of `runtime.bench.Bench`."""
+    """What a batch needs of `runtime.bench.Bench`."""
 
     def load(self, build: Build) -> Any: ...  # noqa: ANN401
     def unload(self, function: Any) -> None: ...  # noqa: ANN401
@@ -40,7 +40,7 @@ class Trial(NamedTuple):
     rejected: str = ""
 
 
-class Heat(NamedTuple):
+class Batch(NamedTuple):
     gpu: str
     repeatable: bool  # whether the original gave the same bits each time
     writes: bool  # whether it changed any argument
@@ -49,32 +49,32 @@ class Heat(NamedTuple):
     trials: tuple[Trial, ...]
 
 
-class Plan(NamedTuple):
-    """Heats to run, one after another. None is started after the monotonic deadline."""
+class TrialPlan(NamedTuple):
+    """Batches to run, one after another. None is started after the monotonic deadline."""
 
     original: Build
-    heats: Sequence[Sequence[Build]]
+    batches: Sequence[Sequence[Build]]
     seconds: float  # for timing each build
     deadline: float = float("inf")
 
 
-Rig = Callable[[Plan], Iterator[Heat]]
+Rig = Callable[[TrialPlan], Iterator[Batch]]
 """Runs a plan on a fresh bench. It raises Error if a build is refused, faults or hangs."""
 
 
-def run_plan(bench: Bench, gpu: str, plan: Plan) -> Iterator[Heat]:
-    for builds in plan.heats:
+def run_plan(bench: Bench, gpu: str, plan: TrialPlan) -> Iterator[Batch]:
+    for builds in plan.batches:
         if time.monotonic() < plan.deadline:
-            yield _heat(bench, gpu, plan, builds)
+            yield _batch(bench, gpu, plan, builds)
 
 
-def run_launched(launch: Launch, timeout: float, plan: Plan) -> Iterator[Heat]:
+def run_launched(launch: Launch, timeout: float, plan: TrialPlan) -> Iterator[Batch]:
     """A job for a Sandbox."""
     with open_bench(launch, timeout) as bench:
         yield from run_plan(bench, driver.device_name(), plan)
 
 
-def _heat(bench: Bench, gpu: str, plan: Plan, builds: Sequence[Build]) -> Heat:
+def _batch(bench: Bench, gpu: str, plan: TrialPlan, builds: Sequence[Build]) -> Batch:
     def matches(function: object) -> bool:
         for _ in range(REPEATS):
             bench.run(function)
@@ -99,4 +99,4 @@ def _heat(bench: Bench, gpu: str, plan: Plan, builds: Sequence[Build]) -> Heat:
         Trial(label, speedups[label]) if label in timed else Trial(label, rejected=DIFFERENT)
         for label in functions
     )
-    return Heat(gpu, repeatable, writes, float(np.median(own)), noise(again, own), trials)
+    return Batch(gpu, repeatable, writes, float(np.median(own)), noise(again, own), trials)

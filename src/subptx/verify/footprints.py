@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from subptx.ir import Access, Effects
 from subptx.target.timing import Timing
-from subptx.verify.registers import mask_of
+from subptx.verify.register_sets import mask_of
 
 _MOST_KNOWN = 1 << 17
 

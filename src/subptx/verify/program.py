@@ -11,10 +11,10 @@ from subptx.ir import RAW, ZERO, Control, File, Kernel, Label, Reg
 from subptx.target.effects import effects_in
 from subptx.target.timing import timing_for
 from subptx.text.instructions import format_operation
+from subptx.verify.cfg import Block, Graph
 from subptx.verify.findings import Site
-from subptx.verify.flow import Block, Graph
 from subptx.verify.footprints import footprints_for
-from subptx.verify.registers import BASE
+from subptx.verify.register_sets import BASE
 
 Patches = Mapping[int, Hashable]
 """By tag, something that stands for what the loader writes into an instruction."""

@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Hashable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
+from subptx.verify.cfg import Block
 from subptx.verify.findings import Code, Finding
-from subptx.verify.flow import Block
 from subptx.verify.program import Program
 
 State = TypeVar("State", bound=Hashable)

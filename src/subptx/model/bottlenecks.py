@@ -1,0 +1,61 @@
+"""What limits a loop, and how many warps would hide its latencies."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from subptx.analysis.cfg import TRIPS, Program
+from subptx.model.loops import Model, Simulation
+from subptx.model.records import CycleCause
+from subptx.target.machine import machine_for
+
+CLOSE = 1.05  # latencies are hidden when more warps would gain less than this
+_SATURATED = 0.75
+_WAITS = {
+    CycleCause.ARITHMETIC_LATENCY: "latency",
+    CycleCause.UNIT_LATENCY: "latency",
+    CycleCause.SHARED_LATENCY: "latency",
+    CycleCause.BRANCH: "latency",
+    CycleCause.WGMMA: "latency",
+    CycleCause.GLOBAL_LATENCY: "global-latency",
+    CycleCause.BARRIER: "barrier",
+    CycleCause.FETCH: "instruction-fetch",
+    CycleCause.READ_PORTS: "register-banks",
+}
+
+
+def limiter_of(loop: Simulation) -> str:
+    """The busiest resource, or where even that is often idle, what keeps it so."""
+    waits: dict[str, float] = {}
+    for cause, cycles in loop.causes.items():
+        if cause in _WAITS:
+            waits[_WAITS[cause]] = waits.get(_WAITS[cause], 0) + cycles
+    if loop.floor >= _SATURATED * loop.cycles or not waits:
+        return next(iter(loop.loads))
+    return max(waits, key=waits.__getitem__)
+
+
+def main_loop(program: Program, loops: Sequence[Simulation]) -> Simulation:
+    """The loop that is likeliest to take most of the time."""
+    sizes = [end - start for start, end in program.blocks]
+
+    def weight(loop: Simulation) -> float:
+        size = sum(sizes[block] for block, nest in enumerate(program.nests) if nest[-1:] == (loop.loop,))
+        return float(min(size, loop.loads["issue"]) * TRIPS ** min(loop.depth, 2))
+
+    return max(loops, key=weight)
+
+
+def warps_needed(model: Model, loop: Simulation) -> int | None:
+    """The fewest warps on an SM that run a loop about as fast as the most do. None if those are too few."""
+    machine = machine_for(model.program.kernel.arch)
+    counts = range(machine.sub_cores, machine.max_warps + 1, machine.sub_cores)
+    full = model.simulate(loop.loop, warps=counts[-1])
+    if limiter_of(full).endswith("latency") and full.cycles > loop.floor / _SATURATED:
+        fewer = model.simulate(loop.loop, warps=counts[-1] * 3 // 4)
+        if fewer.cycles > CLOSE * full.cycles:
+            return None
+
+    def hidden(warps: int) -> bool:
+        return model.simulate(loop.loop, warps=warps).cycles <= CLOSE * full.cycles
+
+    return counts[bisect_left(counts[:-1], True, key=hidden)]

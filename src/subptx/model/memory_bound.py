@@ -1,0 +1,28 @@
+"""Telling the kernels that wait for memory from those worth a search."""
+
+from subptx.analysis.cfg import Program
+from subptx.model.accesses import GLOBAL, words_of
+
+# An SM issues 128 threads' instructions in a cycle, and gets about 13 bytes from device memory.
+INSTRUCTIONS_PER_BYTE = 10
+_MATRIX_UNITS = ("tensor", "wgmma")
+_WORD = 4
+_REREAD = 4  # a loop may well load what a cache holds, so its bytes count for less
+
+
+def waits_for_memory(program: Program) -> bool:
+    """Whether its loads and stores take longer than issuing its instructions, however well those are ordered.
+
+    Matrix products do not count as such, since most of what they load comes from the L2 cache.
+    """
+    instructions = products = moved = 0.0
+    for number in program.reachable:
+        weight, (start, end) = program.weight(number), program.blocks[number]
+        for effects in program.effects[start:end]:
+            if effects.traits.unit in _MATRIX_UNITS:
+                return False
+            instructions += weight
+            products += weight * (effects.opcode == "FFMA")
+            if effects.opcode in (*GLOBAL, "LDGSTS"):
+                moved += weight * _WORD * words_of(effects) / (_REREAD if program.nests[number] else 1)
+    return instructions < INSTRUCTIONS_PER_BYTE * moved and products < instructions / 2

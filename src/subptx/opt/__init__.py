@@ -1,0 +1,1 @@
+"""The optimiser. Start at optimizer.py, which picks a result, and pipeline.py, which lists the passes."""

@@ -1,0 +1,1 @@
+"""Register allocation: which register, and so which bank, holds each value."""

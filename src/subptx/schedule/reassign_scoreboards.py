@@ -1,0 +1,76 @@
+"""New scoreboards and waits for compiled code whose loads have moved.
+
+Beside the waits that registers need, it keeps those by which the compiler may have ordered memory.
+"""
+
+from subptx.analysis.cfg import Program
+from subptx.analysis.collectives import frozen_instructions, frozen_tags
+from subptx.analysis.dependences import MemoryOrder, memory_order_of
+from subptx.analysis.pending import Pending, after_waits, bits
+from subptx.ir import Effects, File, Flow, Kernel, Kind
+from subptx.schedule.scoreboards import COMMITS, assign_scoreboards, counted_scoreboard
+
+
+def can_reassign_scoreboards(program: Program) -> bool:
+    """Whether every scoreboard that the compiler used is one that we would know to assign."""
+    pairs = zip(program.instructions, program.effects, strict=True)
+    counters = {
+        each.control.read if each.control.write is None else each.control.write
+        for each in program.instructions
+        if each.operation.opcode in COMMITS
+    }
+    return (
+        not program.leaves
+        and counters <= {counted_scoreboard(program)}
+        and all(
+            effects.traits.variable
+            for (_, control, _), effects in pairs
+            if (control.read, control.write) != (None, None)
+        )
+    )
+
+
+def _observed(effects: Effects, results: int, acquiring: int, sources: int, uniform: int) -> int:
+    """Of these bits, those of which the instruction could tell that they are pending."""
+    if effects.traits.kind is Kind.FENCE:
+        return uniform if effects.traits.flow in (Flow.BRANCH, Flow.INDIRECT) else results | sources
+    return {MemoryOrder.STORE: results, MemoryOrder.LOAD: acquiring}.get(memory_order_of(effects), 0)
+
+
+def reassign_scoreboards(kernel: Kernel, original: Program) -> Kernel:
+    """Assign all scoreboards of a kernel that has the original's late operations, with the same tags."""
+    old, program = Pending(original), Program(kernel)
+    new = Pending(program)
+    indices = {instruction.tag: index for index, instruction in enumerate(program.instructions)}
+    moved: dict[int, int] = {}  # each bit of the original, as a bit set of the new kernel
+    results = acquiring = sources = 0
+    uniform = 0  # late uses of uniform registers, which other lanes may take over at a branch
+    unusual = 0  # the results of all but plain loads, which are never awaited later than they were
+    for index, bit in old.first_bit.items():
+        (_, control, tag), order = original.instructions[index], memory_order_of(original.effects[index])
+        if order is not MemoryOrder.PURE:
+            moved[bit], moved[bit + 1] = (1 << new.first_bit[indices[tag]] + stage for stage in (0, 1))
+            sources |= bool(old.accesses[bit] or control.read is not None) << bit
+            result = bool(old.accesses[bit + 1] or control.write is not None) << bit + 1
+            results, acquiring = results | result, acquiring | result * (order is not MemoryOrder.READ_ONLY)
+            for stage in (bit, bit + 1):
+                uniform |= any(a.file in (File.UR, File.UP) for a in old.accesses[stage]) << stage
+            unusual |= (order is MemoryOrder.STORE and bool(old.accesses[bit + 1])) << bit + 1
+    needs = [0] * len(program.instructions)
+    for index, state in enumerate(old.solve()):
+        (_, control, tag), effects = original.instructions[index], original.effects[index]
+        over = _observed(
+            effects, results & ~old.queue_of(index), acquiring & ~old.queue_of(index), sources, uniform
+        )
+        if effects.traits.kind is not Kind.PURE:
+            over |= unusual
+        if over := over & ~old.grouped & ~after_waits(state, control.wait)[-1]:
+            needs[indices[tag]] = sum(moved[bit] for bit in bits(over))
+    for index, opening in frozen_instructions(program).items():
+        needs[opening] |= needs[index]
+    frozen = frozen_tags(program)
+    blank = [
+        each if each.tag in frozen else each._replace(control=each.control._replace(wait=0))
+        for each in program.instructions
+    ]
+    return assign_scoreboards(program.rebuilt(blank), frozen, needs)

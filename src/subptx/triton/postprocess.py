@@ -1,0 +1,60 @@
+"""What becomes of one cubin that Triton has built."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from subptx.api.check import check
+from subptx.api.module import Module, load
+from subptx.api.optimize import REFUSED, optimize
+from subptx.errors import Error, Unsupported
+from subptx.target.timing import require_measured
+from subptx.verify.findings import Finding
+
+
+class Postprocessed(NamedTuple):
+    cubin: bytes
+    outcome: str  # optimized, unchanged, hazard, repaired or failed
+    warning: str = ""
+
+
+def postprocess(cubin: bytes, name: str, repair: bool) -> Postprocessed:
+    """Never raises: whatever goes wrong, the user's program must still run."""
+    try:
+        return _postprocess(cubin, name, repair)
+    except Exception as error:
+        known = str(error).removeprefix("cubin: ").removeprefix(f"{name}: ")
+        cause = known if isinstance(error, Error) else f"a fault in subptx: {error!r}"
+        return _failed(cubin, name, cause)
+
+
+def _failed(cubin: bytes, name: str, cause: str) -> Postprocessed:
+    return Postprocessed(cubin, "failed", f"{name} runs as Triton built it: {cause}")
+
+
+def _postprocess(cubin: bytes, name: str, repair: bool) -> Postprocessed:
+    module = load(cubin)
+    try:
+        require_measured(module.arch, unverified=False)
+    except Unsupported:
+        return _failed(cubin, f"every kernel for {module.arch}", "subptx has not been verified on that GPU")
+    result = optimize(module, kernels=[name], jobs=1)
+    (kernel,) = result.kernels
+    if kernel.findings:
+        return _with_hazard(module, name, kernel.findings, repair)
+    if kernel.changed:
+        return Postprocessed(result.module.to_bytes(), "optimized")
+    if not kernel.supported or kernel.reason.startswith(REFUSED):
+        return _failed(cubin, name, kernel.reason)
+    return Postprocessed(cubin, "unchanged")
+
+
+def _with_hazard(module: Module, name: str, findings: Sequence[Finding], repair: bool) -> Postprocessed:
+    first = findings[0]
+    line = first.site and first.site.source
+    place = f"{line.file}:{line.line}" if line else f"offset {first.offset:#x}"
+    hazard = f"the compiler's code for {name} has a hazard ({first.code}, at {place}): {first.message}"
+    if repair and (repaired := check(module, kernels=[name], fix=True, jobs=1).module):
+        faster = optimize(repaired, kernels=[name], jobs=1).module
+        return Postprocessed(faster.to_bytes(), "repaired", f"{hazard}. It was repaired.")
+    advice = "It could not be repaired." if repair else "subptx.triton.enable(repair=True) may repair it."
+    return Postprocessed(module.to_bytes(), "hazard", f"{hazard}. Its results may be wrong. {advice}")

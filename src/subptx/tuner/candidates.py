@@ -1,0 +1,98 @@
+"""The candidates of one search, and the parallel stage that builds them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from subptx.errors import Error
+from subptx.module import Cubin
+from subptx.tuner import building
+from subptx.tuner.building import ORIGINAL, Built
+from subptx.tuner.record import Record
+from subptx.tuner.subject import Subject
+from subptx.tuner.variants import Variant, variants_of
+from subptx.workers import Workers, spread
+
+
+class BuildTask(NamedTuple):
+    function: Callable[..., list[Built]]
+    arguments: tuple[Any, ...]  # after the subject
+
+
+class CandidatePool:
+    """Each piece of code is kept once, under the first label that gave it."""
+
+    def __init__(self, subject: Subject, record: Record, workers: Workers) -> None:
+        self.subject, self.record, self._workers = subject, record, workers
+        self.original = Built(ORIGINAL, cubin=subject.cubin.to_bytes())
+        self.registers: dict[str, int] = {}  # by label
+        self._labels: dict[tuple[bytes, int, bool], str] = {}
+        for entry in (self.original, *record.entries.values()):
+            self._duplicate_of(entry)
+
+    @cached_property
+    def _variants(self) -> list[Variant]:
+        return variants_of(self.subject)
+
+    def usable(self) -> list[Built]:
+        return [entry for entry in self.record.entries.values() if not entry.rejected]
+
+    def parent(self, entry: Built) -> Built | None:
+        return self.original if entry.parent == ORIGINAL else self.record.entries.get(entry.parent)
+
+    def compilations(self) -> list[BuildTask]:
+        """The variants that are still to be built."""
+        missing = (variant for variant in self._variants if variant.label not in self.record.entries)
+        return [BuildTask(building.build_variant, (variant,)) for variant in missing]
+
+    def optimisations(self, parents: Sequence[Built]) -> list[BuildTask]:
+        missing = (each for each in parents if building.optimised_label(each) not in self.record.entries)
+        return [BuildTask(building.build_optimised, (parent,)) for parent in missing]
+
+    def schedules(self, parents: Sequence[Built], seconds: float) -> list[BuildTask]:
+        missing = (each for each in parents if building.schedule_label(each) not in self.record.entries)
+        return [BuildTask(building.build_schedules, (parent, seconds)) for parent in missing]
+
+    def build(self, tasks: Sequence[BuildTask], deadline: float | None) -> Iterator[Built]:
+        """Run tasks until the deadline, and record what they give.
+
+        Results are held back until those before them are in, so that code goes by its simplest label.
+        """
+        waiting: dict[int, list[Built]] = {}
+        due = 0
+        arguments = [(self.subject, task) for task in tasks]
+        try:
+            for index, entries in spread(_perform, arguments, self._workers, deadline):
+                waiting[index] = entries
+                while due in waiting:
+                    yield from [self._admit(entry) for entry in waiting.pop(due)]
+                    due += 1
+        finally:
+            rest = [self._admit(entry) for index in sorted(waiting) for entry in waiting[index]]
+        yield from rest
+
+    def _admit(self, entry: Built) -> Built:
+        if earlier := self._duplicate_of(entry):
+            entry = entry._replace(cubin=b"", rejected=f"same code as {earlier}")
+        self.record.add_entry(entry)
+        return entry
+
+    def _duplicate_of(self, entry: Built) -> str | None:
+        """An earlier candidate with the same code, and with evidence that is as good."""
+        if entry.rejected:
+            return None
+        try:
+            cubin = Cubin.from_bytes(entry.cubin, entry.label)
+            code, registers = cubin.code(self.subject.name), cubin.resources(self.subject.name).registers
+        except Error as error:
+            raise Error(f"the record is damaged; delete it to start again: {error}") from error
+        for proved in (True, entry.proved):
+            if earlier := self._labels.get((code, registers, proved)):
+                return earlier
+        self._labels[code, registers, entry.proved] = entry.label
+        self.registers[entry.label] = registers
+        return None
+
+
+def _perform(subject: Subject, task: BuildTask) -> list[Built]:
+    return task.function(subject, *task.arguments)

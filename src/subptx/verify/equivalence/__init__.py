@@ -1,0 +1,69 @@
+"""The proof that NEW computes what OLD does. It takes no witness: it sees only the two kernels.
+
+Definition. Call an instruction an *anchor* unless it is pure arithmetic (Kind.PURE), and call the code
+between two labels or fences a *stretch*. NEW is equivalent to OLD when:
+
+1. Flow. Their reachable blocks, but for those of NOPs alone, correspond one to one, with the same edges.
+2. Order. Corresponding blocks hold the same anchors in the same order, but for the numbers of R registers.
+   Only loose loads (memory.py) may move, between the same stores and fences; a weak one overtakes no
+   ordered load.
+3. Values. On every path, each anchor of NEW receives the values that its counterpart in OLD does, and each
+   pure instruction of NEW, integer sums and NOPs aside, computes a value that OLD computes in the same
+   stretch, or in earlier ones from which only BARs and wgmma instructions part it.
+   Every register holds the same at entry. Code outside the section finds every register as OLD leaves it.
+   At each fence the warp may switch to lanes that took another branch. So there every uniform register holds
+   what it does in OLD, and nothing is known of it afterwards.
+4. Collectives. NEW has OLD's collective regions, and OLD's values in their registers (collectives.py).
+5. Completion. An anchor that OLD has waited for by some later anchor has been waited for by then in NEW,
+   unless the hardware keeps the two in order by itself, or no program can tell their order.
+   A wgmma's registers are left alone after its fence, as far as OLD leaves them alone.
+6. Hazards. NEW has none, so running it is the same as running its instructions one after another.
+
+By induction over a run, each thread of NEW then takes OLD's branches and makes OLD's memory accesses, with
+the same addresses and data, in an order that none can tell from OLD's.
+It is assumed that OLD means what its instructions say, that no store races with a weak load, that
+subroutines return to their callers, and that no thread reads the registers of an inactive one.
+"""
+
+from subptx.errors import Unsupported
+from subptx.ir import Kernel
+from subptx.verify.equivalence.collectives import compare_collectives
+from subptx.verify.equivalence.correspondence import Correspondence, Mismatch
+from subptx.verify.equivalence.lost_waits import LostWaits
+from subptx.verify.equivalence.resources import compare_resources
+from subptx.verify.equivalence.values import prove_values
+from subptx.verify.equivalence.wgmma_fence import compare_fences
+from subptx.verify.findings import Finding
+from subptx.verify.hazards import hazards_in
+from subptx.verify.hazards.legality import find_flaws
+from subptx.verify.program import UNPATCHED, Patches, Program
+
+
+def compare(
+    new: Kernel,
+    old: Kernel,
+    new_patches: Patches = UNPATCHED,
+    old_patches: Patches = UNPATCHED,
+    block_size: int | None = None,
+) -> list[Finding]:
+    """What stands against the equivalence; empty where it is proved. Raises Unsupported rather than guess.
+
+    A Kernel does not hold its relocations or constant banks; cubins.Comparison brings those in.
+    `block_size` promises that no block will have more threads.
+    """
+    if flaws := find_flaws(new):
+        return flaws
+    program = Program(new, new_patches)
+    try:
+        original = Program(old, old_patches)
+    except Unsupported as error:
+        raise Unsupported(f"in the original, {error}") from error
+    findings = compare_resources(program, original, block_size) + hazards_in(program)
+    try:
+        compare_collectives(program, original)
+        correspondence = Correspondence(program.without_idle_blocks(), original.without_idle_blocks())
+        prove_values(correspondence)
+        compare_fences(correspondence)
+    except Mismatch as difference:
+        return [difference.finding, *findings]
+    return findings + LostWaits(correspondence).run()

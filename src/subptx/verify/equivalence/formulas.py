@@ -1,0 +1,133 @@
+"""What an instruction computes, apart from which R registers it uses to do so."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from subptx.ir import GUARD, Address, File, Kind, LabelRef, Operand, Operation, Reg
+from subptx.semantics.sums import negates_both, terms_of
+from subptx.verify.equivalence.correspondence import block_numbers
+from subptx.verify.program import Program
+from subptx.verify.register_sets import BASE
+
+_ANY = -2
+"""Stands for the number of an R register, which the value that it holds replaces."""
+_PRODUCTS = {"FFMA", "FMUL", "IMAD"}
+"""Their first two sources commute. FP32 results never carry a NaN's payload; FP64 results do."""
+_SCALES = {"M2", "M4", "M8", "D2", "D4", "D8"}
+"""FMUL applies these to one source."""
+_COMMITS = ("LDGDEPBAR", "UTMACMDFLUSH")
+"""They close a group of copies, which a DEPBAR counts by their scoreboard: that is one of their operands."""
+_SUMS = {"FADD": 2, "IADD3": 3}
+"""With this many sources and no carries, all of them commute."""
+
+
+class Source(NamedTuple):
+    """An operand: its spelling, and the places that it reads, as bits of a register set."""
+
+    shape: Hashable
+    places: tuple[int, ...]
+
+
+class Formula(NamedTuple):
+    """Two instructions with equal heads, fed equal values, give equal results."""
+
+    head: Hashable
+    guard: Source | None
+    ordered: tuple[int, ...]  # the places that are read, other than by commuting sources
+    commuting: tuple[Source, ...]
+    results: tuple[int, ...]
+    terms: tuple[tuple[int, tuple[Source, ...]], ...] | None = None
+    """For a sum: each coefficient with its factors. A register among them has no shape."""
+
+
+class Formulas:
+    """The formulas of one program's instructions."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._numbers = block_numbers(program)
+        self._known: dict[int, Formula] = {}
+
+    def __getitem__(self, index: int) -> Formula:
+        if index not in self._known:
+            self._known[index] = self._formula(index)
+        return self._known[index]
+
+    def _formula(self, index: int) -> Formula:
+        operation, effects = self._program.operations[index], self._program.effects[index]
+        reads: dict[int, tuple[int, ...]] = {}
+        results: list[int] = []
+        layout = []
+        for access in effects.accesses:
+            first = BASE[access.file] + access.number
+            places = tuple(range(first, first + access.width))
+            if access.write:
+                results += places
+            else:
+                reads[access.operand] = reads.get(access.operand, ()) + places
+            layout.append((access.operand, access.part))
+        shapes = [self._shape(operand, i, layout) for i, operand in enumerate(operation.operands)]
+        guard = Source(operation.guard, reads.pop(GUARD, ())) if operation.guard else None
+        _, control, tag = self._program.instructions[index]
+        patch = self._program.patches.get(tag)
+        if len(results) == 1 and not patch and not control.other and (terms := terms_of(operation)):
+            sums = tuple(
+                (coefficient, tuple(_factor(shapes[i], reads.get(i, ())) for i in factors))
+                for coefficient, factors in terms
+                if coefficient
+            )
+            return Formula(None, guard, (), (), tuple(results), sums)
+        positions = _commuting(operation)
+        commuting = tuple(Source(shapes[i], reads.pop(i, ())) for i in positions)
+        fixed = tuple(None if i in positions else shape for i, shape in enumerate(shapes))
+        # Metadata names the registers of a pinned anchor, so their numbers matter.
+        pinned = tag in self._program.kernel.pinned and effects.traits.kind is not Kind.PURE
+        named = effects.accesses if pinned else None
+        counter = (control.read, control.write) if operation.opcode in _COMMITS else None
+        head = (
+            operation.opcode,
+            operation.modifiers,
+            operation.hidden,
+            control.other,
+            fixed,
+            patch,
+            named,
+            counter,
+        )
+        ordered = tuple(place for places in reads.values() for place in places)
+        ordered += tuple(results) * effects.merges
+        return Formula(head, guard, ordered, commuting, tuple(results))
+
+    def _shape(self, operand: Operand, position: int, layout: list[tuple[int, int]]) -> Hashable:
+        """The operand without the numbers of those R registers whose values are accounted for."""
+        if isinstance(operand, Reg):
+            return _blank(operand, (position, 0) in layout)
+        if isinstance(operand, Address):
+            first = isinstance(operand.selector, Reg)
+            terms = tuple(
+                _blank(t, (position, part) in layout) for part, t in enumerate(operand.terms, first)
+            )
+            return operand._replace(terms=terms)
+        if isinstance(operand, LabelRef):
+            return "block", self._numbers.get(self._program.graph.places[operand.label]), operand.addend
+        return operand
+
+
+def _blank(register: Reg, accounted: bool) -> Reg:
+    return Reg(File.R, _ANY, *register[2:]) if accounted and register.file is File.R else register
+
+
+def _factor(shape: Hashable, places: tuple[int, ...]) -> Source:
+    """A register or a constant, without its sign."""
+    return Source(shape._replace(negate=False) if isinstance(shape, Address) else None, places)
+
+
+def _commuting(operation: Operation) -> range:
+    """The positions of the sources that may trade places, each with its own sign and bars."""
+    operands = operation.operands
+    if operation.opcode in _PRODUCTS and not _SCALES.intersection(operation.modifiers):
+        carry = isinstance(operands[1], Reg) and operands[1].file is File.P
+        return range(1 + carry, 3 + carry)
+    if len(operands) - 1 == _SUMS.get(operation.opcode) and "X" not in operation.modifiers:
+        return range(0) if operation.opcode == "IADD3" and negates_both(operands) else range(1, len(operands))
+    return range(0)
