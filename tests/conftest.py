@@ -6,14 +6,13 @@ import shutil
 import subprocess
 import sys
 from functools import cache
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.paths import TESTS
 from tools.corpus import ROOT, cubins
 
-TESTS = Path(__file__).parent
 COMPUTE_CAPABILITY = (75, 76)
 """The device attributes that hold its major and minor numbers."""
 
@@ -94,7 +93,7 @@ def mock_folder(tmp_path_factory):
     pytest.importorskip("cuda.bindings")
     if sys.platform != "linux" or not shutil.which("gcc"):
         pytest.skip("the mock driver needs Linux and gcc")
-    folder, source = tmp_path_factory.mktemp("driver"), Path(__file__).with_name("mock_driver.c")
+    folder, source = tmp_path_factory.mktemp("driver"), TESTS / "support" / "mock_driver.c"
     subprocess.run(["gcc", "-shared", "-fPIC", "-o", folder / "libcuda.so.1", source], check=True)
     return folder
 

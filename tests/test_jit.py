@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests import commands
+from tests.support import commands
 from tools.corpus import ROOT
 
 MODULE = """from subptx.jit import cached_njit

@@ -11,8 +11,8 @@ import pytest
 
 from subptx.errors import Error
 from subptx.workers import spread
-from tests import commands
-from tests.test_binaries import FLOW
+from tests.support import commands
+from tests.support.binaries import FLOW
 
 GENEROUS = 120  # seconds
 

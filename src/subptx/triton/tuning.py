@@ -20,7 +20,7 @@ from subptx.tuner.building import ORIGINAL
 from subptx.tuner.candidates import CandidatePool
 from subptx.tuner.record import Record
 from subptx.tuner.results import Tuned
-from subptx.tuner.search import Search, Testbed, check_budget
+from subptx.tuner.search import Search, SearchSetup, check_budget
 from subptx.tuner.trials import run_plan
 from subptx.workers import Workers
 
@@ -48,8 +48,8 @@ def tune_kernel(
         subject, key = subject_of(compiled), winners.key_of(compiled.asm["ptx"], compiled.metadata._asdict())
         history = Record(record or winners.place(key, ".record"), subject.digest())
         bench = TritonBench(compiled, blocks, list(bound.values()), initial)
-        testbed = Testbed(partial(run_plan, bench, torch.cuda.get_device_name()), _digest(blocks, bound))
-        result = Search(CandidatePool(subject, history, workers), testbed).run(deadline)
+        setup = SearchSetup(partial(run_plan, bench, torch.cuda.get_device_name()), _digest(blocks, bound))
+        result = Search(CandidatePool(subject, history, workers), setup).run(deadline)
     finally:
         if bench is None or bench.hung is None:
             initial.restore()

@@ -24,7 +24,7 @@ from subptx.runtime.sandbox import Sandbox
 from subptx.tuner.candidates import CandidatePool
 from subptx.tuner.record import Record
 from subptx.tuner.results import Tuned
-from subptx.tuner.search import BUDGET, Search, Testbed, check_budget
+from subptx.tuner.search import BUDGET, Search, SearchSetup, check_budget
 from subptx.tuner.subject import Ptx, Subject
 from subptx.tuner.trials import run_launched
 
@@ -72,7 +72,7 @@ def tune(
     pool = CandidatePool(subject, history, jobs if executor is None else executor)
     with Sandbox() as sandbox:
         rig = partial(sandbox.stream, run_launched, launch, timeout)
-        return Search(pool, Testbed(rig, _launch_digest(launch), module_with), progress).run(deadline)
+        return Search(pool, SearchSetup(rig, _launch_digest(launch), module_with), progress).run(deadline)
 
 
 def _ptx_of(source: Source, compiler: Compiler) -> Ptx | None:

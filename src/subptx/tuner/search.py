@@ -26,7 +26,7 @@ _TRIAL, _FINAL, _CONFIRMATION = 0.015, 0.04, 0.1
 _COMPILED, _RANKED, _OPTIMISED, _TRIED = 0.3, 0.45, 0.85, 0.95
 
 
-class Testbed(NamedTuple):
+class SearchSetup(NamedTuple):
     """Where candidates are measured, and where the winner goes."""
 
     rig: Rig
@@ -41,9 +41,9 @@ def check_budget(budget: float) -> None:
 
 class Search:
     def __init__(
-        self, pool: CandidatePool, testbed: Testbed, progress: Callable[[str], None] | None = None
+        self, pool: CandidatePool, setup: SearchSetup, progress: Callable[[str], None] | None = None
     ) -> None:
-        self._pool, self._testbed, self._subject = pool, testbed, pool.subject
+        self._pool, self._setup, self._subject = pool, setup, pool.subject
         self._say = progress or (lambda _: None)
         self._build = Build.of(self._subject.cubin, self._subject.name)
         self._notes: list[str] = []
@@ -55,7 +55,7 @@ class Search:
         """Search until the monotonic deadline. The final and the confirmation may come after it."""
         self._say("Running the original")
         baseline = self._batch([], _TRIAL)
-        self._conditions = f"{baseline.gpu}, {self._testbed.launch}"
+        self._conditions = f"{baseline.gpu}, {self._setup.launch}"
         affordable = (deadline - time.monotonic()) / 10 / (FEWEST_LAUNCHES * baseline.seconds)
         self._batch_size = max(1, min(BATCH_SIZE, int(affordable)))
         fault = objection(self._subject, self._pool.original, None)
@@ -140,7 +140,7 @@ class Search:
 
     def _stream(self, batches: list[list[Built]], seconds: float, deadline: float) -> Iterator[Batch]:
         builds = [[self._build.variant(entry.label, entry.cubin) for entry in batch] for batch in batches]
-        for batch in self._testbed.rig(TrialPlan(self._build, builds, seconds, deadline)):
+        for batch in self._setup.rig(TrialPlan(self._build, builds, seconds, deadline)):
             if self._comparable and not (batch.repeatable and batch.writes):
                 self._comparable = False
                 cause = "changes no argument" if batch.repeatable else "gives other bits from run to run"
@@ -175,7 +175,7 @@ class Search:
         while winner := self._final():
             self._say("Confirming the winner")
             parent = self._pool.parent(winner)
-            module = self._testbed.module_with(Cubin.from_bytes(winner.cubin, self._subject.cubin.source))
+            module = self._setup.module_with(Cubin.from_bytes(winner.cubin, self._subject.cubin.source))
             if reason := self._static_objection(winner, parent) or (
                 "" if module else "does not fit the file"
             ):
@@ -195,7 +195,7 @@ class Search:
                 )
                 baseline = batch
                 break
-        module = self._testbed.module_with(self._subject.cubin)
+        module = self._setup.module_with(self._subject.cubin)
         assert module
         return self._result(module, self._pool.original, baseline, 1.0, 1.0)
 
