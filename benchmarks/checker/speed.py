@@ -18,7 +18,7 @@ import subptx
 from subptx.codec import codec_for
 from subptx.ir import Control, Flow, Instruction, Item, Kernel, Label, LabelRef, Operation
 from subptx.module import Cubin
-from subptx.target.effects import effects_of
+from subptx.target import target_for
 from subptx.text.instructions import parse_instruction
 from tools.corpus import CORPUS, cubins
 
@@ -39,7 +39,7 @@ def _copy(kernel: Kernel, number: int) -> list[Item]:
         operation, control, _ = item
         if operation.opcode == "LDC" and control.write is None:  # a dead load, which the next copy repeats
             control = control._replace(write=0)
-        if effects_of(kernel.arch, operation).traits.flow is Flow.EXIT:
+        if target_for(kernel.arch).effects(operation).traits.flow is Flow.EXIT:
             operation = Operation("BRA", (), (LabelRef("end"),), operation.guard)
         operands = (
             LabelRef(f"{o.label}_{number}") if isinstance(o, LabelRef) else o for o in operation.operands

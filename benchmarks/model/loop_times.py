@@ -23,9 +23,10 @@ import numpy as np
 
 import subptx
 from subptx.files import write_atomically
-from subptx.model.occupancy import WARP, occupancy_of
+from subptx.model.occupancy import occupancy_of
 from subptx.module import Cubin
 from subptx.runtime import driver
+from subptx.target.machine import WARP
 from subptx.toolkit import find
 
 SOURCES = Path(__file__).with_name("loops")

@@ -11,7 +11,7 @@ import subptx
 from subptx.codec import codec_for
 from subptx.codec.flaws import with_control
 from subptx.ir import Control
-from subptx.target.timing import timing_for
+from subptx.target import target_for
 from tests.support.paths import TESTS
 
 CASES = TESTS / "data" / "hazards"
@@ -67,7 +67,7 @@ def test_fix_leaves_a_sound_file_as_it_is():
 
 
 def test_fix_needs_consent_where_the_timing_is_not_measured(monkeypatch):
-    monkeypatch.setattr(timing_for("sm_90a"), "measured_on", None)
+    monkeypatch.setattr(target_for("sm_90a").timing, "measured_on", None)
     with pytest.raises(subptx.Error, match="--unverified") as caught:
         subptx.check(RACY, fix=True)
     assert caught.value.exit_status == 3

@@ -10,7 +10,7 @@ import pytest
 import subptx
 from examples import chacha, reduction
 from subptx.ir import File
-from subptx.target.effects import effects_of
+from subptx.target import target_for
 from tests.support import emulator
 
 RFC_8439_INPUT = (
@@ -177,7 +177,9 @@ def test_a_value_that_is_written_under_a_guard_does_not_live_from_the_start():
         k.LDG.E(value, [own, 4 * number], when=flag)
         k.STG.E([own, 4 * number + 4], value, when=flag)
     k.EXIT()
-    accesses = (effects_of("sm_90a", each.operation).accesses for each in kernel_of(k.build()).instructions)
+    accesses = (
+        target_for("sm_90a").effects(each.operation).accesses for each in kernel_of(k.build()).instructions
+    )
     assert max(a.number for each in accesses for a in each if a.file is File.R) < 14
 
 

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from subptx.codec import EncodeError, codec_for
 from subptx.errors import Error, Unsupported
 from subptx.ir import IMPLICIT, RAW, File
-from subptx.target.effects import can_wait, effects_of, is_confirmed
-from subptx.target.tables import tables_for
+from subptx.target import target_for
 from subptx.target.traits import traits_of
 from subptx.text.instructions import format_instruction, parse_instruction, parse_operation
 from tools.corpus import HOPPER, OTHERS, ROOT
@@ -41,7 +40,7 @@ def encoded(text, arch=HOPPER):
 
 def footprint(text, arch=HOPPER):
     """The registers that are read and those that are written, as text."""
-    accesses = effects_of(arch, parse_instruction(text, arch).operation).accesses
+    accesses = target_for(arch).effects(parse_instruction(text, arch).operation).accesses
     names = [(x.write, f"{x.file}{x.number}" + f"+{x.width}" * (x.width > 1)) for x in accesses]
     return tuple(" ".join(sorted(name for write, name in names if write == side)) for side in (False, True))
 
@@ -60,12 +59,14 @@ def test_each_recorded_word_of_a_compiler_has_its_text_and_effects(arch):
         ours = format_instruction(instruction, arch)
         assert ours.partition("] ")[2].partition(";")[0].replace(" ", "") == text.replace(" ", "")
         assert encoded(ours, arch) == word
-        assert is_confirmed(arch, instruction.operation) and effects_of(arch, instruction.operation)
+        assert target_for(arch).is_confirmed(instruction.operation) and target_for(arch).effects(
+            instruction.operation
+        )
 
 
 @pytest.mark.parametrize("arch", ARCHES)
 def test_every_form_has_effects_and_traits(arch):
-    tables = tables_for(arch)
+    tables = target_for(arch).tables
     for opcode in tables.opcodes:
         assert traits_of(arch, opcode, ()).unit
         assert all(form.uses is not None for form in tables.forms(opcode)), opcode
@@ -105,7 +106,9 @@ def test_an_unprinted_descriptor_is_kept_and_cannot_be_renamed():
     text = "[B------:R-:W0:-:S01] LDG.E R9, [R2.64+0xc] ; {desc=UR36}"
     [instruction] = codec_for("sm_80").decode_words([encoded(text, "sm_80")])
     assert format_instruction(instruction, "sm_80") == text
-    [descriptor] = [x for x in effects_of("sm_80", instruction.operation).accesses if x.file is File.UR]
+    [descriptor] = [
+        x for x in target_for("sm_80").effects(instruction.operation).accesses if x.file is File.UR
+    ]
     assert descriptor.operand == IMPLICIT
     with pytest.raises(Error, match="cannot take desc=UR6"):
         encoded("FADD R0, R1, R2 ; {desc=UR6}", "sm_80")
@@ -141,12 +144,12 @@ def test_what_has_no_encoding_is_refused(text, reason):
 
 
 def test_which_operations_can_wait():
-    assert can_wait(HOPPER, parse_operation("WARPGROUP.ARRIVE"))
-    assert not can_wait(HOPPER, parse_operation("WARPGROUP.DEPBAR.LE gsb0, 0x0"))
+    assert target_for(HOPPER).can_wait(parse_operation("WARPGROUP.ARRIVE"))
+    assert not target_for(HOPPER).can_wait(parse_operation("WARPGROUP.DEPBAR.LE gsb0, 0x0"))
 
 
 def test_an_unknown_word_is_raw_and_has_no_effects():
     [instruction] = codec_for(HOPPER).decode(bytes(16))
     assert instruction.operation.opcode == RAW
     with pytest.raises(Unsupported, match="not a known sm_90a instruction"):
-        effects_of(HOPPER, instruction.operation)
+        target_for(HOPPER).effects(instruction.operation)

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.model.bank_patterns import line, patterns
 from subptx.model.banks import advance, sources_of
-from subptx.target.effects import effects_of
+from subptx.target import target_for
 from subptx.text.instructions import parse_instruction
 from tools.corpus import ROOT
 
@@ -20,7 +20,7 @@ def predicted(pattern):
     ports = cache = cycles = 0
     for lap in range(2 * LAPS):
         for operation, control, _ in instructions:
-            sources = sources_of(effects_of("sm_90a", operation))
+            sources = sources_of(target_for("sm_90a").effects(operation))
             lost, _, ports, cache = advance(ports, cache, sources, control.reuse, False)
             cycles += (1 + lost) * (lap >= LAPS)
     return cycles / LAPS

@@ -13,7 +13,7 @@ from subptx import toolkit
 from subptx.ir import Kernel
 from subptx.model.occupancy import occupancy_of
 from subptx.runtime import driver
-from subptx.target.machine import machine_for
+from subptx.target import target_for
 from tools.corpus import ROOT
 
 CAPABILITIES = (30, 32, 35, 37, 50, 52, 53, 60, 61, 62, 70, 75, 80, 86, 87, 89, 90, 100, 110, 120, 121)
@@ -74,7 +74,7 @@ def test_every_generation_agrees_with_the_toolkits_calculator(tmp_path):
     )
     rng, lines, ours = random.Random(0), [], []
     for capability in CAPABILITIES * 150:
-        sm = machine_for(f"sm_{capability}")
+        sm = target_for(f"sm_{capability}").machine
         registers, threads = (
             rng.randint(8, min(sm.files["R"], rng.choice((40, 255)))),
             rng.randint(1, rng.choice((64, 1024))),

@@ -10,7 +10,7 @@ import operator
 import numpy as np
 
 from subptx.ir import ZERO, Address, File, Float, Imm, Label, Reg
-from subptx.target.abi import abi_for
+from subptx.target import target_for
 from subptx.target.fields import double_value
 
 BASE = 0x7F00_FFFF_F000  # small arrays cross a multiple of 2 ** 32
@@ -38,7 +38,7 @@ class Memory:
 
 
 def launch(kernel, grid, threads, arguments, memory):
-    constants = np.frombuffer(bytes(abi_for(kernel.arch).parameter_base) + arguments, np.uint32).copy()
+    constants = np.frombuffer(bytes(target_for(kernel.arch).abi.parameter_base) + arguments, np.uint32).copy()
     constants[:5] = threads, 1, 1, *grid
     with np.errstate(all="ignore"):
         for block in itertools.product(*map(range, grid)):

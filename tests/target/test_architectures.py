@@ -13,8 +13,8 @@ from subptx import toolkit
 from subptx.api.assembler import assemble
 from subptx.errors import Error, Unsupported
 from subptx.ir import RAW, Instruction
-from subptx.target.tables import DATA, tables_for
-from subptx.target.timing import timing_for
+from subptx.target import target_for
+from subptx.target.tables import DATA
 from subptx.verify.hazards import find_hazards
 from tests.support.portable import CONTROL, built
 from tools.corpus import OTHERS, ROOT, cubins
@@ -61,7 +61,7 @@ def works(command, arch):
 
 
 def test_the_table_lists_every_architecture():
-    assert {tables_for(arch).name for arch in support()} == {path.name for path in DATA.glob("sm_*/")}
+    assert {target_for(arch).tables.name for arch in support()} == {path.name for path in DATA.glob("sm_*/")}
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_the_table_is_true(arch):
     }
     assert (RAW in sample(arch).to_text()) == (marks["dis"] == "raw")
     if marks["check"] != "no":
-        assert {mark == "hardware" for mark in marks.values()} == {bool(timing_for(arch).measured_on)}
+        assert {mark == "hardware" for mark in marks.values()} == {bool(target_for(arch).timing.measured_on)}
     if marks["optimize"] == "unverified":
         text = re.sub(r"\[B[-\d]{6}", "[B------", sample(arch).to_text())
         hasty = subptx.Module(assemble(text, "k.sass", allow_hazards=True).cubin)

@@ -12,7 +12,7 @@ from examples import fixed_point
 from subptx.api.assembler import assemble
 from subptx.errors import Error
 from subptx.ir import RAW
-from subptx.target.tables import tables_for
+from subptx.target import target_for
 from subptx.verify.hazards import find_hazards
 from tests.support.editing import skeleton, with_nops
 from tests.support.paths import TESTS
@@ -38,12 +38,12 @@ def kernel_of(body, **options):
 @pytest.mark.parametrize("arch", ["sm_35", "sm_52"])
 @given(st.binary(min_size=64, max_size=64))
 def test_any_bytes_come_back_from_their_words(arch, code):
-    layout = tables_for(arch).layout
+    layout = target_for(arch).tables.layout
     assert layout.pack(layout.unpack(code)) == code
 
 
 def test_labels_point_at_control_words():
-    layout = tables_for("sm_52").layout
+    layout = target_for("sm_52").tables.layout
     assert [layout.offset_of(index) for index in range(5)] == [0x8, 0x10, 0x18, 0x28, 0x30]
     assert [layout.place_of(index) for index in range(5)] == [0x0, 0x10, 0x18, 0x20, 0x30]
     assert [layout.index_of(offset) for offset in (0x18, 0x20, 0x28)] == [2, 3, 3]

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from subptx import toolkit
-from subptx.target.tables import tables_for
+from subptx.target import target_for
 from tools.corpus import HOPPER, OTHERS, cubins
 from tools.derive import agreement
 from tools.derive.agreement import AGREES, NO_EFFECTS, UNMARKABLE, WRONG
@@ -24,7 +24,7 @@ ODDITIES = 3
 def disassembler(arch):
     if not (nvdisasm := toolkit.locate("nvdisasm")):
         pytest.skip("needs nvdisasm")
-    return Disassembler(nvdisasm, ARCHITECTURES[tables_for(arch).name])
+    return Disassembler(nvdisasm, ARCHITECTURES[target_for(arch).tables.name])
 
 
 def corpus_of(arch):

@@ -6,8 +6,8 @@ import pytest
 
 from subptx import toolkit
 from subptx.module import Cubin
+from subptx.target import target_for
 from subptx.target.facts import facts_for
-from subptx.target.timing import timing_for
 from subptx.verify.hazards import find_hazards
 from tests.support.snippets import kernel
 from tools.corpus import ROOT
@@ -41,7 +41,7 @@ def test_a_distance_that_is_too_short_or_too_long_is_put_right():
 
 
 def test_operations_of_one_queue_were_never_seen_out_of_order():
-    read_queue = timing_for(ARCH).read_queue
+    read_queue = target_for(ARCH).timing.read_queue
     for first, second, least in measurements(COMPLETION):
         assert least == 1 or not first.traits.queue or first.traits.queue != second.traits.queue
     for first, second, least in measurements(READING):
@@ -49,7 +49,7 @@ def test_operations_of_one_queue_were_never_seen_out_of_order():
 
 
 def test_the_other_delays_cover_what_was_measured():
-    timing = timing_for(ARCH)
+    timing = target_for(ARCH).timing
     assert {least for *_, least in measurements(DELAY)} == {timing.scoreboard_delay}
     assert all(least <= timing.gap(first, second) for first, second, least in measurements(GAP))
     assert max(least for *_, least in measurements(FORWARDING)) == timing.forwarding["dmma"]
@@ -67,7 +67,9 @@ def test_every_stale_read_that_the_hardware_made_is_reported():
 def test_mining_a_chain_finds_ptxas_keeping_the_table():
     sightings = mine.mine(ARCH, [], chains=1)
     assert sum(each.padded for each in sightings.values()) > 10
-    assert [cell for cell, each in sightings.items() if each.distance < timing_for(ARCH).entry(cell)] == []
+    assert [
+        cell for cell, each in sightings.items() if each.distance < target_for(ARCH).timing.entry(cell)
+    ] == []
 
 
 @needs_ptxas

@@ -10,9 +10,8 @@ from random import Random
 from subptx.codec import codec_for
 from subptx.errors import Error, Unsupported
 from subptx.ir import CARRY, RAW, Control, File, Instruction, Operation
-from subptx.target.effects import effects_of
+from subptx.target import target_for
 from subptx.target.forms import Form
-from subptx.target.tables import tables_for
 from subptx.text.instructions import format_instruction, parse_instruction
 from tools.derive.architectures import Architecture, bits_of
 from tools.derive.lifetimes import Lifetimes, Marks, life_ranges
@@ -90,7 +89,11 @@ def random_words(architecture: Architecture, count: int, seed: int) -> Counter[i
 
     Some have a stray bit.
     """
-    tables, codec, random = tables_for(architecture.target), codec_for(architecture.target), Random(seed)
+    tables, codec, random = (
+        target_for(architecture.target).tables,
+        codec_for(architecture.target),
+        Random(seed),
+    )
     forms = [form for opcode in tables.opcodes for form in tables.forms(opcode)]
     strays = bits_of(architecture.body_mask)
     words: Counter[int] = Counter()
@@ -168,7 +171,7 @@ def _marked(
 def judge_effects(architecture: Architecture, operation: Operation, marks: Marks) -> str:
     """Whether our effects are those that nvdisasm marks, as far as it marks them."""
     try:
-        accesses = effects_of(architecture.target, operation).accesses
+        accesses = target_for(architecture.target).effects(operation).accesses
     except Unsupported:
         return NO_EFFECTS
     ours = {(file, write): 0 for file in File for write in (False, True)}

@@ -10,7 +10,7 @@ from itertools import product
 from typing import NamedTuple
 
 from subptx.ir import Access, Effects, File
-from subptx.target.effects import effects_of
+from subptx.target import target_for
 from subptx.text.instructions import parse_instruction
 
 ARCH = "sm_90a"
@@ -163,7 +163,7 @@ class Probe(NamedTuple):
 
 def effects(text: str) -> Effects:
     """Those of the first instruction of a probe's text."""
-    return effects_of(ARCH, parse_instruction(text.split(";")[0]).operation)
+    return target_for(ARCH).effects(parse_instruction(text.split(";")[0]).operation)
 
 
 def meetings(probe: Probe) -> Iterator[tuple[Access, Access]]:

@@ -9,8 +9,9 @@ from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 from subptx.errors import Unsupported
-from subptx.ir import ZERO, File, Flow, Instruction, Item, Kernel, Label, LabelRef, Operation, Reg
-from subptx.target.effects import effects_in, tests_carry
+from subptx.ir import ZERO, Effects, File, Flow, Instruction, Item, Kernel, Label, LabelRef, Operation, Reg
+from subptx.target import target_for
+from subptx.target.effects import tests_carry
 
 T = TypeVar("T")
 TRIPS = 16  # how often a loop is taken to run; nothing in the code tells
@@ -30,11 +31,11 @@ def is_guarded(operation: Operation) -> bool:
     return guard is not None and (guard.number != ZERO or guard.invert)
 
 
-def _may_fall_through(operation: Operation) -> bool:
+def _may_fall_through(operation: Operation, effects: Effects) -> bool:
     # A predicate operand, or the uniform mask of BRA.DIV and BRA.CONV, is a second condition.
     conditions = (o for o in operation.operands if isinstance(o, Reg) and o.file is not File.R)
     tested = any(conditions) or tests_carry(operation)
-    return is_guarded(operation) or tested or not {"DIV", "CONV"}.isdisjoint(operation.modifiers)
+    return is_guarded(operation) or tested or effects.traits.tests_convergence
 
 
 def reach(starts: Iterable[int], neighbours: Callable[[int], Iterable[int]]) -> set[int]:
@@ -61,7 +62,8 @@ class Program:
                 self.labels[item.name] = len(self.instructions)
             else:
                 self.instructions.append(item)
-        self.effects = effects_in(kernel)
+        self.target = target_for(kernel.arch)
+        self.effects = self.target.effects_in(kernel)
         cuts = {0, len(self.instructions), *self.labels.values()}
         cuts.update(i + 1 for i, effects in enumerate(self.effects) if effects.traits.flow is not Flow.NEXT)
         self.blocks = [Block(start, end) for start, end in pairwise(sorted(cuts))]
@@ -95,7 +97,7 @@ class Program:
             self.leaves.add(last)
         elif not names and flow in (Flow.BRANCH, Flow.INDIRECT):
             raise Unsupported(f"the destinations of a {operation.opcode} are not known")
-        falls = flow is Flow.NEXT or last in self.leaves or _may_fall_through(operation)
+        falls = flow is Flow.NEXT or last in self.leaves or _may_fall_through(operation, self.effects[last])
         self.successors.append(targets + following * falls)
         self._local.append(following if flow is Flow.CALL else list(self.successors[-1]))
         if flow is Flow.CALL:

@@ -13,7 +13,7 @@ def collective_regions(program: Program) -> list[range]:
     return [
         range(index, program.labels[operand.label])
         for index, (operation, _, _) in enumerate(program.instructions)
-        if "COLLECTIVE" in operation.modifiers
+        if program.effects[index].traits.collective
         for operand in operation.operands
         if isinstance(operand, LabelRef)
     ]

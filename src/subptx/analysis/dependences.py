@@ -16,8 +16,8 @@ from subptx.analysis.cfg import Program
 from subptx.analysis.collectives import frozen_instructions
 from subptx.analysis.pending import Pending, State, after_waits, bits
 from subptx.analysis.webs import span
-from subptx.ir import Access, Effects, File, Kind
-from subptx.target.timing import timing_for
+from subptx.ir import Access, Effects, File, Kind, Space
+from subptx.target import target_for
 
 
 class MemoryOrder(Enum):
@@ -33,11 +33,9 @@ def memory_order_of(effects: Effects) -> MemoryOrder:
     """An instruction's order."""
     if effects.traits.kind is Kind.PURE:
         return MemoryOrder.PURE
-    if "LU" in effects.modifiers:  # a last use may discard the cache line
+    if effects.traits.last_use or not effects.traits.loads(Space.GLOBAL, Space.SHARED):
         return MemoryOrder.STORE
-    if effects.opcode == "LDG" and "CONSTANT" in effects.modifiers:
-        return MemoryOrder.READ_ONLY
-    return MemoryOrder.LOAD if effects.opcode in ("LDG", "LDS", "LDSM") else MemoryOrder.STORE
+    return MemoryOrder.READ_ONLY if effects.traits.read_only else MemoryOrder.LOAD
 
 
 class Step(NamedTuple):
@@ -83,7 +81,7 @@ def feeding_far_loads(program: Program, stretch: range) -> set[int]:
             {(a.file, number) for a in effects.accesses if a.write is write for number in span(a)}
             for write in (False, True)
         )
-        if effects.opcode == "LDG" or writes & needed:
+        if effects.traits.loads(Space.GLOBAL) or writes & needed:
             found.add(index)
             needed = needed - writes | reads
     return found
@@ -98,7 +96,7 @@ def overlap(a: Access, b: Access) -> bool:
 @lru_cache(maxsize=1 << 16)
 def distance(arch: str, first: Effects, second: Effects) -> int:
     """The least sum of stalls from one instruction to a later one, for the registers that they share."""
-    timing = timing_for(arch)
+    timing = target_for(arch).timing
     pairs = ((a, b) for a in first.accesses for b in second.accesses if overlap(a, b))
     return max((timing.distance(first, a, second, b) for a, b in pairs), default=0)
 
@@ -131,7 +129,7 @@ def connect(region: Region, pending: Pending, states: list[State]) -> None:
     """Fill in a region's steps and the edges between them."""
     program, steps, edges = pending.program, region.steps, region.edges
     arch, ledger = program.kernel.arch, _Ledger()
-    delay = timing_for(arch).scoreboard_delay
+    delay = target_for(arch).timing.scoreboard_delay
     ordering: dict[int, int] = {}  # waits for memory operations, which may be there to order memory
     for index in range(region.start, region.end):
         control, effects = program.instructions[index].control, program.effects[index]

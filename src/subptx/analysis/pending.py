@@ -11,13 +11,12 @@ from collections.abc import Callable, Iterator
 from operator import or_
 
 from subptx.analysis.cfg import Program, is_guarded
-from subptx.ir import SCOREBOARDS, Access, Control, Imm, Name, Operation
-from subptx.target.timing import timing_for
+from subptx.ir import SCOREBOARDS, Access, Action, Control, Imm, Name, Operation
+from subptx.target.idioms import WGMMA_COUNTER
 
 GROUP_DEPTH = 4  # a wgmma wait that leaves this many groups in flight, or more, releases nothing
 _GROUPS = SCOREBOARDS
 _PENDING = _GROUPS + GROUP_DEPTH
-_GROUP_COUNTER = Name("gsb0")
 
 State = tuple[int, ...]
 """What outlasts a wait on each scoreboard, then on 0, 1, ... wgmma groups, and last all that is pending."""
@@ -54,7 +53,7 @@ class Pending:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        timing = timing_for(program.kernel.arch)
+        timing = program.target.timing
         self.owner: list[int] = []
         """By bit, the index of its instruction."""
         self.accesses: list[list[Access]] = []
@@ -72,7 +71,7 @@ class Pending:
                 bit = self.first_bit[index] = len(self.owner)
                 self.owner += [index, index]
                 self.accesses += [[a for a in late if not a.write], [a for a in late if a.write]]
-                if effects.opcode.endswith("GMMA"):
+                if effects.traits.action is Action.WGMMA:
                     self.grouped |= 3 << bit
                     continue
                 if effects.traits.queue:
@@ -98,13 +97,13 @@ class Pending:
                 sets[control.write] &= ~covered
             if control.read is not None:
                 sets[control.read] &= ~(covered & self.reading)
-            if _GROUP_COUNTER in operation.operands and not is_guarded(operation):
+            if WGMMA_COUNTER in operation.operands and not is_guarded(operation):
                 sets[_GROUPS:_PENDING] = [sets[_GROUPS] & ~self.grouped, *sets[_GROUPS : _PENDING - 1]]
             state = tuple(sets)
-        if "DEPBAR" in (operation.opcode, *operation.modifiers) and not is_guarded(operation):
+        if self.program.effects[index].traits.is_counted_wait and not is_guarded(operation):
             count = next((o.value for o in operation.operands if isinstance(o, Imm)), GROUP_DEPTH)
             scoreboard = named_scoreboard(operation)
-            if _GROUP_COUNTER in operation.operands and count < GROUP_DEPTH:
+            if WGMMA_COUNTER in operation.operands and count < GROUP_DEPTH:
                 state = _keep(state, state[_GROUPS + count])
             elif scoreboard is not None and count == 0:
                 state = _keep(state, state[scoreboard])

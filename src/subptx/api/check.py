@@ -14,7 +14,7 @@ from subptx.module import Cubin
 from subptx.module.bundle import LTO_WARNING, Bundle, Part
 from subptx.module.search import compiled_files
 from subptx.schedule.repair import repair_cubin
-from subptx.target.timing import require_measured
+from subptx.target import target_for
 from subptx.verify.equivalence.cubins import Comparison
 from subptx.verify.equivalence.resources import differing
 from subptx.verify.findings import Finding
@@ -183,7 +183,7 @@ class Checker:
         faulty = {(each.file, each.name) for each in before if each.findings}
         for number, cubin, names in parts:
             if chosen := [name for name in names if (cubin.source, name) in faulty]:
-                require_measured(cubin.arch, unverified)
+                target_for(cubin.arch).require_measured(unverified)
                 edited = bundle.replace(number, repair_cubin(cubin, chosen))
                 if edited is None:
                     raise Unsupported(f"{cubin.source}: the repaired code does not fit its place in the file")

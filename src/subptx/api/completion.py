@@ -6,6 +6,7 @@ from subptx.codec import EncodeError, codec_for
 from subptx.errors import Error, Unsupported
 from subptx.ir import (
     RAW,
+    Action,
     Address,
     Control,
     File,
@@ -17,18 +18,17 @@ from subptx.ir import (
     Reg,
     Relative,
 )
-from subptx.module.lifting import INDIRECT
-from subptx.module.placement import LOADS_ADDRESS
 from subptx.module.returns import keep_returns
-from subptx.target.abi import abi_for
-from subptx.target.effects import effects_of, is_confirmed, tests_carry
-from subptx.target.machine import machine_for
+from subptx.target import target_for
+from subptx.target.code_addresses import ENDINGS, INDIRECT, LOADS_ADDRESS
+from subptx.target.descriptions import description_of
+from subptx.target.effects import tests_carry
+from subptx.target.idioms import NOP
 from subptx.text.listing import KernelText, Place, Problems
 from subptx.verify.findings import Site
 from subptx.verify.hazards import find_hazards
 
 _ALLOW = "write `.allow hazards` in the kernel or give --allow-hazards"
-_ENDINGS = INDIRECT | {"EXIT", "BRA", "RET", RAW}
 _MAX_LOCAL_BYTES = 512 << 10
 
 
@@ -55,7 +55,7 @@ def check_lines(written: KernelText, problems: Problems, from_nothing: bool) -> 
         if (
             operation.opcode != RAW
             and operation[:2] not in warned
-            and not is_confirmed(kernel.arch, operation)
+            and not target_for(kernel.arch).is_confirmed(operation)
         ):
             warned.add(operation[:2])
             guess = "so the bits that its text omits are a guess"
@@ -100,27 +100,27 @@ def complete(written: KernelText, problems: Problems) -> Kernel:
 
 
 def _check_ending(kernel: Kernel) -> None:
-    code = [x for x in kernel.body if not isinstance(x, Instruction) or x.operation.opcode != "NOP"]
+    code = [x for x in kernel.body if not isinstance(x, Instruction) or x.operation.opcode != NOP.opcode]
     if not code or not isinstance(code[-1], Instruction) or not _stops(code[-1].operation):
         raise Error(f"{kernel.name} can run past its end; finish it with an EXIT that has no condition")
 
 
 def _stops(operation: Operation) -> bool:
     tested = any(isinstance(x, Reg) and x.file in (File.P, File.UP) for x in operation.operands)
-    return operation.opcode in _ENDINGS and not (operation.guard or tested or tests_carry(operation))
+    return operation.opcode in (*ENDINGS, RAW) and not (operation.guard or tested or tests_carry(operation))
 
 
 def _registers(written: KernelText, operations: dict[Operation, int], problems: Problems) -> int:
     """The declared count is a minimum, unless the kernel changes its count as it runs."""
-    kernel, machine = written.kernel, machine_for(written.kernel.arch)
-    if any(operation.opcode == "USETMAXREG" for operation in operations):
+    kernel, machine = written.kernel, target_for(written.kernel.arch).machine
+    if any(description_of(operation).action is Action.RESIZE_REGISTERS for operation in operations):
         if not kernel.registers:
             raise Error("a kernel with USETMAXREG must say with `.registers` how many it starts with")
         return kernel.registers
     needed, usable = 1, machine.files[File.R] - machine.reserved_registers
     for operation, tag in operations.items():
         try:
-            accesses = effects_of(kernel.arch, operation).accesses
+            accesses = target_for(kernel.arch).effects(operation).accesses
         except Unsupported as error:
             if not kernel.registers:
                 problems.add(written.place_of(tag), f"{error}, so the kernel must give its `.registers`")
@@ -137,14 +137,14 @@ def _registers(written: KernelText, operations: dict[Operation, int], problems: 
 
 
 def _barriers(arch: str, operation: Operation) -> int:
-    if operation.opcode != "BAR" or not operation.operands:
+    if description_of(operation).action is not Action.BARRIER or not operation.operands:
         return 0
     number = operation.operands[0]
-    return number.value + 1 if isinstance(number, Imm) else abi_for(arch).max_barriers
+    return number.value + 1 if isinstance(number, Imm) else target_for(arch).abi.max_barriers
 
 
 def _check_limits(kernel: Kernel) -> None:
-    machine, abi = machine_for(kernel.arch), abi_for(kernel.arch)
+    machine, abi = target_for(kernel.arch).machine, target_for(kernel.arch).abi
     threads = kernel.required_threads or kernel.max_threads or 1
     limits = {
         "threads": (max(threads, kernel.max_threads or 0), machine.max_threads),

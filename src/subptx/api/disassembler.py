@@ -8,7 +8,7 @@ from subptx.module.bundle import Part
 from subptx.module.fingerprint import fingerprint
 from subptx.module.names import demangle
 from subptx.module.placement import Placement
-from subptx.target.abi import abi_for
+from subptx.target import target_for
 from subptx.text.opaque import format_container
 from subptx.text.printer import Remarks, format_kernel, format_opening
 
@@ -36,7 +36,7 @@ def disassemble(cubin: Cubin, kernels: Sequence[str] = (), lines: bool = False, 
     Unless `whole`, the container is left out, and the text is for reading only.
     """
     with within(cubin.source):
-        abi_for(cubin.arch)
+        target_for(cubin.arch).require_readable()
     names = cubin.select(kernels)
     parts = ["\n".join(format_opening(cubin.arch))]
     parts += ("\n".join(_kernel_lines(cubin, name, lines)) for name in names)

@@ -22,7 +22,7 @@ from subptx.model.profile import MAX_CYCLES, read_profile
 from subptx.model.records import CycleCause
 from subptx.module import Cubin
 from subptx.opencl import RENDERING
-from subptx.target.timing import timing_for
+from subptx.target import target_for
 from subptx.text.instructions import format_operation
 
 COSTLIEST = 5
@@ -189,7 +189,7 @@ def _explain_kernel(cubin: Cubin, name: str, setting: Setting) -> KernelExplanat
 
 def _with_times(result: KernelExplanation, kernel: Kernel, setting: Setting) -> KernelExplanation:
     program = Program(kernel)
-    if timing_for(kernel.arch).dual_issue_apart:
+    if target_for(kernel.arch).timing.dual_issue_apart:
         return _with_counts(result, program)
     model = Model(program, setting)
     loops = model.loops()

@@ -17,9 +17,7 @@ from subptx.module.cubin import CAPMERC_WARNING
 from subptx.module.fitting import fit
 from subptx.opt.optimizer import improve
 from subptx.opt.profitability import Prediction
-from subptx.target.abi import abi_for
-from subptx.target.machine import machine_for
-from subptx.target.timing import require_measured, timing_for
+from subptx.target import target_for
 from subptx.verify.equivalence.cubins import Comparison
 from subptx.verify.findings import Finding
 from subptx.verify.hazards import find_hazards
@@ -164,9 +162,9 @@ def _attempt(
     cubin: Cubin, name: str, block_size: int | None, unverified: bool
 ) -> tuple[KernelOptimization, Kernel | None]:
     try:
-        if abi_for(cubin.arch).call_stack:
+        if target_for(cubin.arch).abi.call_stack:
             raise Unsupported(f"the optimiser works on sm_75 and later, not on {cubin.arch}")
-        require_measured(cubin.arch, unverified)
+        target_for(cubin.arch).require_measured(unverified)
         kernel = cubin.kernel(name)
         _check_block_size(cubin, kernel, block_size)
         if findings := tuple(find_hazards(kernel)):
@@ -185,14 +183,14 @@ def _attempt(
 
 
 def _warnings(cubin: Cubin, name: str) -> Iterator[str]:
-    if not timing_for(cubin.arch).measured_on:
+    if not target_for(cubin.arch).timing.measured_on:
         yield f"the timing of {cubin.arch} is not calibrated; compare the outputs with `subptx run`"
     if cubin.has_capmerc(name):
         yield CAPMERC_WARNING
 
 
 def _check_block_size(cubin: Cubin, kernel: Kernel, block_size: int | None) -> None:
-    most = kernel.required_threads or kernel.max_threads or machine_for(kernel.arch).max_threads
+    most = kernel.required_threads or kernel.max_threads or target_for(kernel.arch).machine.max_threads
     if block_size is not None and not (kernel.required_threads or 1) <= block_size <= most:
         allowed = f"exactly {most}" if kernel.required_threads else f"1 to {most}"
         raise Error(f"{cubin.source}: {kernel.name} takes {allowed} threads in a block, not {block_size}")

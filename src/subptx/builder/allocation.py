@@ -10,11 +10,12 @@ import numpy as np
 from subptx.analysis.cfg import Program, is_guarded
 from subptx.analysis.webs import Webs, span
 from subptx.builder.values import FIRST_VIRTUAL, Variable, fault
-from subptx.ir import ZERO, File, Instruction, Kernel, Operation, Reg
+from subptx.ir import ZERO, File, Instruction, Kernel, Reg
 from subptx.model.occupancy import register_budget
 from subptx.regalloc.allocator import Allocator
+from subptx.target import target_for
 from subptx.target.effects import alignment
-from subptx.target.machine import machine_for
+from subptx.target.idioms import copy
 
 _KINDS = {
     File.R: "registers",
@@ -28,7 +29,7 @@ _BIRTH = -2  # the tag of a write that only marks where a value's life starts
 
 def allocate(kernel: Kernel, variables: Sequence[Variable], most: int) -> Kernel:
     """The kernel in real registers, at most so many, and no more than lets the most warps run."""
-    machine = machine_for(kernel.arch)
+    machine = target_for(kernel.arch).machine
     for file in File:
         own = [each for each in variables if each.file is file and each.first >= FIRST_VIRTUAL]
         if own:
@@ -52,7 +53,7 @@ def with_births(kernel: Kernel, variables: Sequence[Variable]) -> Kernel:
     for variable in variables:
         for number in range(variable.first, variable.first + variable.width):
             if variable.file is File.R and number >= FIRST_VIRTUAL and guarded.get(number):
-                write = Operation("MOV", (), (Reg(File.R, number), Reg(File.R, ZERO)))
+                write = copy(Reg(File.R, number), Reg(File.R, ZERO))
                 births[variable.position].append(Instruction(write, tag=_BIRTH))
     body = (each for position, item in enumerate(kernel.body) for each in (*births[position], item))
     return replace(kernel, body=tuple(body))
@@ -110,7 +111,7 @@ class _File:
 
     def allocated(self, most: int) -> Kernel:
         live, tag = self._fullest()
-        reserved = machine_for(self._kernel.arch).reserved_registers if self._file is File.R else 0
+        reserved = target_for(self._kernel.arch).machine.reserved_registers if self._file is File.R else 0
         count = len(live) + reserved
         while self._webs.numbers and count <= most:
             budget = register_budget(replace(self._kernel, registers=count), None) if reserved else most

@@ -6,8 +6,8 @@ from functools import lru_cache
 from subptx.api.completion import check_encoding, other_bank
 from subptx.builder.values import FIRST_VIRTUAL, WORD, Constant, Register, Value
 from subptx.errors import Error
-from subptx.ir import IMPLICIT, Control, File, Operation, Reg, registers_of, with_registers
-from subptx.target.effects import effects_of
+from subptx.ir import IMPLICIT, Control, File, Operation, Reg, Space, registers_of, with_registers
+from subptx.target import target_for
 
 SPACING = 8
 """Variables start at multiples of this, so that a virtual number is aligned as the real one will be."""
@@ -27,7 +27,8 @@ def _check_form(arch: str, operation: Operation) -> None:
 def check_operation(arch: str, operation: Operation, values: Sequence[Value]) -> None:
     """Refuse an operation that has no encoding, or that does not cover exactly what it was given."""
     mnemonic = ".".join((operation.opcode, *operation.modifiers))
-    accesses = effects_of(arch, operation).accesses
+    effects = target_for(arch).effects(operation)
+    accesses = effects.accesses
     has_gaps = any(access.operand == IMPLICIT for access in accesses)
     for access in (access for access in accesses if access.operand >= 0):
         given = values[access.operand]
@@ -42,8 +43,8 @@ def check_operation(arch: str, operation: Operation, values: Sequence[Value]) ->
                 if access.number % access.align:
                     raise Error(f"{what}: {value} must start at a multiple of {access.align}")
     words = max((access.width for access in accesses if access.write), default=1)
-    for source in values:
-        if isinstance(source, Constant) and "LDC" in operation.opcode and words > -(-source.size // WORD):
+    for source in values if effects.traits.loads(Space.CONSTANT) else ():
+        if isinstance(source, Constant) and words > -(-source.size // WORD):
             raise Error(f"{mnemonic} loads {words} words, and {source.name} has {source.size} bytes")
     if bank := other_bank(operation):
         raise Error(f"a kernel that is built from nothing has no constant bank {bank}")

@@ -23,6 +23,7 @@ from subptx.codec import codec_for
 from subptx.container.elf import aligned
 from subptx.errors import Error
 from subptx.ir import (
+    Action,
     File,
     Instruction,
     Item,
@@ -36,11 +37,11 @@ from subptx.ir import (
     registers_of,
 )
 from subptx.module import Cubin
-from subptx.module.lifting import INDIRECT
-from subptx.target.abi import START, abi_for
-from subptx.target.effects import alignment, is_confirmed
-from subptx.target.machine import machine_for
-from subptx.target.timing import timing_for
+from subptx.target import target_for
+from subptx.target.abi import START
+from subptx.target.code_addresses import INDIRECT
+from subptx.target.descriptions import description_of
+from subptx.target.effects import alignment
 from subptx.text.instructions import parse_mnemonic
 from subptx.text.listing import PLAIN_NAME, KernelText, Place, Problems
 from subptx.verify.hazards import find_hazards
@@ -77,8 +78,9 @@ class Builder:
     def __init__(
         self, name: str, *, arch: str = DEFAULT_ARCH, threads: int | None = None, registers: int | None = None
     ) -> None:
-        self._abi, self._machine = abi_for(arch), machine_for(arch)
-        timing_for(arch)  # refuses an architecture whose control codes cannot be assigned
+        target = target_for(arch)
+        self._abi, self._machine = target.abi, target.machine
+        target.require_measured(unverified=True)  # with no timing at all, control codes cannot be assigned
         if not isinstance(name, str) or not PLAIN_NAME.fullmatch(name):
             raise fault(f"a kernel's name is an identifier, not {name!r}")
         most = self._machine.files[File.R]
@@ -113,7 +115,7 @@ class Builder:
         return self._declare(name, File.R, count, at)
 
     def uniform(self, name: str, count: int = 1, *, at: int | None = None) -> Register:
-        """The same among the registers that a warp has only once."""
+        """A uniform register, which a warp has only once, or a vector of them. `at` pins it to a number."""
         return self._declare(name, File.UR, count, at)
 
     def predicate(self, name: str, *, uniform: bool = False, at: int | None = None) -> Register:
@@ -215,7 +217,7 @@ class Builder:
             check_operation(arch, operation, values)
         except Error as error:
             raise fault(str(error), line) from None
-        if operation[:2] not in self._warned and not is_confirmed(arch, operation):
+        if operation[:2] not in self._warned and not target_for(arch).is_confirmed(operation):
             self._warned.add(operation[:2])
             message = f"no compiler has been seen to emit this {mnemonic}, so its unprinted bits are a guess"
             warnings.warn(message, stacklevel=3)
@@ -226,7 +228,7 @@ class Builder:
         opcode, modifiers, floating = parse_mnemonic(*_split(mnemonic))
         if len(self._lines) >= MAX_INSTRUCTIONS:
             raise Error(f"a Builder takes at most {MAX_INSTRUCTIONS:,} instructions")
-        if opcode in INDIRECT or opcode == "USETMAXREG":
+        if opcode in INDIRECT or description_of(Operation(opcode)).action is Action.RESIZE_REGISTERS:
             raise Error(f"a Builder does not support {opcode}; a .sass file does")
         if when is not None and not (isinstance(when, Register) and when.operand.file in (File.P, File.UP)):
             raise Error(f"`when` takes a predicate, not {when!r}")

@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 from subptx.errors import Error, Unsupported
 from subptx.ir import File, Instruction, Item, Kernel, Label, Parameter
-from subptx.target.abi import abi_for
-from subptx.target.effects import effects_of
-from subptx.target.machine import machine_for
+from subptx.target import target_for
 from subptx.text.instructions import parse_instruction
 
 NAME = "probe"
@@ -66,7 +64,7 @@ def _instruction(line: str, control: str, arch: str) -> Instruction:
     for text in line.split(" | "):
         try:
             instruction = parse_instruction(text if text.startswith("[") else control + text, arch)
-            effects_of(arch, instruction.operation)
+            target_for(arch).effects(instruction.operation)
         except Error:
             continue
         return instruction
@@ -75,7 +73,7 @@ def _instruction(line: str, control: str, arch: str) -> Instruction:
 
 def kernel_of(probe: Probe, arch: str, trips: int) -> Kernel:
     """Its parameters are the array, and room for two clocks for each thread."""
-    abi = abi_for(arch)
+    abi = target_for(arch).abi
     places = {"data": abi.parameter_base, "clocks": abi.parameter_base + 8, "descriptor": abi.descriptor or 0}
     places |= {"shared": abi.reserved_shared, "trips": trips}
 
@@ -90,7 +88,10 @@ def kernel_of(probe: Probe, arch: str, trips: int) -> Kernel:
             body.append(Label(text[:-1]) if text.endswith(":") else _instruction(text, _PLAIN, arch))
     body += fixed(_AFTER, _SLOW)
     operations = {item.operation for item in body if isinstance(item, Instruction)}
-    accesses = (access for operation in operations for access in effects_of(arch, operation).accesses)
+    accesses = (access for operation in operations for access in target_for(arch).effects(operation).accesses)
     used = max(access.number + access.width for access in accesses if access.file is File.R)
-    registers, parameters = used + machine_for(arch).reserved_registers, (Parameter(0, 8), Parameter(8, 8))
+    registers, parameters = (
+        used + target_for(arch).machine.reserved_registers,
+        (Parameter(0, 8), Parameter(8, 8)),
+    )
     return Kernel(NAME, arch, tuple(body), registers, parameters, _SHARED_BYTES, barriers=1)

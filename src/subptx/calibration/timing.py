@@ -14,7 +14,7 @@ from subptx.runtime.bench import Bench, open_bench
 from subptx.runtime.builds import Build
 from subptx.runtime.launch import Launch
 from subptx.runtime.sandbox import Sandbox
-from subptx.target.machine import machine_for
+from subptx.target import target_for
 
 TRIPS = (10, 50)  # the difference between the two leaves out starting and finishing
 _RUNS = 3  # the quickest counts, since another program may share the GPU
@@ -41,7 +41,7 @@ def time_probes(sandbox: Sandbox, probes: Sequence[Probe], arch: str) -> Iterato
         try:
             for cycles in sandbox.stream(_time_all, list(waiting)):
                 probe = waiting.pop(0)[0]
-                yield probe, cycles / -(-warps_of(probe.threads) // machine_for(arch).sub_cores)
+                yield probe, cycles / -(-warps_of(probe.threads) // target_for(arch).machine.sub_cores)
         except driver.Fault as fault:
             yield waiting.pop(0)[0], str(fault)
 

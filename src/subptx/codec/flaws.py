@@ -5,8 +5,7 @@ from typing import NamedTuple
 from subptx.codec.ranges import misplaced
 from subptx.codec.sections import codec_for
 from subptx.ir import RAW, Control, Operation
-from subptx.target import controls
-from subptx.target.tables import tables_for
+from subptx.target import controls, target_for
 
 
 class Flaw(NamedTuple):
@@ -19,7 +18,7 @@ class Flaw(NamedTuple):
 
 def flaw_of(arch: str, word: int) -> Flaw | None:
     """None if the word is not known even so."""
-    tables = tables_for(arch)
+    tables = target_for(arch).tables
     plain = with_control(arch, word, Control())
     operation = codec_for(arch).decode_words([plain])[0].operation
     body = plain ^ controls.pack(Control()) << tables.control_at
@@ -37,5 +36,5 @@ def flaw_of(arch: str, word: int) -> Flaw | None:
 
 def with_control(arch: str, word: int, control: Control) -> int:
     """The word with another control code."""
-    place = tables_for(arch).control_at
+    place = target_for(arch).tables.control_at
     return word & ~((1 << controls.WIDTH) - 1 << place) | controls.pack(control) << place

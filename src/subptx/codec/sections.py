@@ -7,8 +7,8 @@ from subptx.codec.decoding import Decoder, Reading
 from subptx.codec.encoding import EncodeError, Encoder
 from subptx.codec.memo import Memo
 from subptx.ir import RAW, Control, Instruction, Operation
-from subptx.target import controls
-from subptx.target.tables import Tables, tables_for
+from subptx.target import controls, target_for
+from subptx.target.tables import Tables
 
 
 class Codec:
@@ -129,7 +129,7 @@ class Codec:
 
 def codec_for(arch: str) -> Codec:
     """The codec of an architecture such as "sm_90a". Raises Unsupported if there is none."""
-    return _codec_of(tables_for(arch))
+    return _codec_of(target_for(arch).tables)
 
 
 _codec_of = cache(Codec)

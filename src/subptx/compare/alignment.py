@@ -9,19 +9,20 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator
 
 from subptx.compare.sides import Side
-from subptx.ir import Float, Imm, Name
+from subptx.ir import Action, Float, Imm, Name, NumberType
 
 _DEPTH = 3
-_MOVES = ("MOV", "UMOV")
 
 
 def _name(side: Side, index: int) -> Hashable:
     """ptxas spreads moves and additions over its units at will."""
     effects = side.program.effects[index]
-    if "MOV" in effects.modifiers or effects.opcode in _MOVES:
-        return "MOV"
-    if "IADD" in effects.modifiers or (effects.opcode in ("VIADD", "IADD3") and not effects.modifiers):
-        return "IADD"
+    traits = effects.traits
+    if Action.COPY in (traits.action, traits.alias):
+        return Action.COPY
+    plain_sum = traits.action is Action.ADD and traits.type is NumberType.INT and not effects.modifiers
+    if traits.alias is Action.ADD or (plain_sum and not traits.uniform):
+        return Action.ADD
     return effects.opcode, tuple(each for each in effects.modifiers if each != "CONSTANT")
 
 

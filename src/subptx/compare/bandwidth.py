@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from subptx.analysis.cfg import reach
 from subptx.compare.sides import Side, Tally
 from subptx.compare.transfers import transfer_of
-from subptx.ir import Address, Name
-from subptx.model.occupancy import WARP
+from subptx.ir import Action, Address, Name
+from subptx.target.machine import WARP
 
 BYTES_PER_CYCLE = 2.9  # for each sub-core: an H100's 3 TB/s, over 528 of them at 1.98 GHz
 _SECTOR = 32
@@ -42,7 +42,7 @@ def _new_bytes(side: Side, loop: int | None, fed: dict[str | int, set[int]]) -> 
             sectors, known = set((visit.addresses // _SECTOR).tolist()), seen[transfer.kind, origins]
             moved[visit.index] += _SECTOR * len(sectors - known)
             known |= sectors
-        elif side.opcode(visit.index) == "LDGSTS":  # the trace follows only its address in shared memory
+        elif side.traits(visit.index).action is Action.ASYNC_COPY:  # the trace has only its shared address
             moved[visit.index] += warps * WARP * transfer.bytes
     return {index: count / runs[index] for index, count in moved.items()}
 
@@ -55,7 +55,7 @@ def streaming_cycles(tallies: dict[int | None, Tally]) -> float:
     for loop, tally in tallies.items():
         new = _new_bytes(side, loop, fed)
         for index, runs in tally.runs.items():
-            if side.opcode(index).endswith("MMA"):
+            if side.traits(index).is_matrix_product:
                 return 0.0
             streamed += runs * new.get(index, 0)
             transfer = transfer_of(side.program.effects[index])

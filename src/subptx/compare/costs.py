@@ -11,6 +11,7 @@ from typing import NamedTuple
 from subptx.compare.evidence import Sign, change, figure, growth, signs_of
 from subptx.compare.purposes import Purpose
 from subptx.compare.sides import Tally
+from subptx.ir import Space
 from subptx.model.records import CycleCause
 
 BANKS, SCHEDULE, OCCUPANCY = "register-banks", "schedule", "occupancy"
@@ -137,7 +138,11 @@ def _changed(suspect: Tally, other: Tally, ours: list[int], theirs: list[int]) -
 
 def _more_loads(suspect: Tally, other: Tally) -> float:
     before, after = (
-        t.count(i for i in t.runs if CycleCause.GLOBAL_LATENCY in t.blame[i] or t.side.opcode(i) == "LDG")
+        t.count(
+            i
+            for i in t.runs
+            if CycleCause.GLOBAL_LATENCY in t.blame[i] or t.side.traits(i).loads(Space.GLOBAL)
+        )
         for t in (other, suspect)
     )
     return max(after / before, 1) if before else 1

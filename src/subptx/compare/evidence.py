@@ -8,7 +8,8 @@ from typing import NamedTuple
 from subptx.compare.purposes import Purpose
 from subptx.compare.sides import Tally
 from subptx.compare.transfers import transfer_of
-from subptx.ir import Flow, Imm, Name
+from subptx.ir import Action, Flow, Imm, NumberType
+from subptx.target.idioms import WGMMA_COUNTER
 
 SERIALIZED = "wgmma-serialized"
 _MORE = 1.2  # a count must grow so much to be a change, and not rounding in the measure of work
@@ -83,7 +84,9 @@ def _double_precision(suspect: Tally, other: Tally) -> Iterator[Sign]:
         doubles = set(tally.having(Purpose.FP64))
         return (
             tally.count(doubles),
-            tally.count(index for index in doubles if tally.side.opcode(index) == "F2F"),
+            tally.count(
+                index for index in doubles if tally.side.traits(index).action is Action.FLOAT_TO_FLOAT
+            ),
             tally.count(index for index, unit in units if unit == "fma"),
         )
 
@@ -95,7 +98,7 @@ def _double_precision(suspect: Tally, other: Tally) -> Iterator[Sign]:
 def _precision(suspect: Tally, other: Tally) -> Iterator[Sign]:
     """There are more of the accurate functions' steps, or fewer of the approximations that they replace."""
     ours, theirs = suspect.having(Purpose.PRECISE), other.having(Purpose.PRECISE)
-    wide = [index for index in ours if suspect.side.opcode(index) == "MUFU"]
+    wide = [index for index in ours if suspect.side.traits(index).action is Action.APPROXIMATE]
     if wide and not other.having(
         Purpose.FP64
     ):  # a division is no more exact than before: it has become a double
@@ -116,15 +119,17 @@ def _precision(suspect: Tally, other: Tally) -> Iterator[Sign]:
 
 def _care(tally: Tally, steps: list[int]) -> float:
     """Even the fast functions test for subnormal numbers, so a comparison alone counts for little."""
-    return sum(
-        tally.runs[index] * (_FLOAT_TEST if tally.side.opcode(index) == "FSETP" else 1) for index in steps
-    )
+    traits = {index: tally.side.traits(index) for index in steps}
+    tests = {i for i, each in traits.items() if each.action is Action.COMPARE and each.type is NumberType.F32}
+    return sum(tally.runs[index] * (_FLOAT_TEST if index in tests else 1) for index in steps)
 
 
 def _approximations(tally: Tally) -> float:
     effects = tally.side.program.effects
     return tally.count(
-        i for i in tally.runs if effects[i].opcode == "MUFU" and effects[i].modifiers[0] in _APPROXIMATIONS
+        i
+        for i in tally.runs
+        if effects[i].traits.action is Action.APPROXIMATE and effects[i].modifiers[0] in _APPROXIMATIONS
     )
 
 
@@ -202,7 +207,7 @@ def _by_kind(tally: Tally) -> dict[str, list[int]]:
 def _allowed(tally: Tally, index: int) -> int | None:
     """For a counted wait, how many groups it leaves in flight."""
     operation = tally.side.program.instructions[index].operation
-    if "DEPBAR" not in (operation.opcode, *operation.modifiers):
+    if not tally.side.traits(index).is_counted_wait:
         return None
     return next((operand.value for operand in operation.operands if isinstance(operand, Imm)), 0)
 
@@ -210,11 +215,13 @@ def _allowed(tally: Tally, index: int) -> int | None:
 def _wgmmas(tally: Tally) -> tuple[list[int], list[int], float]:
     """The wgmmas, the waits for them, and how many are awaited before the next can start."""
     program = tally.side.program
-    products = [i for i in sorted(tally.runs) if program.effects[i].traits.unit == "wgmma"]
-    waits = [i for i in tally.having(Purpose.WAIT) if program.effects[i].opcode == "WARPGROUP"]
+    products = [i for i in sorted(tally.runs) if program.effects[i].traits.action is Action.WGMMA]
+    waits = [i for i in tally.having(Purpose.WAIT) if program.effects[i].traits.warpgroup]
     drains = [i for i in waits if _allowed(tally, i) == 0]
     following = zip(products, [*products[1:], math.inf], strict=False)
-    closing = ((i, end) for i, end in following if Name("gsb0") in program.instructions[i].operation.operands)
+    closing = (
+        (i, end) for i, end in following if WGMMA_COUNTER in program.instructions[i].operation.operands
+    )
     return products, waits, tally.count(i for i, end in closing if any(i < wait < end for wait in drains))
 
 
@@ -253,7 +260,7 @@ def _waits(suspect: Tally, other: Tally) -> Iterator[Sign]:
 
 
 def _scoreboards(suspect: Tally, other: Tally) -> Iterator[Sign]:
-    """The same instructions in the same order, with more waits in their control codes."""
+    """The sign that both run the same instructions in one order, and the suspect's wait for more."""
     ours, theirs = sorted(suspect.runs), sorted(other.runs)
     if list(map(suspect.side.opcode, ours)) == list(map(other.side.opcode, theirs)):
         before, after = (

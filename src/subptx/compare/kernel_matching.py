@@ -10,6 +10,7 @@ from subptx.errors import Unsupported
 from subptx.module import Cubin
 from subptx.module.bundle import family_of
 from subptx.module.names import demangle, short_name, spellings
+from subptx.target.idioms import NOP
 
 MOST_GUESSES = 250_000  # pairs of leftover kernels whose code is compared
 _LEAST_LIKENESS = 0.85
@@ -118,7 +119,7 @@ class _Facts(NamedTuple):
             mix = Counter(each.operation.opcode for each in kernel.cubin.kernel(kernel.name).instructions)
         except Unsupported:
             mix = Counter()
-        del mix["NOP"]
+        del mix[NOP.opcode]
         sizes = tuple(parameter.size for parameter in kernel.cubin.resources(kernel.name).parameters)
         return cls(short_name(kernel.name), sizes, mix)
 

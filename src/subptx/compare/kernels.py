@@ -11,10 +11,11 @@ from subptx.compare.regions import PairedRegion, regions_of
 from subptx.compare.results import KernelDiff, LoopPair, Note, Resources, Row, Span
 from subptx.compare.sides import Side
 from subptx.errors import Error, Unsupported, within
-from subptx.ir import Kernel, SourceLine
+from subptx.ir import Action, Kernel, SourceLine
 from subptx.model.loops import Setting
 from subptx.model.occupancy import USUAL_BLOCK, check_launch, warps_of
 from subptx.module import Cubin
+from subptx.target.descriptions import description_of
 from subptx.text.instructions import format_instruction
 
 MAX_INSTRUCTIONS = 100_000
@@ -58,7 +59,9 @@ def _resources(cubin: Cubin, name: str) -> Resources:
 
 def _setting(kernel: Kernel, both: tuple[Kernel, Kernel], given: Setting) -> Setting:
     """Both get the largest block that both allow. Kernels with wgmma mostly fill an SM with one block."""
-    wgmma = all(any(i.operation.opcode.endswith("GMMA") for i in each.instructions) for each in both)
+    wgmma = all(
+        any(description_of(i.operation).action is Action.WGMMA for i in each.instructions) for each in both
+    )
     limits = [limit for each in both if (limit := each.required_threads or each.max_threads)]
     block = (
         given.block or kernel.required_threads or min(limits, default=_WARPGROUP if wgmma else USUAL_BLOCK)

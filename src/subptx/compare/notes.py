@@ -9,7 +9,7 @@ from subptx.compare.regions import PairedRegion
 from subptx.compare.results import KernelDiff, Note
 from subptx.compare.work import likeness
 from subptx.ir import Kernel, Operation, registers_of, with_registers
-from subptx.model.occupancy import WARP
+from subptx.target.machine import WARP
 
 _BOUND = 0.75  # streaming for this share of the slower build's time leaves little of a change to see
 _SLIGHT = 0.1  # a region with less of the time raises no doubt

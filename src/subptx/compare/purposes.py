@@ -7,16 +7,24 @@ from enum import StrEnum
 from subptx.analysis.cfg import Program, reach
 from subptx.compare.dataflow import Dataflow, memory_operand
 from subptx.compare.transfers import transfer_of
-from subptx.ir import ZERO, Address, File, Float, Flow, Imm, Operation, Reg
-from subptx.model.accesses import LOCAL
+from subptx.ir import (
+    ZERO,
+    Action,
+    Address,
+    Effects,
+    File,
+    Float,
+    Flow,
+    Imm,
+    NumberType,
+    Operation,
+    Reg,
+    Space,
+    Traits,
+)
+from subptx.target.abi import STACK_POINTER
 
-STACK_POINTER = Reg(File.R, 1)
-_WAITS = (
-    "BAR", "MEMBAR", "DEPBAR", "WARPGROUP", "WARPSYNC", "SYNCS", "ERRBAR", "CGAERRBAR", "CCTL", "FENCE",
-    "NANOSLEEP", "UCGABAR_WAIT",
-)  # fmt: skip
 _ORDERS = ("LT", "LE", "GT", "GE")
-_CLAMPS = ("IMNMX", "VIMNMX", "VIMNMX3", "VIADDMNMX", "SEL")
 _ADDRESS_DEPTH = 4
 _SKIPPED_BLOCKS = 3
 _ORDINARY = (1e-30, 1e30)
@@ -45,13 +53,13 @@ def number_of(operand: Float) -> float:
 
 
 def purposes_of(flow: Dataflow) -> list[Purpose]:
-    """By instruction."""
+    """The purpose of each instruction."""
     program = flow.program
     purposes = [Purpose.ACCESS if transfer_of(effects) else Purpose.PLAIN for effects in program.effects]
     for index in _bounds_checks(flow):
         purposes[index] = Purpose.BOUNDS
     for index, effects in enumerate(program.effects):
-        if effects.opcode in _WAITS:
+        if effects.traits.synchronizes:
             purposes[index] = Purpose.WAIT
         elif effects.traits.unit == "fp64" or (effects.traits.unit == "xu" and "F64" in effects.modifiers):
             purposes[index] = Purpose.FP64
@@ -67,13 +75,13 @@ def _local_accesses(program: Program) -> Iterator[tuple[int, Purpose]]:
     places: dict[int, Address] = {}
     indexed = False
     for index, (operation, _, _) in enumerate(program.instructions):
-        if operation.opcode in LOCAL:
+        if program.effects[index].traits.accesses(Space.LOCAL):
             places[index] = next(operand for operand in operation.operands if isinstance(operand, Address))
             indexed |= places[index].terms != (STACK_POINTER,)
         else:
             indexed |= STACK_POINTER in operation.operands[1:] and operation.operands[0] != STACK_POINTER
-    narrow = {i for i in places if "128" not in program.effects[i].modifiers}
-    reloaded = {places[i] for i in narrow if program.effects[i].opcode == "LDL"}
+    narrow = {i for i in places if program.effects[i].traits.words < 4}
+    reloaded = {places[i] for i in narrow if program.effects[i].traits.action is Action.LOAD}
     kernel = program.kernel
     pressed = kernel.registers == kernel.max_registers or (kernel.max_threads and kernel.registers % 8 == 0)
     for index, place in places.items():
@@ -85,21 +93,26 @@ def _local_accesses(program: Program) -> Iterator[tuple[int, Purpose]]:
 def _precision_steps(flow: Dataflow) -> Iterator[int]:
     """The tests and reductions that only an accurate division, root or library function needs."""
     for index, (operation, _, _) in enumerate(flow.program.instructions):
-        if _is_precision_step(operation):
+        if _is_precision_step(operation, flow.program.effects[index].traits):
             yield index
             yield from filter(flow.jumps, flow.users[index])
 
 
-def _is_precision_step(operation: Operation) -> bool:
-    opcode, modifiers, operands = operation.opcode, operation.modifiers, operation.operands
-    if opcode == "FCHK" or (opcode == "MUFU" and modifiers[0].endswith("64H")):
+def _on_integers(traits: Traits, *actions: Action) -> bool:
+    """Whether each thread does one of these things to integers of its own."""
+    return traits.action in actions and traits.type is NumberType.INT and not traits.uniform
+
+
+def _is_precision_step(operation: Operation, traits: Traits) -> bool:
+    action, modifiers, operands = traits.action, operation.modifiers, operation.operands
+    if action is Action.CHECK_DIVISION or (action is Action.APPROXIMATE and modifiers[0].endswith("64H")):
         return True
-    if opcode == "FFMA":
+    if action is Action.MULTIPLY_ADD and traits.type is NumberType.F32:
         return "RM" in modifiers
-    if opcode == "FSETP":
+    if action is Action.COMPARE and traits.type is NumberType.F32:
         limits = (number_of(operand) for operand in operands if isinstance(operand, Float))
         return any(n in _RANGE_LIMITS or (n and not _ORDINARY[0] < abs(n) < _ORDINARY[1]) for n in limits)
-    if opcode in ("ISETP", "LOP3", "IADD3", "VIADD"):
+    if _on_integers(traits, Action.COMPARE, Action.LOGIC, Action.ADD):
         return any(isinstance(operand, Imm) and abs(operand.value) in _EXPONENT_BITS for operand in operands)
     return False
 
@@ -112,15 +125,17 @@ def _bounds_checks(flow: Dataflow) -> set[int]:
             accesses = transfer_of(program.effects[index]) is not None
             if accesses or (flow.jumps(index) and _skips_access(program, block)):
                 tests = reach(flow.conditions(index), flow.conditions)
-                if any(_tests_range(program.instructions[test].operation) for test in tests):
+                if any(_tests_range(program.effects[test]) for test in tests):
                     found |= tests if accesses else tests | {index}
             if accesses:
                 found.update(_clamps(flow, index))
-    return {index for index in found if program.effects[index].opcode not in ("IADD3", "LEA", "IMAD")}
+    carrying = Action.ADD, Action.SHIFT_ADD, Action.MULTIPLY_ADD
+    return {index for index in found if not _on_integers(program.effects[index].traits, *carrying)}
 
 
-def _tests_range(operation: Operation) -> bool:
-    return operation.opcode in ("ISETP", "UISETP") and operation.modifiers[0] in _ORDERS
+def _tests_range(effects: Effects) -> bool:
+    compares = effects.traits.action is Action.COMPARE and effects.traits.type is NumberType.INT
+    return compares and effects.modifiers[0] in _ORDERS
 
 
 def _skips_access(program: Program, block: int) -> bool:
@@ -138,7 +153,7 @@ def _skips_access(program: Program, block: int) -> bool:
 
 def _fails(program: Program, block: int) -> bool:
     last = program.effects[program.blocks[block].end - 1]
-    return last.opcode == "BPT" or last.traits.flow is Flow.CALL
+    return last.traits.action in (Action.TRAP, Action.BREAKPOINT) or last.traits.flow is Flow.CALL
 
 
 def _clamps(flow: Dataflow, access: int) -> Iterator[int]:
@@ -147,12 +162,8 @@ def _clamps(flow: Dataflow, access: int) -> Iterator[int]:
         frontier = [index for index in set(frontier) if not transfer_of(flow.program.effects[index])]
         for index in frontier:
             operation = flow.program.instructions[index].operation
-            if operation.opcode in _CLAMPS:
-                tests = [
-                    test
-                    for test in flow.conditions(index)
-                    if _tests_range(flow.program.instructions[test].operation)
-                ]
+            if _on_integers(flow.program.effects[index].traits, Action.MIN_MAX, Action.SELECT):
+                tests = [test for test in flow.conditions(index) if _tests_range(flow.program.effects[test])]
                 if tests or operation.operands[-1] in (Reg(File.P, ZERO), Reg(File.P, ZERO, invert=True)):
                     yield from (index, *tests)
         frontier = [writer for index in frontier for writer in flow.values(index)]

@@ -9,11 +9,11 @@ import numpy as np
 from subptx.analysis.cfg import Program
 from subptx.compare.dataflow import Dataflow
 from subptx.compare.purposes import Purpose, purposes_of
-from subptx.compare.work import STEP, Work, measures_of, step_of
+from subptx.compare.work import ARITHMETIC, STEP, Work, measures_of, step_of
 from subptx.errors import Unsupported
-from subptx.ir import Kernel
+from subptx.ir import Kernel, NumberType, Traits
 from subptx.model import trace
-from subptx.model.accesses import GLOBAL, words_of
+from subptx.model.accesses import is_global
 from subptx.model.loops import TALLEST, Model, Setting, Simulation
 from subptx.model.occupancy import warps_of
 from subptx.model.records import CycleCause
@@ -71,10 +71,10 @@ class Side:
         traced, _, passes = self.model.traced(loop)
         self.unknown |= traced.doubts.get(trace.Doubt.DATA_ADDRESS, set())
         for visit, row in zip(traced.visits, passes, strict=True):
-            if visit.addresses is None and self.opcode(visit.index) in GLOBAL:
+            if visit.addresses is None and is_global(self.program.effects[visit.index]):
                 self.unknown.add(visit.index)
             if visit.index in self.unknown:  # a row holds twice the passes
-                np.minimum(row, 2 * words_of(self.program.effects[visit.index]), out=row)
+                np.minimum(row, 2 * self.traits(visit.index).words, out=row)
 
     def extent(self, loop: int | None) -> tuple[int, int]:
         """Its first instruction and its back branch, or those that a pass through the kernel reaches."""
@@ -85,12 +85,17 @@ class Side:
     def opcode(self, index: int) -> str:
         return self.program.effects[index].opcode
 
+    def traits(self, index: int) -> Traits:
+        return self.program.effects[index].traits
+
     def mix(self, indices: Iterable[int]) -> Counter[str]:
         """How many there are of each opcode, with the precisions taken as one."""
-        return Counter(
-            opcode.replace("D", "F", opcode in ("DADD", "DMUL", "DFMA"))
-            for opcode in map(self.opcode, indices)
-        )
+        return Counter(self._kind(index) for index in indices)
+
+    def _kind(self, index: int) -> str:
+        traits = self.traits(index)
+        either = traits.action in ARITHMETIC and traits.type in (NumberType.F32, NumberType.F64)
+        return traits.action if either else self.opcode(index)
 
     def work(self, runs: Mapping[int, float], loop: int | None = None) -> Work:
         """The work of instructions that run so often. With a loop, its counter's step is a measure too."""

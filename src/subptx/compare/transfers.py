@@ -2,18 +2,8 @@
 
 from typing import NamedTuple
 
-from subptx.ir import Effects
-from subptx.model.accesses import words_of
-
-_KINDS = {
-    "global load": ("LDG", "LD", "LDGSTS"),
-    "global store": ("STG", "ST"),
-    "atomic": ("ATOM", "ATOMG", "ATOMS", "RED", "REDG"),
-    "shared load": ("LDS", "LDSM"),
-    "shared store": ("STS", "STSM"),
-}
-_KIND_OF = {opcode: kind for kind, opcodes in _KINDS.items() for opcode in opcodes}
-_NARROW = {"U8": 1, "S8": 1, "U16": 2, "S16": 2}
+from subptx.ir import Action, Effects
+from subptx.model.accesses import is_shared, moves_global_data
 
 
 class Transfer(NamedTuple):
@@ -25,7 +15,10 @@ class Transfer(NamedTuple):
 
 def transfer_of(effects: Effects) -> Transfer | None:
     """None for all else, and for local memory, which holds nothing that the source asked to move."""
-    if effects.opcode not in _KIND_OF:
+    traits = effects.traits
+    if not (moves_global_data(effects) or is_shared(effects)):
         return None
-    narrow = (_NARROW[modifier] for modifier in effects.modifiers if modifier in _NARROW)
-    return Transfer(_KIND_OF[effects.opcode], next(narrow, 4 * words_of(effects)))
+    if traits.action in (Action.ATOMIC, Action.REDUCTION):
+        return Transfer("atomic", traits.access_bytes)
+    space = "global" if moves_global_data(effects) else "shared"
+    return Transfer(f"{space} {'store' if traits.action is Action.STORE else 'load'}", traits.access_bytes)

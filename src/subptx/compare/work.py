@@ -12,10 +12,10 @@ from typing import NamedTuple
 from subptx.analysis.cfg import reach
 from subptx.compare.dataflow import Dataflow
 from subptx.compare.transfers import transfer_of
-from subptx.ir import Effects, Float, Imm, Operation
+from subptx.ir import Action, Effects, Float, Imm, NumberType, Operation, Traits
 
 STEP = "step"
-_VOTES = {
+_VOTES: dict[str, float] = {
     "tensor": 4.0,
     "global store": 3.0,
     "atomic": 3.0,
@@ -23,8 +23,8 @@ _VOTES = {
     "global load": 2.5,
     "shared store": 1.5,
     "shared load": 1.5,
-    "SHFL": 1.0,
-    "MUFU": 1.0,
+    Action.SHUFFLE: 1.0,
+    Action.APPROXIMATE: 1.0,
     "multiply": 1.0,
     "add": 1.0,
 }
@@ -32,7 +32,8 @@ _CONSTANTS_VOTE = 1.5  # shared among all the immediates that both sides have
 _EQUAL_VOTE = 1.0  # for the same work on both sides
 _TOLERANCE = 0.07
 _LARGEST_DIVISOR = 4
-_ARITHMETIC = {"ADD": ("add",), "MUL": ("multiply",), "FMA": ("multiply", "add")}
+ARITHMETIC = {Action.ADD: ("add",), Action.MULTIPLY: ("multiply",), Action.MULTIPLY_ADD: ("multiply", "add")}
+_PER_INSTRUCTION: dict[NumberType | None, int] = {NumberType.F16: 2, NumberType.F32: 1, NumberType.F64: 1}
 
 Work = dict[Hashable, float]
 
@@ -46,16 +47,16 @@ class Ratio(NamedTuple):
 
 def measures_of(operation: Operation, effects: Effects) -> Iterator[tuple[Hashable, float]]:
     """What one instruction adds to each measure of work."""
-    opcode = effects.opcode
+    traits = effects.traits
     if transfer := transfer_of(effects):
         yield transfer
-    elif opcode.endswith("MMA"):
+    elif traits.is_matrix_product:
         shape = next((modifier for modifier in effects.modifiers if "x" in modifier), "1")
         yield "tensor", math.prod(int(extent) for extent in shape.split("x") if extent.isdigit())
-    elif opcode in ("SHFL", "MUFU"):
-        yield opcode, 1
-    elif opcode[0] in "FDH" and any(not access.write for access in effects.accesses):
-        yield from ((name, 2 if opcode[0] == "H" else 1) for name in _ARITHMETIC.get(opcode[1:4], ()))
+    elif traits.action in (Action.SHUFFLE, Action.APPROXIMATE):
+        yield traits.action, 1
+    elif traits.type in _PER_INSTRUCTION and any(not access.write for access in effects.accesses):
+        yield from ((name, _PER_INSTRUCTION[traits.type]) for name in ARITHMETIC.get(traits.action, ()))
     for operand in operation.operands:
         if isinstance(operand, Float) or (isinstance(operand, Imm) and abs(operand.value) >> 12):
             yield operand, 1
@@ -66,15 +67,21 @@ def step_of(flow: Dataflow, tail: int, indices: set[int]) -> int | None:
     tests = reach(flow.conditions(tail), flow.conditions) & indices
 
     def inward(index: int) -> list[int]:
-        moves = flow.program.effects[index].opcode.lstrip("UV") in ("IADD3", "IADD", "MOV", "IMAD")
+        traits = flow.program.effects[index].traits
+        moves = traits.action is Action.COPY or _is_integer(traits, Action.ADD, Action.MULTIPLY_ADD)
         return [writer for writer in flow.values(index) if writer in indices and (moves or index in tests)]
 
     for index in sorted(reach(tests, inward) - tests):
         operation = flow.program.instructions[index].operation
         steps = [operand.value for operand in operation.operands if isinstance(operand, Imm)]
-        if "IADD" in operation.opcode and steps and index in reach(inward(index), inward):
+        adds = _is_integer(flow.program.effects[index].traits, Action.ADD)
+        if adds and steps and index in reach(inward(index), inward):
             return min(steps[0] % (1 << 32), -steps[0] % (1 << 32))
     return None
+
+
+def _is_integer(traits: Traits, *actions: Action) -> bool:
+    return traits.action in actions and traits.type is NumberType.INT
 
 
 def ratio_of(first: Work, second: Work) -> Ratio:

@@ -1,9 +1,12 @@
 """What an operation reads, writes and does besides. The target fills these in."""
 
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from subptx.ir.operands import File
+from subptx.ir.description import Description, OperandRole
+from subptx.ir.instructions import Operation
+from subptx.ir.operands import File, Operand
 
 GUARD = -1
 """Access.operand of the guard predicate."""
@@ -45,13 +48,14 @@ class Kind(StrEnum):
     FENCE = "fence"  # nothing crosses it: barriers, flow, clocks, wgmma, TMA and the rest
 
 
-class Traits(NamedTuple):
-    """What holds for an opcode, whatever its registers."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Traits(Description):
+    """An opcode's description, and how one architecture runs it."""
 
     unit: str  # the pipeline that runs it: "fma", "alu", "fp64", "xu", "lsu", "uniform", "tensor", ...
     kind: Kind
     flow: Flow = Flow.NEXT
-    variable: bool = False  # it reads and writes late, at times that only scoreboards tell
+    variable: bool = False  # variable latency: it reads and writes late, at times that only scoreboards tell
     queue: str = ""  # variable operations with the same non-empty queue complete in order
 
 
@@ -62,5 +66,15 @@ class Effects(NamedTuple):
     modifiers: tuple[str, ...]
     traits: Traits
     accesses: tuple[Access, ...]
+    roles: tuple[OperandRole, ...]  # one for each of Operation.operands
     reusable: int = 0  # bit n: slot n takes a reuse flag in this form
     merges: bool = False  # only part of its destination is written, so the old value is an input
+    speculatable: bool = False  # threads that would have skipped it may run it: it cannot fault or be noticed
+
+    def role_of(self, access: Access) -> OperandRole | None:
+        """The role of the operand that an access belongs to; None for a guard or an implicit register."""
+        return self.roles[access.operand] if access.operand >= 0 else None
+
+    def operand(self, operation: Operation, role: OperandRole) -> Operand | None:
+        """The operand with this role, in the operation that these are the effects of, if it is printed."""
+        return operation.operands[self.roles.index(role)] if role in self.roles else None

@@ -2,54 +2,66 @@
 
 import numpy as np
 
-from subptx.ir import Address, Effects, Operation
-from subptx.model.lanes import Mask, Words
-from subptx.model.occupancy import WARP
+from subptx.ir import Action, Address, Effects, OperandRole, Operation, Space
+from subptx.model.lanes import Mask
+from subptx.semantics.integers import Words
+from subptx.target.machine import WARP
 
-SHARED = ("LDS", "STS", "ATOMS", "LDSM", "STSM", "LDGSTS")
-LOCAL = ("LDL", "STL")
-GLOBAL = ("LDG", "STG", "LD", "ST", "ATOM", "ATOMG", "REDG", "RED")
 BANKS = 32
 LINE = 128
 
 
-def address_of(operation: Operation) -> Address | None:
-    """The address of a load, store or atomic; of a copy from global to shared memory, the shared one."""
-    if operation.opcode not in (*SHARED, *LOCAL, *GLOBAL, "LDC"):
+def is_global(effects: Effects) -> bool:
+    """Whether it is a load, store or atomic that the model takes to reach global memory."""
+    return effects.traits.accesses(Space.GLOBAL, Space.GENERIC)
+
+
+def is_shared(effects: Effects) -> bool:
+    """Whether a thread reads or writes its block's shared memory, at an address of its own."""
+    return effects.traits.accesses(Space.SHARED) or effects.traits.action is Action.ASYNC_COPY
+
+
+def moves_global_data(effects: Effects) -> bool:
+    """Whether a thread accesses global memory, or copies from there to shared memory."""
+    return is_global(effects) or effects.traits.action is Action.ASYNC_COPY
+
+
+def loads_shared_words(effects: Effects) -> bool:
+    """Whether each thread loads its own words from shared memory, and not its share of a matrix."""
+    return effects.traits.loads(Space.SHARED) and not effects.traits.matrix
+
+
+def address_of(operation: Operation, effects: Effects) -> Address | None:
+    """Each thread's address in a load, store or atomic; in a copy to shared memory, the shared one."""
+    own = effects.traits.accesses(Space.LOCAL, Space.CONSTANT) and not effects.traits.uniform
+    if not (own or is_shared(effects) or is_global(effects)):
         return None
-    return next(operand for operand in operation.operands if isinstance(operand, Address))
-
-
-def words_of(effects: Effects) -> int:
-    """How many 32-bit words a thread moves."""
-    if effects.opcode in ("LDSM", "STSM"):
-        return 4 if "4" in effects.modifiers else 2 if "2" in effects.modifiers else 1
-    return 4 if "128" in effects.modifiers else 2 if "64" in effects.modifiers else 1
+    address = effects.operand(operation, OperandRole.ADDRESS)
+    return address if isinstance(address, Address) else None
 
 
 def passes_of(effects: Effects, addresses: Words, active: Mask) -> Words:
     """For each warp, the cycles that its access takes."""
-    words = words_of(effects)
+    traits, words = effects.traits, effects.traits.words
     addresses, active = addresses.reshape(-1, WARP), active.reshape(-1, WARP)
-    if effects.opcode in ("LDSM", "STSM"):  # eight threads give the 16-byte rows of each matrix
+    if traits.matrix:  # eight threads give the 16-byte rows of each matrix
         rows = addresses[:, : 8 * words] // 16
         return np.asarray(_conflicts(rows.reshape(-1, 8), 8).reshape(-1, words).sum(axis=1))
-    if effects.opcode == "LDC":
+    if traits.loads(Space.CONSTANT):
         return _conflicts(np.where(active, addresses, -1), 1)
-    if effects.opcode in LOCAL:  # a warp's words at one address lie side by side
+    if traits.accesses(Space.LOCAL):  # a warp's words at one address lie side by side
         return words * _conflicts(np.where(active, addresses, -1), 1)
     units = np.where(active, addresses // (4 * words), -1)
-    if (
-        effects.opcode == "ATOMS" and "POPC" not in effects.modifiers
-    ):  # threads take turns at one address, too
+    if traits.action is Action.ATOMIC and traits.accesses(Space.SHARED) and not traits.counts_threads:
+        # Threads take turns at one address, too.
         units = np.where(active, units % BANKS + BANKS * np.arange(WARP), -1)
-    shared_by_pairs = _paired(units) if effects.opcode == "LDS" else np.False_
+    shared_by_pairs = _paired(units) if traits.loads(Space.SHARED) else np.False_
     passes = np.where(
         shared_by_pairs, _grouped(units, words, max(words // 2, 1)), _grouped(units, words, words)
     )
-    if effects.opcode in GLOBAL:  # four tags are looked up at a time, and a store takes a further pass
+    if is_global(effects):  # four tags are looked up at a time, and a store takes a further pass
         lookups = -(-_conflicts(np.where(active, addresses // LINE, -1), 1) // 4)
-        passes = np.maximum(passes + (effects.opcode not in ("LDG", "LD")), lookups)
+        passes = np.maximum(passes + bool(traits.writes), lookups)
     return passes
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from subptx.codec import codec_for
+from subptx.ir import Space
 from subptx.model.loops import TALLEST, WAVES, Model, Simulation
 from subptx.model.trace import Doubt
 
@@ -37,7 +38,10 @@ def assumptions_of(model: Model, loops: Sequence[Simulation]) -> list[str]:
         notes.append(
             f"the grid fills the GPU {WAVES} times, with {model.blocks} blocks on an SM (--blocks-per-sm)"
         )
-    if any(effects.opcode.startswith("UTC") for effects in model.program.effects):
+    if any(
+        effects.traits.is_matrix_product and Space.TENSOR in effects.traits.writes
+        for effects in model.program.effects
+    ):
         notes.append("products in tensor memory (tcgen05) are no limit")
     if model.too_tall:
         notes.append(

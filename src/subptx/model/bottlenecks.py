@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from subptx.analysis.cfg import TRIPS, Program
 from subptx.model.loops import Model, Simulation
 from subptx.model.records import CycleCause
-from subptx.target.machine import machine_for
 
 CLOSE = 1.05  # latencies are hidden when more warps would gain less than this
 _SATURATED = 0.75
@@ -47,7 +46,7 @@ def main_loop(program: Program, loops: Sequence[Simulation]) -> Simulation:
 
 def warps_needed(model: Model, loop: Simulation) -> int | None:
     """The fewest warps on an SM that run a loop about as fast as the most do. None if those are too few."""
-    machine = machine_for(model.program.kernel.arch)
+    machine = model.program.target.machine
     counts = range(machine.sub_cores, machine.max_warps + 1, machine.sub_cores)
     full = model.simulate(loop.loop, warps=counts[-1])
     if limiter_of(full).endswith("latency") and full.cycles > loop.floor / _SATURATED:

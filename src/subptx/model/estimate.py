@@ -8,7 +8,6 @@ from subptx.analysis.cfg import Program
 from subptx.analysis.pending import bits
 from subptx.ir import Access, Effects, File
 from subptx.model.banks import BANKS, advance, sources_of
-from subptx.target.machine import machine_for
 
 FEW_WARPS = 6  # on a sub-core. More of them hide latencies so well that moving loads only does harm
 _COLLISION = 0.5  # cycles
@@ -88,7 +87,7 @@ def _is_result(access: Access) -> bool:
 
 def estimate_range(program: Program, start: int, end: int) -> Estimate:
     """The estimate for instructions that run one after another."""
-    machine, collision = machine_for(program.kernel.arch), collision_cost(program, start, end)
+    machine, collision = program.target.machine, collision_cost(program, start, end)
     ports = cache = conflicts = collisions = reuse = clock = 0
     last_bank: int | None = None
     ready: dict[int | None, int] = {}

@@ -10,14 +10,15 @@ from subptx.analysis.cfg import Program
 from subptx.errors import Error, Unsupported
 from subptx.ir import Kernel, Name
 from subptx.model import records
-from subptx.model.accesses import SHARED
+from subptx.model.accesses import is_shared
 from subptx.model.lanes import Shape
-from subptx.model.occupancy import WARP, likely_block, resident_warps, warps_of
+from subptx.model.occupancy import likely_block, resident_warps, warps_of
 from subptx.model.profile import MAX_PIPES, Profile, profile_for
 from subptx.model.records import CycleCause, Records
 from subptx.model.steps import Steps
 from subptx.model.trace import LONGEST, Doubt, Trace, Tracer
-from subptx.target.machine import machine_for
+from subptx.target import target_for
+from subptx.target.machine import WARP
 
 _UNITS = {records.DATA_PATH: "data-path", records.SIDE_PATH: "side-path"}
 ISSUES = 24_000  # on a sub-core: enough for its warps to settle into their rhythm
@@ -98,13 +99,13 @@ class Model:
                 f"it is for {kernel.arch}, and the profile for {', '.join(self.profile.architectures)}"
             )
         self.global_latency = setting.global_latency or self.profile.core.global_latency
-        self.uses_shared = any(effects.opcode in SHARED for effects in program.effects)
+        self.uses_shared = any(map(is_shared, program.effects))
         self.shape = shape_of(kernel, setting.block)
         self.threads = self.shape[0] * self.shape[1] * self.shape[2]
         fit = resident_warps(kernel, kernel.registers, self.threads, setting.dynamic_shared or 0)
         self.blocks = max(min(fit // warps_of(self.threads), setting.blocks or fit), 1)
         self.too_tall = {loop for nest in program.nests for loop in nest[:-TALLEST]}
-        self._sub_cores = machine_for(kernel.arch).sub_cores
+        self._sub_cores = target_for(kernel.arch).machine.sub_cores
         self._tracer = Tracer(program, self.shape, longest)
         self._steps = Steps(program, self.profile, setting.global_latency)
         self._traces: dict[int | None, tuple[Trace, Records, NDArray[np.int32]]] = {}

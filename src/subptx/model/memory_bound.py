@@ -1,7 +1,8 @@
 """Telling the kernels that wait for memory from those worth a search."""
 
 from subptx.analysis.cfg import Program
-from subptx.model.accesses import GLOBAL, words_of
+from subptx.ir import Action, NumberType
+from subptx.model.accesses import moves_global_data
 
 # An SM issues 128 threads' instructions in a cycle, and gets about 13 bytes from device memory.
 INSTRUCTIONS_PER_BYTE = 10
@@ -22,7 +23,8 @@ def waits_for_memory(program: Program) -> bool:
             if effects.traits.unit in _MATRIX_UNITS:
                 return False
             instructions += weight
-            products += weight * (effects.opcode == "FFMA")
-            if effects.opcode in (*GLOBAL, "LDGSTS"):
-                moved += weight * _WORD * words_of(effects) / (_REREAD if program.nests[number] else 1)
+            traits = effects.traits
+            products += weight * (traits.action is Action.MULTIPLY_ADD and traits.type is NumberType.F32)
+            if moves_global_data(effects):
+                moved += weight * _WORD * traits.words / (_REREAD if program.nests[number] else 1)
     return instructions < INSTRUCTIONS_PER_BYTE * moved and products < instructions / 2

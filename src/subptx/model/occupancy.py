@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from subptx.errors import Error
 from subptx.ir import File, Kernel
-from subptx.target.machine import machine_for
+from subptx.target import target_for
+from subptx.target.machine import WARP
 
-WARP = 32
 USUAL_BLOCK = 256
 _SCHEDULERS = 4  # a block's registers are checked as if its warps were spread over so many
 
@@ -33,7 +33,7 @@ def warps_of(threads: int) -> int:
 
 def _limits(kernel: Kernel, registers: int, threads: int, dynamic_shared: int) -> dict[str, int]:
     """The blocks that each resource has room for."""
-    machine, warps = machine_for(kernel.arch), warps_of(threads)
+    machine, warps = target_for(kernel.arch).machine, warps_of(threads)
     granted = _round_up(max(registers, 1), machine.register_step)
     shared = _round_up(kernel.shared_bytes + dynamic_shared + machine.shared_overhead, machine.shared_step)
     launchable = granted * WARP * _round_up(warps, _SCHEDULERS) <= machine.block_registers
@@ -52,7 +52,7 @@ def _limits(kernel: Kernel, registers: int, threads: int, dynamic_shared: int) -
 
 def check_launch(kernel: Kernel, threads: int, dynamic_shared: int) -> None:
     """Refuse a block that the kernel or the GPU cannot take."""
-    machine = machine_for(kernel.arch)
+    machine = target_for(kernel.arch).machine
     most = kernel.required_threads or min(kernel.max_threads or machine.max_threads, machine.max_threads)
     if not (kernel.required_threads or 1) <= threads <= most:
         allowed = f"exactly {most}" if kernel.required_threads else f"1 to {most}"
@@ -79,7 +79,9 @@ def occupancy_of(kernel: Kernel, threads: int, dynamic_shared: int = 0) -> Occup
         if (more := resident_warps(kernel, kernel.registers - dropped, threads, dynamic_shared)) > warps
     )
     limiters = tuple(name for name, limit in limits.items() if limit == blocks)
-    return Occupancy(blocks, warps, machine_for(kernel.arch).max_warps, limiters, *next(steps, (None, None)))
+    return Occupancy(
+        blocks, warps, target_for(kernel.arch).machine.max_warps, limiters, *next(steps, (None, None))
+    )
 
 
 def likely_block(kernel: Kernel) -> int:
@@ -90,12 +92,12 @@ def likely_block(kernel: Kernel) -> int:
 def warps_per_sub_core(kernel: Kernel, block_size: int | None) -> int:
     """A guess at how many warps there are to hide each other's latencies."""
     warps = resident_warps(kernel, kernel.registers, block_size or likely_block(kernel))
-    return max(1, warps // machine_for(kernel.arch).sub_cores)
+    return max(1, warps // target_for(kernel.arch).machine.sub_cores)
 
 
 def register_budget(kernel: Kernel, block_size: int | None) -> int:
     """The highest declared count that loses no warp, at the stated block size or else at any allowed one."""
-    machine = machine_for(kernel.arch)
+    machine = target_for(kernel.arch).machine
     stated = block_size or kernel.required_threads
     sizes = [stated] if stated else range(WARP, (kernel.max_threads or machine.max_threads) + WARP, WARP)
     ceiling = kernel.max_registers or machine.files[File.R]

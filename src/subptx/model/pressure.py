@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 from subptx.analysis.cfg import Program
 from subptx.analysis.webs import Webs
-from subptx.ir import File, Reg
-from subptx.model.accesses import LOCAL, address_of
-
-_STACK_POINTER = Reg(File.R, 1)
+from subptx.ir import Action, File, Space
+from subptx.model.accesses import address_of
+from subptx.target.abi import STACK_POINTER
 
 
 class Spills(NamedTuple):
@@ -35,12 +34,13 @@ def live_registers(program: Program) -> list[int]:
 def spills_of(program: Program) -> Spills:
     """A spill is loaded from a fixed place on the stack. Stores elsewhere fill arrays or pass arguments."""
     accesses = [
-        (operation.opcode == "LDL", address, bool(program.nests[block]))
+        (effects.traits.action is Action.LOAD, address, bool(program.nests[block]))
         for block in program.reachable
-        for operation, _, _ in program.instructions[slice(*program.blocks[block])]
-        if operation.opcode in LOCAL and (address := address_of(operation))
+        for index in range(*program.blocks[block])
+        if (effects := program.effects[index]).traits.accesses(Space.LOCAL)
+        and (address := address_of(program.instructions[index].operation, effects))
     ]
-    fixed = [access for access in accesses if access[1].terms == (_STACK_POINTER,)]
+    fixed = [access for access in accesses if access[1].terms == (STACK_POINTER,)]
     reloaded = {address.offset for loads, address, _ in fixed if loads}
     spills = [(loads, looped) for loads, address, looped in fixed if address.offset in reloaded]
     loaded = sum(loads for loads, _ in spills)

@@ -4,21 +4,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from subptx.analysis.cfg import Program
-from subptx.ir import Effects, File, Imm, Name, Operation
+from subptx.ir import Action, Effects, File, Imm, Name, Operation, Space, Traits
 from subptx.model import records
-from subptx.model.accesses import GLOBAL
+from subptx.model.accesses import loads_shared_words, moves_global_data
 from subptx.model.banks import BANKS, sources_of
-from subptx.model.occupancy import WARP
 from subptx.model.profile import Cost, Profile
 from subptx.model.records import STEP, Records
 from subptx.model.trace import Doubt, Trace
+from subptx.target.idioms import WGMMA_COUNTER
+from subptx.target.machine import WARP
 
 _FAR = ("texture", "tma")  # units whose results come from beyond the SM
-_BLOCKING = (
-    "branch",
-    "NOP",
-    "ULDC",
-)  # arithmetic goes on past a barrier, as far as these or a late operation
 _OPERAND_DELAY = 2  # for each register after the first that a late operation reads
 _HORIZON = 48  # results further ahead than this are booked earlier
 _WGMMA_BYTES = 32  # along k, in a row of either matrix
@@ -69,11 +65,10 @@ class Steps:
         depth = self._profile.queues.get(cost.pipe, 0)
         further = max(sum(a.width for a in effects.accesses if a.file is File.R and not a.write) - 1, 0)
         delay = _OPERAND_DELAY * further * bool(cost.operand)
-        meets = effects.traits.variable or unit in _BLOCKING or operation.opcode in _BLOCKING
         fields = {
             "stall": max(control.stall, 1 + control.yields, cost.stall),
             "yields": control.yields,
-            "wait": control.wait | meets << records.MEETINGS,
+            "wait": control.wait | _waits_at_barrier(effects.traits) << records.MEETINGS,
             "read": -1 if control.read is None else control.read,
             "write": -1 if control.write is None else control.write,
             "keep": control.reuse,
@@ -91,8 +86,9 @@ class Steps:
             "crowded": records.MEMORY_QUEUE if unit == "lsu" else records.UNIT,
             "awaited": records.SHARED_LATENCY if unit in ("lsu", "constant") else records.UNIT_LATENCY,
         }
-        fields |= _ports(effects, cost, bool(depth)) | _waits(operation)
-        if (effects.opcode in (*GLOBAL, "LDGSTS", "LDGDEPBAR") and far) or unit in _FAR:
+        fields |= _ports(effects, cost, bool(depth)) | _waits(operation, effects.traits)
+        leaves_sm = moves_global_data(effects) or effects.traits.action is Action.COMMIT
+        if (leaves_sm and far) or unit in _FAR:
             fields |= {"latency": far, "awaited": records.GLOBAL_LATENCY, "loaded": 0}
         return fields | _wgmma(operation, cost) if unit == "wgmma" else fields
 
@@ -116,18 +112,28 @@ def _ports(effects: Effects, cost: Cost, queued: bool) -> dict[str, int]:
         "result_banks": 0 if cost.write_delay else banks,
         "steals": (1 << -(-width // BANKS)) - 1 << min(cost.write_delay, _HORIZON) if cost.write_delay else 0,
         "loaded": width * queued,
-        "paired": effects.opcode == "LDS",
+        "paired": loads_shared_words(effects),
     }
 
 
-def _waits(operation: Operation) -> dict[str, int]:
+def _waits_at_barrier(traits: Traits) -> bool:
+    """Arithmetic goes on past a barrier that the warp has reached, as far as the first such instruction."""
+    return (
+        traits.variable
+        or traits.unit == "branch"
+        or traits.action is Action.NOTHING
+        or traits.loads(Space.CONSTANT)
+    )
+
+
+def _waits(operation: Operation, traits: Traits) -> dict[str, int]:
     """What a barrier or a counted wait waits for."""
     numbers = [operand.value for operand in operation.operands if isinstance(operand, Imm)]
     names = [operand.text for operand in operation.operands if isinstance(operand, Name)]
-    if "DEPBAR" in (operation.opcode, *operation.modifiers) and names and numbers:
-        counter = int(names[0].removeprefix("SB")) if operation.opcode == "DEPBAR" else records.GROUPS
+    if traits.is_counted_wait and names and numbers:
+        counter = records.GROUPS if traits.warpgroup else int(names[0].removeprefix("SB"))
         return {"counter": counter, "allowed": min(numbers[0], records.HISTORY - 1)}
-    if operation.opcode == "BAR" and "ARV" not in operation.modifiers:
+    if traits.action is Action.BARRIER and "ARV" not in operation.modifiers:
         count = operation.operands[1:2]
         threads = count[0].value if count and isinstance(count[0], Imm) else 0
         return {"counter": -1, "party": threads // WARP or _WHOLE_BLOCK, "awaited": records.BARRIER}
@@ -147,7 +153,7 @@ def _wgmma(operation: Operation, cost: Cost) -> dict[str, int]:
         "path": reading // _WARPGROUP,
         "latency": interval + cost.latency + (0 if from_registers else _WGMMA_FETCH),
         "read": records.UNSTARTED,
-        "write": records.GROUPS if Name("gsb0") in operation.operands else -1,
+        "write": records.GROUPS if WGMMA_COUNTER in operation.operands else -1,
         "awaited": records.WGMMA,
         "sources": 0,
         "even_reads": 2 * from_registers,

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from subptx.analysis.cfg import Program, reach
-from subptx.ir import Address, File, Flow, Name, Operation, Reg
-from subptx.model.accesses import GLOBAL, SHARED, address_of, passes_of, words_of
+from subptx.ir import Action, Address, File, Flow, Name, Operation, Reg, Traits
+from subptx.model.accesses import address_of, is_global, is_shared, moves_global_data, passes_of
 from subptx.model.backward_slice import steering_instructions
-from subptx.model.lanes import BLOCK, DATA, GUESS, Lanes, Mask, Shape, Value, Words
-from subptx.model.occupancy import WARP
-from subptx.target.abi import abi_for
+from subptx.model.lanes import BLOCK, DATA, GUESS, Lanes, Mask, Shape, Value
+from subptx.semantics.integers import Words
+from subptx.target.machine import WARP
 
 ABSENT = -1
 TRIPS = 8  # enough to see what a loop does only now and then
@@ -75,7 +75,7 @@ class Tracer:
         self.program = program
         self._longest = longest
         self._steering = steering_instructions(program)
-        self._lanes = Lanes(shape, abi_for(program.kernel.arch))
+        self._lanes = Lanes(shape, program.target.abi)
         self._returning = {
             block - 1
             for block in program.reachable
@@ -219,7 +219,7 @@ class Tracer:
     def _rejoin(self, block: int, waiting: Mask, coming: Mask) -> None:
         """Each part of a warp runs the instruction at which they meet."""
         index, parted = self.program.blocks[block].start, _by_warp(waiting) & _by_warp(coming)
-        if self.program.effects[index].opcode == "BSYNC" and parted.any():
+        if self.program.effects[index].traits.action is Action.RECONVERGE and parted.any():
             self._trace.visits.append(Visit(index, np.where(parted, 1, ABSENT)))
 
     def _settle(self, block: int, mask: Mask, ways: dict[int, Mask], doubt: int) -> dict[int, Mask]:
@@ -291,20 +291,20 @@ class Tracer:
             if operation.guard:
                 threads = mask & lanes.holds(operation.guard)[0]
                 passes = np.where(present, _by_warp(threads), ABSENT)
-            if address := address_of(operation):
+            if address := address_of(operation, effects):
                 words, doubt = lanes.read(address)
                 passes = np.where(passes > 0, passes_of(effects, words, threads), passes)
                 cached = (
-                    operation.opcode in GLOBAL and not doubt & (BLOCK | DATA) and not _is_coherent(operation)
+                    is_global(effects) and not doubt & (BLOCK | DATA) and not _is_coherent(effects.traits)
                 )
-                addresses = words[threads] if operation.opcode in GLOBAL and not doubt & DATA else None
-                if doubt & DATA and operation.opcode in SHARED and passes.max() > words_of(effects):
+                addresses = words[threads] if is_global(effects) and not doubt & DATA else None
+                if doubt & DATA and is_shared(effects) and passes.max() > effects.traits.words:
                     trace.assume(Doubt.DATA_ADDRESS, index)
-            if operation.opcode in (*GLOBAL, "LDGSTS"):
+            if moves_global_data(effects):
                 trace.assume(Doubt.CACHED if cached else Doubt.FAR, index)
                 if not cached and self._reaches_l2(operation):
                     trace.assume(Doubt.IN_L2, index)
-            if "TRYWAIT" in operation.modifiers:
+            if effects.traits.polls:
                 trace.assume(Doubt.ARRIVED, index)
             if index in program.leaves:
                 trace.assume(Doubt.OUTSIDE_CALL, index)
@@ -313,9 +313,9 @@ class Tracer:
                 lanes.execute(operation, effects, active)
 
 
-def _is_coherent(operation: Operation) -> bool:
+def _is_coherent(traits: Traits) -> bool:
     """Whether it goes past the L1 cache, to be seen by other SMs."""
-    return "STRONG" in operation.modifiers and {"SM", "CTA"}.isdisjoint(operation.modifiers)
+    return traits.strong and not traits.block_scope
 
 
 def _by_warp(mask: Mask) -> Mask:

@@ -23,10 +23,11 @@ from subptx.container.elf import (
 from subptx.container.info import FLAG, INFO, Attribute, Key, pack_attributes
 from subptx.container.symbols import ENTRY, FUNCTION, GLOBAL, SECTION_SYMBOL, SYMBOL, Symbol, pack_symbols
 from subptx.errors import Error
-from subptx.ir import Kernel
+from subptx.ir import Action, Kernel
 from subptx.module.image import TEXT
 from subptx.module.resources import NO_CAP
-from subptx.target.abi import abi_for
+from subptx.target import target_for
+from subptx.target.descriptions import description_of
 
 MAX_KERNELS = 10_000
 _TOOLKIT = 128
@@ -75,7 +76,7 @@ def _section(type: int, flags: int = 0, link: int = 0, align: int = 4, entry_siz
 
 
 def _sections(arch: str, kernels: Sequence[Kernel]) -> dict[str, Section]:
-    abi = abi_for(arch)
+    abi = target_for(arch).abi
     # Each text section starts as a stub, so that no two share an offset and a segment can find them.
     text = _section(PROGBITS, ALLOC | EXECUTE, _SYMBOLS, abi.code_alignment).holding(
         bytes(abi.code_alignment)
@@ -116,7 +117,7 @@ def _number(arch: str) -> int:
 
 
 def _info(kernel: Kernel) -> Section:
-    abi = abi_for(kernel.arch)
+    abi = target_for(kernel.arch).abi
     attributes = [
         Attribute.of_words(Key.CUDA_API_VERSION, (_TOOLKIT,)),
         *(Attribute.of_number(key, 0, FLAG) for key in abi.flags),
@@ -124,7 +125,7 @@ def _info(kernel: Kernel) -> Section:
         Attribute.of_number(Key.MAXREG_COUNT, NO_CAP),
         *([] if abi.flags else [Attribute.of_words(Key.SW_WAR, (abi.workarounds,))]),
     ]
-    if any(instruction.operation.opcode == "USETMAXREG" for instruction in kernel.instructions):
+    if any(description_of(each.operation).action is Action.RESIZE_REGISTERS for each in kernel.instructions):
         attributes.append(Attribute.of_number(Key.REG_RECONFIG, 0, FLAG))
     return _section(INFO, INFO_LINK, _SYMBOLS).holding(pack_attributes(attributes))
 
@@ -158,7 +159,7 @@ def _header(arch: str, sections: int) -> Header:
         header_size=elf.HEADER.size, segment_size=elf.SEGMENT.size, segment_count=1,
         section_size=elf.SECTION.size, section_count=sections, names=1,
     )  # fmt: skip
-    if abi_for(arch).elf_abi == header.abi:
+    if target_for(arch).abi.elf_abi == header.abi:
         return header
     flags = _VERSION << 24 | number << 8 | _USUAL_FLAGS_8 | _ACCELERATED_8 * accelerated
     return header._replace(os_abi=0x41, abi=8, version=1, flags=flags)

@@ -21,14 +21,24 @@ from subptx.ir import (
 )
 from subptx.module.metadata import Metadata
 from subptx.module.placement import label_at
-from subptx.module.tables import POPS
-from subptx.target.abi import START, abi_for
+from subptx.target import target_for
+from subptx.target.abi import START
+from subptx.target.code_addresses import (
+    ABSOLUTE,
+    CALL,
+    CALLS,
+    EXIT,
+    INDIRECT,
+    MOVE,
+    POPS,
+    READS_OWN_ADDRESS,
+    REGISTER_JUMPS,
+    RETURN,
+    WITH_BASE,
+)
+from subptx.target.idioms import NOP
 
-_WITH_BASE = frozenset({"BRX", "BRXU", "CALL", "RET"})
-"""Opcodes that add a register to their address, which is then the section's start."""
-INDIRECT = POPS | {"BRX", "BRXU"}
-_ABSOLUTE = frozenset({"JMP", "JMX", "JMXU"})
-_WATCHED = _WITH_BASE | POPS | _ABSOLUTE | {"EXIT", "LEPC", RAW}
+_WATCHED = WITH_BASE | POPS | ABSOLUTE | {EXIT, READS_OWN_ADDRESS, RAW}
 
 
 class Lifting:
@@ -38,7 +48,7 @@ class Lifting:
         self._codec = codec_for(arch)
         self._code = self._codec.decode(data)
         self._metadata = metadata
-        self._has_stack = abi_for(arch).call_stack
+        self._has_stack = target_for(arch).abi.call_stack
         self._subroutines = subroutines
         self._labels = {label_at(offset): offset for offset in metadata.places}
         self._watched: list[int] = []
@@ -55,7 +65,7 @@ class Lifting:
         if raw := self._having(RAW):
             more = f", nor could {len(raw) - 1:,} more" * (len(raw) > 1)
             self._refuse(raw[0], f"could not be decoded{more}")
-        elif [self._codec.offset_of(index) for index in self._having("EXIT")] != metadata.marks.exits:
+        elif [self._codec.offset_of(index) for index in self._having(EXIT)] != metadata.marks.exits:
             self.obstacles.append("the list of its exits does not match the code")
         self.pinned = frozenset(self._pinned())
         self.body = self._body()
@@ -79,11 +89,11 @@ class Lifting:
             return operand
         codec, operation = self._codec, self._code[index].operation
         offset = codec.end_of(index) + operand.distance
-        based = operation.opcode in _WITH_BASE and _register(operation) is not None
+        based = operation.opcode in WITH_BASE and _register(operation) is not None
         inside = (
             0 <= codec.index_of(offset) <= self.count and codec.place_of(codec.index_of(offset)) == offset
         )
-        recursive = operation.opcode in ("CALL", "CAL") and not offset
+        recursive = operation.opcode in CALLS and not offset
         if inside and not based and not recursive:
             return self._target(offset)
         if offset:
@@ -96,17 +106,17 @@ class Lifting:
         offset, opcode = self._codec.offset_of(index), operation.opcode
         marks = self._metadata.marks
         relative = any(isinstance(operand, LabelRef) for operand in operation.operands)
-        if offset in marks.calls and opcode in ("BRX", "JMX"):
+        if offset in marks.calls and opcode in REGISTER_JUMPS:
             self._follow_stacked_call(index, relative)
         elif opcode in INDIRECT and (targets := marks.jumps.get(offset)):
             self._lead_to(index, targets)
             if self._has_stack and (opcode in POPS) != (len(targets) == 1):
                 self._refuse(index, "has a list of targets that is not understood")
-        elif opcode in INDIRECT | _ABSOLUTE or (opcode == "LEPC" and not relative):
+        elif opcode in INDIRECT | ABSOLUTE or (opcode == READS_OWN_ADDRESS and not relative):
             self._refuse(index, "works with addresses that the file does not list")
-        elif opcode == "CALL" and not relative:
+        elif opcode == CALL and not relative:
             self.destinations[index] = ()
-        elif opcode == "CALL":
+        elif opcode == CALL:
             self._follow_call(index, operation)
 
     def _lead_to(self, index: int, offsets: tuple[int, ...]) -> None:
@@ -156,7 +166,7 @@ class Lifting:
     @cached_property
     def _has_unnamed_subroutines(self) -> bool:
         """A kernel that was built from nothing has no symbols for them."""
-        inner = ("REL" in self._code[index].operation.modifiers for index in self._having("RET"))
+        inner = ("REL" in self._code[index].operation.modifiers for index in self._having(RETURN))
         return not self._subroutines and any(inner)
 
     def _loading(self, addresses: set[int], indices: range) -> dict[int, int]:
@@ -174,7 +184,7 @@ class Lifting:
     def _addresses_behind(self, index: int) -> set[int]:
         """That of the next instruction, and those that only NOPs lie before."""
         end = index + 1
-        while end < self.count and self._code[end].operation.opcode == "NOP":
+        while end < self.count and self._code[end].operation.opcode == NOP.opcode:
             end += 1
         return {self._codec.offset_of(at) for at in range(index + 1, end + 1)}
 
@@ -188,10 +198,10 @@ class Lifting:
     def _link_register(self, entry: int) -> Reg | None:
         """The register through which the code from `entry` on returns, if it does within its function."""
         own = self._subroutine_at(entry)
-        return next((_register(self._code[at].operation) for at in self._having("RET") if at in own), None)
+        return next((_register(self._code[at].operation) for at in self._having(RETURN) if at in own), None)
 
     def _pinned(self) -> Iterator[int]:
-        """Those that are relocated or marked with a register, and those that write the registers named."""
+        """The instructions that are relocated or marked with a register, and those registers' writers."""
         yield from map(self._codec.index_of, self._metadata.relocated)
         for offset, number in self._metadata.marks.registers:
             index = self._codec.index_of(offset)
@@ -218,5 +228,5 @@ def _register(operation: Operation) -> Reg | None:
 
 
 def _moved_number(operation: Operation) -> int | None:
-    source = operation.operands[1] if operation.opcode == "MOV" else None
+    source = operation.operands[1] if operation.opcode == MOVE else None
     return source.value if isinstance(source, Imm) else None

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from subptx.container.info import SIZED, Attribute, Key, find, put
 from subptx.container.reader import Malformed
-from subptx.ir import ZERO, Name, Operation
+from subptx.ir import ZERO, Action, Name, Operation
 from subptx.module.placement import Placement
-from subptx.target.abi import abi_for
+from subptx.target import target_for
+from subptx.target.code_addresses import CALL, EXIT
+from subptx.target.descriptions import description_of
 
 _WITHOUT_CODE = frozenset({
     0x02, 0x04, 0x05, 0x06, 0x07, 0x08, 0x09, 0x0A, 0x0B, 0x0C, 0x0E, 0x0F, 0x10, 0x11, 0x12, 0x13, 0x15,
@@ -143,23 +145,25 @@ def move_marks(attributes: list[Attribute], placement: Placement, calls: set[int
         _put_words(attributes, key, [word for record in moved for word in record])
     exits, jumps = [], []
     for index, (operation, _, tag) in enumerate(placement.instructions):
-        if operation.opcode == "EXIT":
+        if operation.opcode == EXIT:
             exits.append(placement.offset_of(index))
         elif calls and placement.origins[index] in calls:
             jumps += [placement.offset_of(index), *_CALL]
-        elif operation.opcode != "CALL" and (labels := placement.kernel.destinations.get(tag)):
+        elif operation.opcode != CALL and (labels := placement.kernel.destinations.get(tag)):
             targets = [placement.label(label, "a jump table") for label in labels]
             jumps += [placement.offset_of(index), 0, len(targets), *targets]
     _put_words(attributes, Key.EXIT_INSTR_OFFSETS, exits)
     _put_words(attributes, Key.INDIRECT_BRANCH_TARGETS, jumps)
-    if abi_for(placement.kernel.arch).call_stack:
+    if target_for(placement.kernel.arch).abi.call_stack:
         operations = enumerate(instruction.operation for instruction in placement.instructions)
         reads = [placement.offset_of(index) for index, each in operations if _reads_block_index(each)]
         _put_words(attributes, Key.S2RCTAID_INSTR_OFFSETS, reads)
 
 
 def _reads_block_index(operation: Operation) -> bool:
-    return operation.opcode == "S2R" and operation.operands[-1] in _BLOCK_INDICES
+    return (
+        description_of(operation).action is Action.READ_SPECIAL and operation.operands[-1] in _BLOCK_INDICES
+    )
 
 
 def _put_words(attributes: list[Attribute], key: int, words: list[int]) -> None:

@@ -8,12 +8,12 @@ from subptx.codec import codec_for
 from subptx.container.elf import aligned
 from subptx.errors import Error
 from subptx.ir import Control, Imm, Instruction, Kernel, Label, LabelRef, Operand, Operation, Relative
-from subptx.target.abi import START, abi_for
+from subptx.target import target_for
+from subptx.target.abi import START
+from subptx.target.code_addresses import BRANCH, LOADS_ADDRESS
+from subptx.target.idioms import NOP, branch
 
-LOADS_ADDRESS = frozenset({"MOV", "UMOV"})
-"""The opcodes that hold a LabelRef as an offset from START. All others hold a distance from themselves."""
-
-_PADDING = Instruction(Operation("NOP"), Control(stall=0, yields=True))
+_PADDING = Instruction(NOP, Control(stall=0, yields=True))
 
 
 def label_at(offset: int) -> str:
@@ -50,13 +50,13 @@ class Placement:
     def _close(self) -> None:
         """End as ptxas does, in a branch to itself."""
         opcodes = [instruction.operation.opcode for instruction in self.instructions]
-        if [opcode for opcode in opcodes if opcode != "NOP"][-1:] != ["BRA"]:
+        if [opcode for opcode in opcodes if opcode != NOP.opcode][-1:] != [BRANCH]:
             distance = self.place_of(len(opcodes)) - self._codec.end_of(len(opcodes))
-            loop = Operation("BRA", operands=(Relative(distance),))
+            loop = branch(Relative(distance))
             self.instructions.append(_PADDING._replace(operation=loop))
 
     def _pad(self) -> None:
-        code, abi = self.instructions, abi_for(self.kernel.arch)
+        code, abi = self.instructions, target_for(self.kernel.arch).abi
         labelled = self._codec.index_of(max(self.labels.values()))
         while len(code) > labelled + 1 and code[-1].operation == _PADDING.operation:
             code.pop()

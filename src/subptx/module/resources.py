@@ -10,7 +10,7 @@ from subptx.errors import Error
 from subptx.ir import Kernel, Parameter
 from subptx.module.draft import Draft
 from subptx.module.image import Function, Image
-from subptx.target.abi import abi_for, reserved_shared_of
+from subptx.target import target_for
 
 NO_CAP = 255
 """MAXREG_COUNT where the compiler was given no limit."""
@@ -52,7 +52,7 @@ def _shared_number(image: Image, function: Function, key: Key) -> int:
 
 def _reserved_shared(image: Image) -> int:
     """A linked file counts the driver's part in each kernel's shared memory."""
-    return reserved_shared_of(image.arch) if image.elf.header.type == EXECUTABLE else 0
+    return target_for(image.arch).reserved_shared if image.elf.header.type == EXECUTABLE else 0
 
 
 def _threads(shape: Attribute | None) -> int | None:
@@ -107,7 +107,7 @@ def _write_parameters(
     image, total = draft.image, max((offset + size for offset, size in parameters), default=0)
     if total > MAX_PARAMETER_BYTES:
         raise Error(f"the parameters take {total:,} bytes; the limit is {MAX_PARAMETER_BYTES:,}")
-    bank, base = _needed(image, function, ".nv.constant0"), abi_for(image.arch).parameter_base
+    bank, base = _needed(image, function, ".nv.constant0"), target_for(image.arch).abi.parameter_base
     symbols = [index for index in image.symbols_in[bank] if image.symbols[index].info == SECTION_SYMBOL]
     if not symbols or image.relocation_tables(bank):
         raise Error("its constant bank has an unknown form, so its parameters cannot change")
@@ -136,7 +136,7 @@ def _write_registers(
     if not kernel.entry and kernel.registers > old.registers and draft.image.elf.header.type == EXECUTABLE:
         raise Error(f"a linked device function cannot grow past the {old.registers} registers it was given")
     text = draft.section(function.text)
-    if text.info >> 24 or abi_for(kernel.arch).registers_in_section:
+    if text.info >> 24 or target_for(kernel.arch).abi.registers_in_section:
         draft.put(function.text, text._replace(info=kernel.registers << 24 | function.symbol))
     if not _add_to_shared(draft, function, Key.REGCOUNT, kernel.registers - old.registers):
         raise Error("the file does not hold its register count")

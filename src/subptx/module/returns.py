@@ -5,9 +5,8 @@ from dataclasses import replace
 
 from subptx.codec import codec_for
 from subptx.ir import Instruction, Item, Kernel, Label, LabelRef
-from subptx.module.placement import LOADS_ADDRESS, label_at
-
-_TAKES_RETURN_ADDRESS = LOADS_ADDRESS | {"LEPC", "PRET"}
+from subptx.module.placement import label_at
+from subptx.target.code_addresses import CALL, PUSHES_RETURN, REGISTER_JUMPS, TAKES_RETURN_ADDRESS
 
 
 def keep_returns(kernel: Kernel, origins: Sequence[int | None]) -> Kernel:
@@ -19,17 +18,17 @@ def keep_returns(kernel: Kernel, origins: Sequence[int | None]) -> Kernel:
     body: list[Item] = []
     joins: dict[str, str] = {}
     awaited, behind_call = None, 0
-    pushed = {x.operation.operands[:1] for x in kernel.instructions if x.operation.opcode == "PRET"}
+    pushed = {x.operation.operands[:1] for x in kernel.instructions if x.operation.opcode == PUSHES_RETURN}
     for item in kernel.body:
         if isinstance(item, Label) and item.name == awaited and len(body) > behind_call:
             joins[item.name] = f"{item.name} join"  # no text can spell this name
             body.insert(behind_call, item)
             item = Label(joins[item.name])
         body.append(item)
-        if isinstance(item, Instruction) and item.operation.opcode in ("CALL", "BRX", "JMX"):
+        if isinstance(item, Instruction) and item.operation.opcode in (CALL, *REGISTER_JUMPS):
             origin, behind_call = origins[item.tag], len(body)
             behind = None if origin is None else label_at(codec.place_of(codec.index_of(origin) + 1))
-            is_call = item.operation.opcode == "CALL" or (LabelRef(behind or ""),) in pushed
+            is_call = item.operation.opcode == CALL or (LabelRef(behind or ""),) in pushed
             awaited = behind if is_call else None
     if not joins:
         return kernel
@@ -40,7 +39,7 @@ def keep_returns(kernel: Kernel, origins: Sequence[int | None]) -> Kernel:
 
 
 def _rejoined(item: Item, joins: dict[str, str]) -> Item:
-    if isinstance(item, Label) or item.operation.opcode in _TAKES_RETURN_ADDRESS:
+    if isinstance(item, Label) or item.operation.opcode in TAKES_RETURN_ADDRESS:
         return item
     operands = tuple(
         x._replace(label=joins.get(x.label, x.label)) if isinstance(x, LabelRef) else x

@@ -8,10 +8,9 @@ from subptx.errors import Error
 from subptx.module.draft import Draft
 from subptx.module.image import Function, Image
 from subptx.module.placement import Placement, label_at
-from subptx.target.abi import abi_for
+from subptx.target import target_for
+from subptx.target.code_addresses import POPS
 
-POPS = frozenset({"SYNC", "BRK", "CONT"})
-"""Opcodes that go where an earlier SSY, PBK or PCNT said."""
 _CONSTANTS = ".nv.constant2"
 _NO_FUNCTION = 1
 """What a function table holds for a null pointer."""
@@ -31,7 +30,7 @@ def read_tables(image: Image, function: Function, jumps: dict[int, tuple[int, ..
     relocated = {entry.place for entry in image.references[function.text] if image.is_loaded(entry.holder)}
     slots: dict[int, int] = {}
     for branch, targets in jumps.items():
-        if len(targets) == 1 and abi_for(image.arch).call_stack:
+        if len(targets) == 1 and target_for(image.arch).abi.call_stack:
             continue  # a SYNC or BRK, whose target is on the stack
         starts = _occurrences(data, pack(f"<{len(targets)}I", *targets), 4)
         if not starts and not relocated.issuperset(targets):

@@ -11,7 +11,7 @@ from subptx.analysis.cfg import Program
 from subptx.analysis.collectives import frozen_tags
 from subptx.ir import ZERO, Control, File, Imm, Instruction, Kernel, Operand, Operation, Reg
 from subptx.model.estimate import Estimate, LoopLevel
-from subptx.target.machine import machine_for
+from subptx.target import target_for
 
 _RZ = Reg(File.R, ZERO)
 _MARGIN = 1.1  # the ALU stays the busiest by this much, since limits that are close delay each other
@@ -76,7 +76,7 @@ def _chosen(options: dict[int, list[Operation]], estimate: Estimate, interval: i
 def balance_pipes(program: Program, levels: Sequence[LoopLevel]) -> Kernel:
     """The kernel with the integer work of these levels shared out, or the same one."""
     kernel = program.kernel
-    interval = machine_for(kernel.arch).issue_interval["alu"]
+    interval = target_for(kernel.arch).machine.issue_interval["alu"]
     instructions, before = list(program.instructions), {}
     tags = count(max(instruction.tag for instruction in instructions) + 1)
     held = kernel.pinned | frozen_tags(program)

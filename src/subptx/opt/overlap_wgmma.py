@@ -12,7 +12,7 @@ from subptx.analysis.cfg import Program
 from subptx.analysis.dependences import overlap
 from subptx.analysis.pending import Pending, State, after_waits, bits
 from subptx.analysis.webs import Webs
-from subptx.ir import MAX_STALL, Effects, File, Kernel, Kind
+from subptx.ir import MAX_STALL, Action, File, Kernel, Kind, Space
 from subptx.schedule.stalls import with_stall
 
 
@@ -28,30 +28,26 @@ class Deferral(NamedTuple):
         return [index for index in range(self.moved[0], self.wait) if index not in self.moved]
 
 
-def _is_group(effects: Effects, modifier: str) -> bool:
-    return effects.opcode == "WARPGROUP" and modifier in effects.modifiers
-
-
 def _groups(program: Program) -> Iterator[tuple[range, int]]:
     """In loops: the arithmetic that leads up to a wgmma fence, and the first wait for a group after it."""
     for block in (block for block in program.reachable if program.nests[block]):
         start, arithmetic = program.blocks[block].start, None
         for index in range(*program.blocks[block]):
             effects = program.effects[index]
-            if _is_group(effects, "ARRIVE"):
+            if effects.traits.action is Action.WGMMA_FENCE:
                 arithmetic = arithmetic or range(start, index)
-            elif _is_group(effects, "DEPBAR") and arithmetic:
+            elif effects.traits.action is Action.WAIT_FOR_WGMMA and arithmetic:
                 yield arithmetic, index
             if effects.traits.kind is not Kind.PURE:
                 start = index + 1
-                if not (effects.traits.unit == "wgmma" or _is_group(effects, "ARRIVE")):
+                if effects.traits.action not in (Action.WGMMA, Action.WGMMA_FENCE):
                     arithmetic = None
 
 
 def delays_products(program: Program) -> bool:
     """Whether a quick look finds wgmma operations behind arithmetic that waits, in a kernel with loads."""
     waits = (program.instructions[i].control.wait for arithmetic, _ in _groups(program) for i in arithmetic)
-    return any(waits) and any(effects.opcode == "LDG" for effects in program.effects)
+    return any(waits) and any(effects.traits.loads(Space.GLOBAL) for effects in program.effects)
 
 
 def _deferral(webs: Webs, pending: Pending, states: list[State], arithmetic: range, wait: int) -> Deferral:
@@ -60,7 +56,7 @@ def _deferral(webs: Webs, pending: Pending, states: list[State], arithmetic: ran
     for index in arithmetic:
         over = states[index][-1] & ~after_waits(states[index], program.instructions[index].control.wait)[-1]
         loads = {pending.owner[bit] for bit in bits(over) if bit % 2}
-        loads = {load for load in loads if program.effects[load].opcode == "LDG"}
+        loads = {load for load in loads if program.effects[load].traits.loads(Space.GLOBAL)}
         if loads or not late.isdisjoint(webs.read[index].values()):
             found.moved.append(index)
             found.loads.update(loads)

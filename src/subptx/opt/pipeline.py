@@ -18,11 +18,11 @@ from subptx.schedule.reassign_scoreboards import can_reassign_scoreboards, reass
 from subptx.schedule.reuse import assign_reuse
 from subptx.schedule.scheduler import BankHint, Effort, Scheduler
 from subptx.schedule.stalls import settle_stalls
-from subptx.target.machine import machine_for
+from subptx.target import target_for
+from subptx.target.abi import STACK_POINTER
 
 MOVES_PER_INSTRUCTION = 2500
 _USUAL_MOVES, _MOST_MOVES = 2_000_000, 10_000_000  # a long search gets a third as many for each instruction
-_STACK_POINTER = 1  # debuggers and sanitizers use it even where the kernel does not
 _FAR = 512  # a global load should be free to move up by so many instructions,
 _LEAST, _NEAR = 16, 160  # and another by a number between these
 
@@ -49,9 +49,10 @@ class Task:
 def _allocator(kernel: Kernel, registers: int) -> tuple[Allocator, Pending]:
     program = Program(kernel)
     webs, pending = Webs(program, File.R), Pending(program)
-    limit = registers - machine_for(kernel.arch).reserved_registers
+    limit = registers - target_for(kernel.arch).machine.reserved_registers
     allocator = Allocator(webs, pending, limit, keep=webs.undefined)
-    allocator.reserve({_STACK_POINTER, *collective_registers(program)})
+    # Debuggers and sanitizers use the stack pointer even where the kernel does not.
+    allocator.reserve({STACK_POINTER.number, *collective_registers(program)})
     return allocator, pending
 
 

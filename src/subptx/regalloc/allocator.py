@@ -12,9 +12,9 @@ import numpy as np
 from subptx.analysis.cfg import Program
 from subptx.analysis.pending import Pending
 from subptx.analysis.webs import Partition, Webs, both_ways
-from subptx.ir import GUARD, IMPLICIT, File, Imm, Instruction, Kernel, registers_of, with_registers
+from subptx.ir import GUARD, IMPLICIT, Action, File, Imm, Instruction, Kernel, registers_of, with_registers
 from subptx.regalloc.colouring import NO_HINT, UNPLACED, InterferenceGraph, Ints, follow_hints, place_all
-from subptx.target.machine import machine_for
+from subptx.target import target_for
 
 
 def _starts(owners: Ints, count: int) -> Ints:
@@ -167,7 +167,7 @@ class Allocator:
         kernel = webs.program.rebuilt([_rename(webs, i, registers) for i in range(len(webs.accesses))])
         if webs.file is not File.R:
             return kernel
-        declared = max(registers, default=0) + 1 + machine_for(kernel.arch).reserved_registers
+        declared = max(registers, default=0) + 1 + target_for(kernel.arch).machine.reserved_registers
         return replace(
             kernel, registers=kernel.registers if _resizes(webs.program) else max(kernel.registers, declared)
         )
@@ -198,7 +198,7 @@ def _resizes(program: Program) -> dict[int, int]:
     return {
         index: operand.value
         for index, instruction in enumerate(program.instructions)
-        if instruction.operation.opcode == "USETMAXREG"
+        if program.effects[index].traits.action is Action.RESIZE_REGISTERS
         for operand in instruction.operation.operands
         if isinstance(operand, Imm)
     }
@@ -211,8 +211,8 @@ def _limits(webs: Webs, limit: int) -> Ints:
     resizes = _resizes(program)
     if not resizes or webs.file is not File.R:
         return limits
-    reserved = machine_for(program.kernel.arch).reserved_registers
-    limits[:] = machine_for(program.kernel.arch).files[File.R]
+    reserved = program.target.machine.reserved_registers
+    limits[:] = program.target.machine.files[File.R]
 
     def through(block: int, count: int) -> int:
         touched = webs.live_in(block)

@@ -8,7 +8,7 @@ from rich.text import Text
 from subptx.api.check import CheckResult, KernelCheck
 from subptx.errors import Unsupported
 from subptx.module.names import demangle
-from subptx.target.timing import timing_for
+from subptx.target import target_for
 from subptx.text.listing import printable
 from subptx.verify.findings import Finding, Site
 
@@ -63,7 +63,7 @@ def check_fields(result: CheckResult) -> dict[str, object]:
 
 def _uncalibrated(kernel: KernelCheck) -> bool:
     try:
-        return not timing_for(kernel.arch).measured_on
+        return not target_for(kernel.arch).timing.measured_on
     except Unsupported:
         return False
 

@@ -9,10 +9,11 @@ from typing import TypeVar
 
 from subptx.analysis.cfg import Program, is_guarded
 from subptx.errors import Error
-from subptx.ir import ZERO, Access, Address, File
+from subptx.ir import Access, Action, Address, File, OperandRole, Space
 from subptx.module import Cubin
 from subptx.runtime.packing import POINTER_BYTES
-from subptx.target.abi import abi_for
+from subptx.target import target_for
+from subptx.target.effects import is_indexed
 
 T = TypeVar("T")
 _Origins = dict[object, int]
@@ -20,10 +21,8 @@ _Origins = dict[object, int]
 _LOADED, _TENSOR_MAP, _FIRST_WORD = 1, 2, 4
 _SCRATCH = "local and shared memory"
 """One key of the origins stands for all of these, since a pointer may be spilled or staged there."""
-_STORES = ("ST", "STG", "ATOM", "ATOMG", "RED", "REDG", "UBLKCP", "UBLKRED")
-_TENSOR_STORES = ("UTMASTG", "UTMAREDG")
-_SCRATCH_STORES, _SCRATCH_LOADS = ("ST", "STL", "STS"), ("LD", "LDL", "LDS")
-_CONSTANT_LOADS = ("LDC", "ULDC", "LDCU")
+_POINTED_TO = frozenset({Space.GLOBAL, Space.GENERIC})
+_SCRATCH_SPACES = (Space.LOCAL, Space.SHARED, Space.GENERIC)
 
 
 class Stores:
@@ -33,7 +32,7 @@ class Stores:
         self._addresses: set[int] = set()
         try:
             self._program = Program(cubin.kernel(name))
-            self._base = abi_for(cubin.arch).parameter_base
+            self._base = target_for(cubin.arch).abi.parameter_base
             self._known = not self._program.leaves
         except Error:
             self._known = False
@@ -41,7 +40,7 @@ class Stores:
             self._program.propagate(_Origins(), self._through, _joined)
 
     def targets(self, pointers: Mapping[int, T], mapped: list[T]) -> set[T]:
-        """Of the pointers, by their offsets among the parameters, and of the arrays behind tensor maps.
+        """What may be stored to, among `pointers` (by parameter offset) and `mapped` (tensor maps' arrays).
 
         All of them where the code cannot be followed, or stores through a pointer that came from memory.
         """
@@ -61,7 +60,7 @@ class Stores:
 
     def _step(self, index: int, state: _Origins) -> None:
         operation, effects = self._program.instructions[index].operation, self._program.effects[index]
-        opcode, operands = operation.opcode, operation.operands
+        traits, operands = effects.traits, operation.operands
         registers = [access for access in effects.accesses if access.file in (File.R, File.UR)]
         addresses = {n: each for n, each in enumerate(operands) if isinstance(each, Address)}
         data, places = 0, dict.fromkeys(addresses, 0)
@@ -70,23 +69,24 @@ class Stores:
                 places[access.operand] |= _origins(access, state)
             else:
                 data |= _origins(access, state)
-        if opcode in _STORES + _TENSOR_STORES:
-            self._addresses.add(_TENSOR_MAP if opcode in _TENSOR_STORES else next(iter(places.values())))
-        if opcode in _SCRATCH_STORES:
+        if traits.writes & _POINTED_TO:
+            mapped = traits.action is Action.TENSOR_COPY
+            self._addresses.add(_TENSOR_MAP if mapped else places[effects.roles.index(OperandRole.ADDRESS)])
+        if traits.action is Action.STORE and traits.accesses(*_SCRATCH_SPACES):
             state[_SCRATCH] = state.get(_SCRATCH, 0) | data
-        if opcode in _SCRATCH_LOADS:
+        if traits.loads(*_SCRATCH_SPACES):
             data |= state.get(_SCRATCH, 0)
         merges = effects.merges or is_guarded(operation)
         for access in (access for access in registers if access.write):
             for part in range(access.width):
                 key, origins = (access.file, access.number + part), data
                 for address in addresses.values():
-                    origins |= self._read(address, 4 * part * (opcode in _CONSTANT_LOADS))
+                    origins |= self._read(address, 4 * part * traits.loads(Space.CONSTANT))
                 state[key] = origins | (state.get(key, 0) if merges else 0)
 
     def _read(self, address: Address, beyond: int) -> int:
         """The origins of what lies some bytes beyond an address. The driver's own constants have none."""
-        if address.prefix != "c" or address.selector or any(term.number != ZERO for term in address.terms):
+        if address.prefix != "c" or address.selector or is_indexed(address):
             return _LOADED
         return _word(address.offset + beyond - self._base) if address.offset >= self._base else 0
 

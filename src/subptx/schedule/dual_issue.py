@@ -4,7 +4,7 @@ from collections.abc import Container
 
 from subptx.analysis.cfg import Program
 from subptx.ir import Kernel, Kind
-from subptx.target.timing import timing_for
+from subptx.target import target_for
 
 _ARITHMETIC = "alu"
 _PARTNERS = ("constant", "lsu", "special", "texture", "xu")
@@ -12,7 +12,7 @@ _PARTNERS = ("constant", "lsu", "special", "texture", "xu")
 
 def pair_instructions(kernel: Kernel, fixed: Container[int] = ()) -> Kernel:
     """Give such arithmetic a stall of 0. `settle_stalls` parts a pair again where a latency needs it."""
-    if not timing_for(kernel.arch).dual_issue_apart:
+    if not target_for(kernel.arch).timing.dual_issue_apart:
         return kernel
     program = Program(kernel)
     code = list(program.instructions)

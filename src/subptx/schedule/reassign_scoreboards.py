@@ -7,17 +7,17 @@ from subptx.analysis.cfg import Program
 from subptx.analysis.collectives import frozen_instructions, frozen_tags
 from subptx.analysis.dependences import MemoryOrder, memory_order_of
 from subptx.analysis.pending import Pending, after_waits, bits
-from subptx.ir import Effects, File, Flow, Kernel, Kind
-from subptx.schedule.scoreboards import COMMITS, assign_scoreboards, counted_scoreboard
+from subptx.ir import Action, Effects, File, Flow, Kernel, Kind
+from subptx.schedule.scoreboards import assign_scoreboards, counted_scoreboard
 
 
 def can_reassign_scoreboards(program: Program) -> bool:
     """Whether every scoreboard that the compiler used is one that we would know to assign."""
-    pairs = zip(program.instructions, program.effects, strict=True)
+    pairs = list(zip(program.instructions, program.effects, strict=True))
     counters = {
         each.control.read if each.control.write is None else each.control.write
-        for each in program.instructions
-        if each.operation.opcode in COMMITS
+        for each, effects in pairs
+        if effects.traits.action is Action.COMMIT
     }
     return (
         not program.leaves

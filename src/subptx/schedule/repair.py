@@ -6,16 +6,16 @@ from dataclasses import replace
 
 from subptx.codec import codec_for
 from subptx.codec.flaws import flaw_of, with_control
-from subptx.ir import MAX_STALL, RAW, SCOREBOARDS, Control, Imm, Instruction, Item, Kernel, Name, Operation
+from subptx.ir import MAX_STALL, RAW, SCOREBOARDS, Control, Imm, Instruction, Item, Kernel
 from subptx.module import Cubin
 from subptx.target.controls import LONGEST_WITHOUT_YIELD
+from subptx.target.idioms import NOP, WGMMA_COUNTER, wait_for_wgmma
 from subptx.verify.findings import Code, Finding
 from subptx.verify.hazards import find_hazards
 
 _ROUNDS = 64
 """One repair can uncover the next hazard, so the checker runs again; real kernels need a few rounds."""
-_GROUPS = Name("gsb0")
-_DRAIN = Instruction(Operation("WARPGROUP", ("DEPBAR", "LE"), (_GROUPS, Imm(0))), Control(stall=2))
+_DRAIN = Instruction(wait_for_wgmma(0), Control(stall=2))
 
 
 def repair_cubin(cubin: Cubin, names: Sequence[str]) -> Cubin:
@@ -38,7 +38,7 @@ def _untrapped(arch: str, item: Item) -> Item:
 
 
 def repair(kernel: Kernel) -> Kernel:
-    """The same for one kernel."""
+    """The kernel without the hazards that waiting can cure."""
     for _ in range(_ROUNDS):
         patch = _Patch(kernel)
         for finding in find_hazards(kernel):
@@ -84,7 +84,7 @@ class _Patch:
                 continue
             index, instruction = next(edited)
             if self._delays[index]:
-                yield Instruction(Operation("NOP"), _stalled(Control(), self._delays[index]))
+                yield Instruction(NOP, _stalled(Control(), self._delays[index]))
             yield instruction
             if index in self._drains:
                 yield _DRAIN
@@ -122,7 +122,7 @@ class _Patch:
             for index in range(self._index_of(first), self._index_of(last) + 1):
                 operation = self._original[index].operation
                 if (
-                    _GROUPS not in operation.operands
+                    WGMMA_COUNTER not in operation.operands
                     or operation.guard
                     or index == self._index_of(finding.offset)
                 ):

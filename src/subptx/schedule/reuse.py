@@ -6,12 +6,12 @@ from subptx.analysis.cfg import Program
 from subptx.analysis.dependences import overlap
 from subptx.ir import Access, Kernel, Kind
 from subptx.model.banks import cells_of
-from subptx.target.timing import timing_for
+from subptx.target import target_for
 
 
 def assign_reuse(kernel: Kernel, fixed: Container[int] = ()) -> Kernel:
     """Recompute the flags of all instructions but those whose tags are fixed."""
-    program, timing = Program(kernel), timing_for(kernel.arch)
+    program, timing = Program(kernel), target_for(kernel.arch).timing
     flags = [0] * len(program.instructions)
     for block in program.blocks:
         cache: dict[tuple[object, ...], tuple[int, Access]] = {}

@@ -10,7 +10,7 @@ from subptx.analysis.cfg import Program
 from subptx.analysis.dependences import Region, connect, connect_loosely
 from subptx.analysis.pending import Pending
 from subptx.analysis.webs import Webs, span
-from subptx.ir import Control, Effects, File, Flow, Instruction, Kernel, Kind, Operation
+from subptx.ir import Control, Effects, File, Flow, Instruction, Kernel, Kind, NumberType, Operation
 from subptx.model.banks import SLOTS, VALUES
 from subptx.model.estimate import collision_cost, exposed_share, result_of
 from subptx.schedule import annealing as columns
@@ -18,12 +18,9 @@ from subptx.schedule.annealing import CYCLE, Annealing, Ints, Schedule, anneal
 from subptx.schedule.list_scheduling import list_schedule
 from subptx.schedule.stalls import with_stall
 from subptx.schedule.weak_edges import START, weak_edges_of
-from subptx.target.machine import machine_for
-from subptx.target.timing import timing_for
 
-_COMMUTATIVE = ("FFMA", "FMUL", "FADD")
-"""Bit-exact either way round. The FP64 and packed-half opcodes pass NaN payloads on, so they are not."""
-_SYMMETRIC = {"FMZ", "FTZ", "RM", "RP", "RZ", "SAT"}  # the modifiers that treat both sources alike
+_SYMMETRIC = {"FMZ", "FTZ", "RM", "RP", "RZ", "SAT"}
+"""The modifiers that treat both sources alike. This is a second opinion on `Traits.commutative`."""
 
 
 class BankHint(NamedTuple):
@@ -51,11 +48,8 @@ def _flat(lists: Sequence[Sequence[object]], *row: int) -> tuple[Ints, Ints]:
 
 def _exchange_slot(operation: Operation, effects: Effects) -> int:
     """The slot whose register may trade places with the one in slot 0, or 0 if none may."""
-    if (
-        operation.opcode not in _COMMUTATIVE
-        or operation.hidden
-        or not _SYMMETRIC.issuperset(operation.modifiers)
-    ):
+    commutes = effects.traits.commutative and effects.traits.type is NumberType.F32
+    if not commutes or operation.hidden or not _SYMMETRIC.issuperset(operation.modifiers):
         return 0
     slots = {access.operand: access.slot for access in effects.accesses if access.file is File.R}
     return slots[2] if slots.get(1) == 0 and 2 in slots else 0
@@ -73,7 +67,7 @@ class Scheduler:
         self.webs, self.regions, self._warps = webs, regions, warps
         self.pending = pending = Pending(webs.program)
         self.program: Program = webs.program
-        self._machine = machine_for(self.program.kernel.arch)
+        self._machine = self.program.target.machine
         self._idle_cost = max(1, round(CYCLE * exposed_share(warps)))
         self._pipes = {unit: 1 + n for n, unit in enumerate(self._machine.issue_interval)}
         self._rows: list[list[int]] = []
@@ -183,7 +177,7 @@ class Scheduler:
         return self._apply(schedule), hints
 
     def _apply(self, schedule: Schedule) -> Kernel:
-        program, timing = self.program, timing_for(self.program.kernel.arch)
+        program, timing = self.program, self.program.target.timing
         instructions = list(program.instructions)
         for region, first in zip(self.regions, self._firsts, strict=True):
             placed: list[Instruction] = []

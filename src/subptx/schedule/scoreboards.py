@@ -12,14 +12,11 @@ from itertools import islice, zip_longest
 from subptx.analysis.cfg import Program
 from subptx.analysis.pending import Pending, State, after_waits, bits, named_scoreboard
 from subptx.analysis.webs import span
-from subptx.ir import SCOREBOARDS, Control, File, Instruction, Kernel
-from subptx.schedule.ordering_waits import READ, WRITE, ordering_needs
-from subptx.schedule.stalls import NOP
-from subptx.target.effects import can_wait
-from subptx.target.machine import machine_for
+from subptx.ir import SCOREBOARDS, Action, Control, File, Instruction, Kernel
+from subptx.schedule.ordering_waits import bit_of, ordering_needs
+from subptx.target import target_for
+from subptx.target.idioms import NOP
 
-COMMITS = {"LDGDEPBAR": WRITE, "UTMACMDFLUSH": READ}
-"""These close a group of asynchronous copies, which a DEPBAR then counts on a scoreboard."""
 _RIVALS = 64  # how many pending operations are weighed at each wait
 
 
@@ -40,16 +37,16 @@ def _needs(pending: Pending) -> list[int]:
         for access in effects.accesses:
             for key in ((access.file, number) for number in span(access)):
                 needs[index] |= writing.get(key, 0) | (reading.get(key, 0) if access.write else 0)
-        if effects.opcode == "WARPGROUP":
-            arrival = index if "ARRIVE" in effects.modifiers else arrival
-        elif effects.traits.unit == "wgmma" and arrival is not None:
+        if effects.traits.action is Action.WGMMA_FENCE:
+            arrival = index
+        elif effects.traits.action is Action.WGMMA and arrival is not None:
             needs[arrival] |= needs[index]  # a wgmma's registers must be ready by the fence before it
     return needs
 
 
 def counted_scoreboard(program: Program) -> int | None:
     """The scoreboard that counts groups of copies, if there are any: the lowest that a DEPBAR names."""
-    if not any(effects.opcode in COMMITS for effects in program.effects):
+    if not any(effects.traits.action is Action.COMMIT for effects in program.effects):
         return None
     named = (named_scoreboard(each.operation) for each in program.instructions)
     return min((number for number in named if number is not None), default=0)
@@ -58,7 +55,7 @@ def counted_scoreboard(program: Program) -> int | None:
 def _sharing_costs(pending: Pending, needs: list[int]) -> dict[int, dict[int, float]]:
     """For each bit that is ever waited for, the cycles lost if it shares a scoreboard with each other one."""
     program = pending.program
-    machine = machine_for(program.kernel.arch)
+    machine = program.target.machine
     latency = [
         machine.latency_of(program.effects[owner].opcode) if bit % 2 else machine.source_latency
         for bit, owner in enumerate(pending.owner)
@@ -164,7 +161,9 @@ def assign_scoreboards(kernel: Kernel, fixed: Container[int] = (), more_needs: S
     chosen = _choose(_sharing_costs(pending, needs), written, [s for s in range(SCOREBOARDS) if s != counted])
     for bit in own:
         owner = pending.owner[bit]
-        scoreboard = counted if COMMITS.get(program.effects[owner].opcode) == bit % 2 else chosen.get(bit)
+        traits = program.effects[owner].traits
+        commits = traits.action is Action.COMMIT and bit_of(traits.takes_effect) == bit % 2
+        scoreboard = counted if commits else chosen.get(bit)
         control = controls[owner]
         controls[owner] = control._replace(write=scoreboard) if bit % 2 else control._replace(read=scoreboard)
     assigned = sum(1 << bit for bit in own)
@@ -187,7 +186,8 @@ def assign_scoreboards(kernel: Kernel, fixed: Container[int] = (), more_needs: S
     nops = {
         index: [Instruction(NOP, Control(wait=wait))]
         for index, wait in enumerate(waits)
-        if wait and (is_fixed[index] or not can_wait(kernel.arch, program.instructions[index].operation))
+        if wait
+        and (is_fixed[index] or not target_for(kernel.arch).can_wait(program.instructions[index].operation))
     }
     return program.rebuilt(
         [

@@ -6,11 +6,10 @@ from heapq import heappop, heappush
 from subptx.analysis.cfg import Program
 from subptx.analysis.collectives import frozen_instructions
 from subptx.analysis.dependences import distance
-from subptx.ir import MAX_STALL, Control, Effects, File, Flow, Instruction, Kernel, Kind, Operation
-from subptx.target.machine import machine_for
-from subptx.target.timing import timing_for
+from subptx.ir import MAX_STALL, Control, Effects, File, Flow, Instruction, Kernel, Kind
+from subptx.target import target_for
+from subptx.target.idioms import NOP
 
-NOP = Operation("NOP")
 LONG_STALL = 12  # from here on a stall only works with a yield
 _FENCE_REACH = 12  # the longest gap that ptxas is known to leave beside a fence for no register's sake
 _FILE_BITS = {file: 256 * place for place, file in enumerate(File)}
@@ -34,7 +33,7 @@ def _touched(effects: Effects, *, only_writes: bool) -> int:
 class _Stalls:
     def __init__(self, program: Program, fixed: Container[int]) -> None:
         self.program = program
-        self.timing = timing_for(program.kernel.arch)
+        self.timing = program.target.timing
         reaches = (self.timing.reach(e, a) for e in set(program.effects) for a in e.accesses)
         self.horizon = max(_FENCE_REACH, self.timing.longest_gap, self.timing.scoreboard_delay, *reaches)
         self.shortest = 0 if self.timing.dual_issue_apart else 1  # the cycles that a stall of 0 takes
@@ -135,7 +134,7 @@ def settle_stalls(kernel: Kernel, fixed: Container[int] = (), original: Kernel |
     stalls = _Stalls(program, fixed)
     stalls.gaps = _Stalls(Program(original), ()).fence_gaps() if original else None
     intervals = {
-        unit: cycles for unit, cycles in machine_for(kernel.arch).issue_interval.items() if cycles == 2
+        unit: cycles for unit, cycles in target_for(kernel.arch).machine.issue_interval.items() if cycles == 2
     }
     for block in program.reachable:
         for index in range(*program.blocks[block]):

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 from subptx.analysis.dependences import Region, feeding_far_loads
 from subptx.analysis.pending import Pending
-from subptx.model.accesses import words_of
+from subptx.model.accesses import loads_shared_words
 from subptx.model.estimate import FEW_WARPS
-from subptx.target.machine import machine_for
 
 START = -1  # in place of a step: the start of the region
 _QUEUEING = 12  # the cycles that other warps add to a latency
@@ -32,7 +31,7 @@ class WeakEdge(NamedTuple):
 def weak_edges_of(region: Region, pending: Pending, warps: int) -> Iterator[WeakEdge]:
     """The weak_edges of a connected region."""
     program, last = pending.program, len(region.steps) - 1
-    machine = machine_for(program.kernel.arch)
+    machine = program.target.machine
     queueing = _QUEUEING if warps <= FEW_WARPS else 0
 
     def latency(bit: int) -> int:
@@ -53,9 +52,9 @@ def weak_edges_of(region: Region, pending: Pending, warps: int) -> Iterator[Weak
         elif results := [bit for bit in released if bit % 2]:
             # It was issued before the region, at a time that we do not know: never wait for it sooner.
             yield WeakEdge(START, step, min(max(map(latency, results)), step))
-    shared = [index for index in issued if program.effects[index].opcode == "LDS"]
+    shared = [index for index in issued if loads_shared_words(program.effects[index])]
     for index, following in pairwise(shared):
-        spacing = min(machine.sub_cores * words_of(program.effects[index]), last // len(shared))
+        spacing = min(machine.sub_cores * program.effects[index].traits.words, last // len(shared))
         yield WeakEdge(issued[index], issued[following], spacing, _CROWDING)
     for index in sorted(feeding_far_loads(program, range(region.start, region.end - 1))):
         yield WeakEdge(issued[index], last, last, _FEEDING)

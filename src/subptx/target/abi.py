@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 from subptx.errors import Unsupported
+from subptx.ir import File, Reg
 
 START = ".start"
 """The label of the section's first byte, wherever the body puts it: return addresses count from there."""
+STACK_POINTER = Reg(File.R, 1)
 
 
 class Abi(NamedTuple):
@@ -13,13 +15,14 @@ class Abi(NamedTuple):
 
     parameter_base: int  # the offset of the first parameter in constant bank 0
     descriptor: int | None  # the offset there of the descriptor that global accesses take, if any
+    grid_barrier: int  # the offset there of %envreg1, which is half of the address that grid.sync() meets at
     reserved_shared: int  # bytes of the driver's that come before a block's own shared memory
     max_static_shared: int
     max_barriers: int
     code_alignment: int
     code_margin: int  # the least padding behind the code, which instruction fetch reads ahead into
     workarounds: int  # the attribute SW_WAR, which ptxas gives every kernel
-    block_extents: int = 0  # and that of the block's three extents
+    block_extents: int = 0  # the offset in constant bank 0 of the block's three extents
     uniform_load: str = "ULDC"  # the opcode that loads a uniform register from a constant bank
     elf_abi: int = 7  # the oldest that the driver takes
     registers_in_section: bool = False  # the text section's header repeats the register count
@@ -30,6 +33,7 @@ class Abi(NamedTuple):
 _HOPPER = Abi(
     parameter_base=0x210,
     descriptor=0x208,
+    grid_barrier=0x44,
     reserved_shared=0x400,
     max_static_shared=227 * 1024,
     max_barriers=16,
@@ -40,6 +44,7 @@ _HOPPER = Abi(
 _SM_80 = _HOPPER._replace(
     parameter_base=0x160,
     descriptor=0x118,
+    grid_barrier=0x8C,
     reserved_shared=0,
     max_static_shared=48 * 1024,
     workarounds=0,
@@ -48,6 +53,7 @@ _SM_80 = _HOPPER._replace(
 _SM_100 = _HOPPER._replace(
     parameter_base=0x380,
     descriptor=0x358,
+    grid_barrier=0x254,
     block_extents=0x360,
     uniform_load="LDCU",
     elf_abi=8,
@@ -57,6 +63,7 @@ _MAXWELL = _SM_80._replace(
     parameter_base=0x140,
     block_extents=0x8,
     descriptor=None,
+    grid_barrier=0x34,
     code_alignment=64,
     code_margin=0,
     call_stack=True,

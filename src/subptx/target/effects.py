@@ -1,6 +1,7 @@
 """What an operation reads and writes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 
 from subptx.errors import Unsupported
@@ -17,19 +18,23 @@ from subptx.ir import (
     Flow,
     Imm,
     Kernel,
+    Kind,
     Label,
     LabelRef,
     Name,
     Operand,
+    OperandRole,
     Operation,
     Reg,
+    Traits,
     registers_of,
 )
 from subptx.target.advice import why_unknown
-from subptx.target.controls import TAKES_NO_WAIT
+from subptx.target.code_addresses import PUSHES_RETURN, REGISTER_JUMPS
 from subptx.target.facts import facts_for
 from subptx.target.fields import Field
 from subptx.target.forms import Use
+from subptx.target.roles import roles_of
 from subptx.target.shapes import files_of
 from subptx.target.spellings import Spelling, spellings_of
 from subptx.target.storage import runs_of
@@ -57,7 +62,7 @@ _WITH_REGISTERS = (Reg, Address)
 @lru_cache(maxsize=1 << 17)
 def effects_of(arch: str, operation: Operation) -> Effects:
     """The effects of an operation. Its registers need not exist, and it may have LabelRefs."""
-    spelling = _spelling(arch, operation)
+    spelling = spelling_of(arch, operation)
     guard = operation.guard
     accesses = [Access(guard.file, guard.number, 1, False, GUARD)] if guard and guard.number != ZERO else []
     accesses += _named(tables_for(arch), spelling, operation)
@@ -66,20 +71,22 @@ def effects_of(arch: str, operation: Operation) -> Effects:
     if carrying := facts_for(arch, "traits").get("carry_modifiers"):
         accesses += _carry(operation, carrying.split())
     traits = traits_of(arch, operation.opcode, operation.modifiers)
-    return Effects(*operation[:2], traits, tuple(accesses), spelling.reusable, _keeps_part(operation))
+    roles, merges = _roles(spelling, traits.operands), _keeps_part(operation)
+    speculatable = _is_speculatable(operation, traits)
+    return Effects(*operation[:2], traits, tuple(accesses), roles, spelling.reusable, merges, speculatable)
 
 
 def effects_in(kernel: Kernel) -> list[Effects]:
-    """Those of each instruction. An indirect branch is a call if a PRET names the place behind it."""
+    """The effects of each instruction. An indirect branch is a call if a PRET names the place behind it."""
     arch, instructions = kernel.arch, kernel.instructions
     effects = [effects_of(arch, each.operation) for each in instructions]
-    pushed = {each.operation.operands for each in instructions if each.operation.opcode == "PRET"}
+    pushed = {each.operation.operands for each in instructions if each.operation.opcode == PUSHES_RETURN}
     last = -1
     for item in kernel.body if pushed else ():
         if not isinstance(item, Label):
             last += 1
-        elif (LabelRef(item.name),) in pushed and effects[last].opcode in ("BRX", "JMX"):
-            effects[last] = effects[last]._replace(traits=effects[last].traits._replace(flow=Flow.CALL))
+        elif (LabelRef(item.name),) in pushed and effects[last].opcode in REGISTER_JUMPS:
+            effects[last] = effects[last]._replace(traits=replace(effects[last].traits, flow=Flow.CALL))
     return effects
 
 
@@ -88,32 +95,13 @@ def tests_carry(operation: Operation) -> bool:
     return any(type(operand) is Name and operand.text.startswith(_CC) for operand in operation.operands)
 
 
-def reuse_operands(arch: str, operation: Operation) -> dict[int, int]:
-    """For each reuse flag that an operation takes, the index of the operand that it marks."""
-    return _spelling(arch, operation).reuse
-
-
-def descriptor_field(arch: str, operation: Operation) -> Field | None:
-    """Among an operation's hidden bits, the number of the memory descriptor that it reads, if any."""
-    return _spelling(arch, operation).form.descriptor
-
-
-def can_wait(arch: str, operation: Operation) -> bool:
-    """Whether an operation's control code may wait for scoreboards. WARPGROUP.DEPBAR's may not."""
-    return not _spelling(arch, operation).form.controls & TAKES_NO_WAIT
-
-
-def is_confirmed(arch: str, operation: Operation) -> bool:
-    """Whether a compiler was seen to emit this form. If not, its unprinted bits are a guess."""
-    return bool(_spelling(arch, operation).form.seen)
-
-
 def alignment(width: int) -> int:
     """What the first of so many registers must be a multiple of."""
     return width if width <= 2 else 4
 
 
-def _spelling(arch: str, operation: Operation) -> Spelling:
+def spelling_of(arch: str, operation: Operation) -> Spelling:
+    """The way to encode an operation that compilers use. Raises Unsupported if there is none."""
     if operation.opcode == RAW:
         raise Unsupported(f"the word {operation.hidden:#x} is not a known {arch} instruction")
     tables = tables_for(arch)
@@ -121,6 +109,29 @@ def _spelling(arch: str, operation: Operation) -> Spelling:
     if not spellings:
         raise Unsupported(why_unknown(tables, operation))
     return spellings[0]
+
+
+@lru_cache(maxsize=1 << 14)
+def _roles(spelling: Spelling, pattern: str) -> tuple[OperandRole, ...]:
+    roles = roles_of(pattern, tuple(slot.kind for slot in spelling.form.slots))
+    if roles is None:
+        raise Unsupported(f"it is not known what the operands of this form of {spelling.form.opcode} are")
+    return tuple(roles[printed.slot] for printed in spelling.printed)
+
+
+def _is_speculatable(operation: Operation, traits: Traits) -> bool:
+    """A constant at a computed address is not: the index may be valid only on the path that reads it."""
+    if traits.kind is not Kind.PURE or traits.convergent:
+        return False
+    for operand in operation.operands:
+        if type(operand) is Address and (operand.prefix != "c" or is_indexed(operand)):
+            return False
+    return True
+
+
+def is_indexed(address: Address) -> bool:
+    """Whether a register is added to an address's offset."""
+    return any(term.number != ZERO for term in address.terms)
 
 
 def _named(tables: Tables, spelling: Spelling, operation: Operation) -> list[Access]:

@@ -6,6 +6,9 @@ from dataclasses import dataclass, replace
 from subptx.errors import Unsupported
 from subptx.ir import Effects, File
 
+WARP = 32
+"""The threads in a warp."""
+
 
 @dataclass(frozen=True)
 class Machine:

@@ -5,7 +5,6 @@ from functools import cache
 from itertools import chain, product
 from typing import Any
 
-from subptx.errors import Unsupported
 from subptx.ir import CARRY, GUARD, Access, Effects, File, Kind
 from subptx.target.facts import facts_for, most_specific
 
@@ -188,9 +187,3 @@ def _is_among(effects: Effects, members: Mapping[str, bool]) -> bool:
 def timing_for(arch: str) -> Timing:
     """The timing rules of an architecture. Raises Unsupported where there are none."""
     return Timing(facts_for(arch, "timing"))
-
-
-def require_measured(arch: str, unverified: bool) -> None:
-    """Refuse to write code by distances that no GPU has confirmed, unless the user accepts that."""
-    if not timing_for(arch).measured_on and not unverified:
-        raise Unsupported(f"the timing of {arch} is not confirmed on hardware; --unverified accepts that")

@@ -11,22 +11,16 @@ from functools import cache, lru_cache
 
 from subptx.errors import Error
 from subptx.ir import RAW, SCOREBOARDS, Control, File, Float, Instruction, Operand, Operation, Reg
-from subptx.target.effects import descriptor_field, reuse_operands
+from subptx.target import target_for
 from subptx.target.fields import FRACTION
 from subptx.target.forms import USUAL_DESCRIPTOR
-from subptx.target.tables import tables_for
+from subptx.target.syntax import BASE_AND_OFFSET, FLOATING, HALF_OUTSIDE_BARS
 from subptx.text.operands import QUIET, format_operand, is_nan, parse_operand
 
 DEFAULT_ARCH = "sm_90a"
 MAX_LINE = 20_000
 """Characters in one instruction. Labels can hold long mangled names."""
 
-_BASE_AND_OFFSET = frozenset({"BRX", "BRXU", "CALL", "JMX", "JMXU", "RET"})
-"""Opcodes that print no comma between a register and the offset after it."""
-_HALF_OUTSIDE_BARS = ("FHADD", "FHFMA")
-"""Opcodes that print |R0|.H1 where conversions print |R0.H1|."""
-_FLOATING = re.compile(r"U?F(?!LO|OOT)|D(?!EPBAR|MMA)|V?H(?!G?MMA)|MUFU|RRO")
-"""Opcodes whose immediates are floating-point, so that `1` means 1.0."""
 _FLAGS = re.ASCII | re.IGNORECASE
 _CONTROL = re.compile(r"\[B([-0][-1][-2][-3][-4][-5]):R([-0-5]):W([-0-5]):([-Y]):S(0\d|1[0-5])\]", _FLAGS)
 _HEAD = re.compile(r"\s*(?:@(\S*)\s+)?([A-Z]\w*)((?:\.\w+)*)(?:\s+|$)", _FLAGS)
@@ -104,15 +98,21 @@ def _format_body(operation: Operation, reuse: int, other: int, arch: str) -> str
     if not (
         reuse or other or operation.hidden or operation.opcode == RAW or Float in map(type, operation[2])
     ):
-        return f"{_format_text(operation, (), tables_for(arch).older_spelling).rstrip()} ;"  # as most are
-    operands = reuse_operands(arch, operation).items() if reuse else ()
-    reused, tables = tuple([index for bit, index in operands if reuse >> bit & 1]), tables_for(arch)
+        return (
+            f"{_format_text(operation, (), target_for(arch).tables.older_spelling).rstrip()} ;"  # as most are
+        )
+    operands = target_for(arch).reuse_operands(operation).items() if reuse else ()
+    reused, tables = tuple([index for bit, index in operands if reuse >> bit & 1]), target_for(arch).tables
     if operation.opcode == RAW:
         return f"{RAW} 0x{operation.hidden:0{tables.layout.digits}x} ;"
     text = _format_text(operation, reused, tables.older_spelling)
     unshown = reuse & ~sum([1 << bit for bit, _ in operands])
     note = _format_note(operation, other, unshown)
-    if operation.hidden and (field := descriptor_field(arch, operation)) and operation.hidden & field.mask:
+    if (
+        operation.hidden
+        and (field := target_for(arch).descriptor_field(operation))
+        and operation.hidden & field.mask
+    ):
         named = format_operand(Reg(File.UR, field.get(operation.hidden ^ (field.put(USUAL_DESCRIPTOR) or 0))))
         rest = _format_note(operation._replace(hidden=operation.hidden & ~field.mask), other, unshown)
         note = f" {{desc={named}{rest.replace('{', '') or '}'}"
@@ -128,10 +128,10 @@ def _format_text(operation: Operation, reused: tuple[int, ...], older: bool = Fa
     )
     for index in reused:
         texts[index] = format_operand(operands[index], True, older)
-    for index, x in enumerate(operands) if opcode in _HALF_OUTSIDE_BARS else ():
+    for index, x in enumerate(operands) if opcode in HALF_OUTSIDE_BARS else ():
         if isinstance(x, Reg) and x.file is File.R:
             texts[index] = format_operand(x._replace(suffix=""), index in reused) + x.suffix
-    if opcode in _BASE_AND_OFFSET and len(operands) > 1:
+    if opcode in BASE_AND_OFFSET and len(operands) > 1:
         base = operands[-2]
         if isinstance(base, Reg) and base.file in (File.R, File.UR):
             texts[-2:] = [" ".join(texts[-2:])]
@@ -176,7 +176,7 @@ def parse_flagged(text: str, arch: str) -> tuple[Operation, int, int]:
     operation, reused, (other, reuse) = _parse_body(text)
     if reused:
         try:
-            bits = {index: bit for bit, index in reuse_operands(arch, operation).items()}
+            bits = {index: bit for bit, index in target_for(arch).reuse_operands(operation).items()}
         except Error as error:
             raise ParseError(str(error), len(text) - len(text.lstrip()) + 1) from None
         for index, column in reused.items():
@@ -188,7 +188,7 @@ def parse_flagged(text: str, arch: str) -> tuple[Operation, int, int]:
 
 def _with_descriptor(operation: Operation, named: re.Match[str], arch: str) -> Operation:
     try:
-        field, register = descriptor_field(arch, operation), parse_operand(named[1])
+        field, register = target_for(arch).descriptor_field(operation), parse_operand(named[1])
     except Error as error:
         raise ParseError(str(error), named.start() + 1) from None
     bits = field.put(register.number) if field and isinstance(register, Reg) else None
@@ -223,7 +223,7 @@ def _parse_body(text: str) -> tuple[Operation, dict[int, int], tuple[int, int]]:
 def parse_mnemonic(opcode: str, modifiers: str) -> tuple[str, tuple[str, ...], bool]:
     """An opcode and its dotted modifiers as the tables spell them, and whether its immediates are floats."""
     names = _LOWER_CASE.sub(lambda small: small[0].lower(), modifiers.upper()).split(".")[1:]
-    return opcode.upper(), tuple(names), bool(_FLOATING.match(opcode.upper()))
+    return opcode.upper(), tuple(names), bool(FLOATING.match(opcode.upper()))
 
 
 def _parse_guard(text: str, column: int) -> Reg | None:
@@ -241,7 +241,7 @@ def _parse_operands(
 ) -> tuple[tuple[Operand, ...], dict[int, int]]:
     operands: list[Operand] = []
     reused: dict[int, int] = {}
-    rest = _BASE.sub(r"\1,", code[at:]) if opcode in _BASE_AND_OFFSET else code[at:]
+    rest = _BASE.sub(r"\1,", code[at:]) if opcode in BASE_AND_OFFSET else code[at:]
     for piece in _COMMA.split(rest) if rest else ():
         try:
             operand, reuse = _parse_piece(piece, floating)

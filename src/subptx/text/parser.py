@@ -8,7 +8,9 @@ from typing import Any
 from subptx.container.elf import aligned
 from subptx.errors import Error, Unsupported
 from subptx.ir import Instruction, Item, Kernel, Label, LabelRef, Parameter, Relative
-from subptx.target.abi import START, abi_for
+from subptx.target import target_for
+from subptx.target.abi import START
+from subptx.target.code_addresses import MAY_LEAVE
 from subptx.text import opaque
 from subptx.text.instructions import ParseError
 from subptx.text.listing import (
@@ -110,7 +112,7 @@ class _FileReader:
             self._versioned = True
         elif self._versioned and directive == ".arch" and re.fullmatch(r"sm_\d{2,3}[af]?", " ".join(words)):
             try:
-                abi_for(words[0])
+                target_for(words[0]).require_readable()
             except Unsupported as error:
                 raise Unsupported(f"{where}: {error}") from error
             self.arch = words[0]
@@ -179,7 +181,7 @@ class _KernelReader:
         size, end = parse_number(parts[1]), sum(self._parameters[-1]) if self._parameters else 0
         offset = parse_number(parts[2]) if parts[2:] else aligned(end, min(size & -size, _WIDEST_SCALAR))
         self._parameters.append(Parameter(offset, size))
-        self._addresses[parts[0]] = abi_for(self._arch).parameter_base + offset
+        self._addresses[parts[0]] = target_for(self._arch).abi.parameter_base + offset
 
     def label(self, name: str, place: Place) -> None:
         if name == START:
@@ -201,7 +203,7 @@ class _KernelReader:
         if LabelRef in kinds or destinations:
             labels = [x.label for x in operation.operands if isinstance(x, LabelRef)] + list(destinations)
             self._uses += [(label, Place(number, line.rfind(label) + 1)) for label in labels]
-        if destinations or (operation.opcode in ("CALL", "JMX") and LabelRef not in kinds):
+        if destinations or (operation.opcode in MAY_LEAVE and LabelRef not in kinds):
             self._destinations[tag] = destinations
         if not scheduled:
             text.unscheduled.add(tag)

@@ -6,8 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from subptx.ir import RAW, Address, Kernel, Label, Operation, Parameter
-from subptx.target.abi import abi_for
-from subptx.target.tables import tables_for
+from subptx.target import target_for
 from subptx.text.instructions import format_instruction
 from subptx.text.kepler import schedule_of
 from subptx.text.listing import RESOURCES, VERSION, printable, quoted
@@ -44,7 +43,7 @@ def format_kernel(kernel: Kernel, remarks: Remarks, lines: bool) -> Iterator[str
 
 
 def _format_declarations(kernel: Kernel) -> Iterator[str]:
-    base = abi_for(kernel.arch).parameter_base
+    base = target_for(kernel.arch).abi.parameter_base
     for index, (offset, size) in enumerate(kernel.parameters):
         yield f".param param{index}, {size}, {offset:#x}  // c[0x0][{base + offset:#x}]"
     for directive, name in RESOURCES.items():
@@ -57,7 +56,7 @@ def _format_declarations(kernel: Kernel) -> Iterator[str]:
 
 def _format_body(kernel: Kernel, remarks: Remarks, lines: bool) -> Iterator[str]:
     arch, offsets, source = kernel.arch, remarks.offsets, None
-    base = abi_for(arch).parameter_base
+    base = target_for(arch).abi.parameter_base
     parameter_at = cache(lambda offset: _parameter(kernel.parameters, offset - base))
     endings = {tag: f"  // relocated: {printable(symbol)}" for tag, symbol in remarks.relocations.items()}
     for tag, labels in kernel.destinations.items():
@@ -75,7 +74,7 @@ def _format_body(kernel: Kernel, remarks: Remarks, lines: bool) -> Iterator[str]
             parameter_at(_constant(item.operation)) if "c[0x0]" in text else ""
         )
         if item.operation.opcode == RAW:
-            ending += schedule_of(tables_for(arch).layout, item.operation.hidden)
+            ending += schedule_of(target_for(arch).tables.layout, item.operation.hidden)
         yield f"    {text.ljust(_MARK_COLUMN)} @{_mark(offsets[item.tag])}{ending}"
 
 

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from subptx.ir import RAW, Control, Instruction
+from subptx.target.syntax import TAKES_LABEL
 from subptx.text.instructions import (
     MAX_LINE,
     ParseError,
@@ -27,9 +28,7 @@ _TAIL = re.compile(r"(\{[^}]*\})?\s*+(?:@([0-9a-fA-F]{1,8}))?\s*+(?:->(.*))?", r
 _AS_PRINTED = re.compile(r"    (\[.{19}\])( [^;]*); +@([0-9a-f]{4,8}) *")
 _MAXAS = re.compile(r"\s*(--|[0-3][0-9a-f]):([-1-6]):([-1-6]):([-Y]):([0-9a-f])(?=\s)", re.IGNORECASE)
 _LIKE_MAXAS = re.compile(r"\s*[-\w]+:[-\w]:")
-_BEFORE_VOLTA = frozenset({"CAL", "PBK", "PCNT", "PRET", "SSY"})
-_BRANCHES = frozenset({"BRA", "BRX", "BRXU", "BSSY", "CALL", "LEPC", "RET"}) | _BEFORE_VOLTA
-_BRANCH = re.compile(rf"\b(?:{'|'.join(sorted(_BRANCHES))})\b(?!\.ABS)", re.IGNORECASE)
+_BRANCH = re.compile(rf"\b(?:{'|'.join(sorted(TAKES_LABEL))})\b(?!\.ABS)", re.IGNORECASE)
 _BARE_LABEL = re.compile(rf"(?<=[\s,])(?!{REGISTER}\s*$)({LABEL})\s*$", re.ASCII)
 _NAMED_CONSTANT = re.compile(r"\bc\[(?:0x)?0\] ?\[(?!0x[0-9a-f]*\])([^\]]*)\]", re.IGNORECASE)
 _WORD = re.compile(rf"\b(?!{REGISTER}\b)[A-Za-z_]\w*", re.ASCII)
@@ -79,7 +78,7 @@ def _as_printed(prefix: str, body: str, arch: str) -> Instruction | None:
     except ParseError:
         return None
     control = parse_control(prefix, reuse, other)
-    if control is None or operation.opcode in _BRANCHES or operation.opcode == RAW:
+    if control is None or operation.opcode in TAKES_LABEL or operation.opcode == RAW:
         return None
     return tuple.__new__(Instruction, (operation, control, -1))
 
@@ -88,7 +87,7 @@ def _parse_named(code: str, note: str, arch: str, parameters: Mapping[str, int])
     """Most lines have no bare name, so they are looked for only where the plain reading fails."""
     try:
         instruction = parse_instruction(code + note, arch)
-        if instruction.operation.opcode not in _BRANCHES or "`" in code:
+        if instruction.operation.opcode not in TAKES_LABEL or "`" in code:
             return instruction
     except ParseError:
         pass

@@ -7,7 +7,7 @@ from subptx.api.check import check
 from subptx.api.module import Module, load
 from subptx.api.optimize import REFUSED, optimize
 from subptx.errors import Error, Unsupported
-from subptx.target.timing import require_measured
+from subptx.target import target_for
 from subptx.verify.findings import Finding
 
 
@@ -34,7 +34,7 @@ def _failed(cubin: bytes, name: str, cause: str) -> Postprocessed:
 def _postprocess(cubin: bytes, name: str, repair: bool) -> Postprocessed:
     module = load(cubin)
     try:
-        require_measured(module.arch, unverified=False)
+        target_for(module.arch).require_measured(unverified=False)
     except Unsupported:
         return _failed(cubin, f"every kernel for {module.arch}", "subptx has not been verified on that GPU")
     result = optimize(module, kernels=[name], jobs=1)

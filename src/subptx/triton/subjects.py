@@ -9,8 +9,8 @@ from triton.compiler import CompiledKernel
 
 from subptx.errors import Error
 from subptx.frontends import Compiler
-from subptx.model.occupancy import WARP
 from subptx.module import Cubin
+from subptx.target.machine import WARP
 from subptx.tuner.subject import Ptx, Subject
 
 _WORKAROUND = re.compile(r"""["'](--regAllocOptLevel=\d+)["']""")

@@ -17,7 +17,7 @@ from subptx.frontends.compilers import assemble_ptx
 from subptx.ir import File
 from subptx.model.occupancy import resident_warps
 from subptx.module import Cubin
-from subptx.target.machine import machine_for
+from subptx.target import target_for
 from subptx.tuner.ptx import redeclared
 from subptx.tuner.subject import Subject
 
@@ -106,7 +106,8 @@ def _register_limits(subject: Subject) -> list[int]:
         return resident_warps(kernel, registers, subject.threads, subject.shared_bytes)
 
     most = {
-        warps(count): count for count in range(FEWEST_REGISTERS, machine_for(kernel.arch).files[File.R] + 1)
+        warps(count): count
+        for count in range(FEWEST_REGISTERS, target_for(kernel.arch).machine.files[File.R] + 1)
     }
     now = warps(kernel.registers)
     more, fewer = [each for each in most if each > now], [each for each in most if 0 < each < now]

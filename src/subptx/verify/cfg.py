@@ -5,10 +5,21 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from subptx.errors import Unsupported
-from subptx.ir import ZERO, Effects, File, Flow, Instruction, Kernel, Label, LabelRef, Operation, Reg
+from subptx.ir import (
+    ZERO,
+    Action,
+    Effects,
+    File,
+    Flow,
+    Instruction,
+    Kernel,
+    Label,
+    LabelRef,
+    Operation,
+    Reg,
+    Traits,
+)
 from subptx.target.effects import tests_carry
-
-_CONVERGENCE_TESTS = {"DIV", "CONV"}
 
 
 class Block(NamedTuple):
@@ -35,11 +46,12 @@ class Graph:
     ) -> None:
         self._kernel = kernel
         self._instructions = instructions
+        self._effects = effects
         self._flows = [each.traits.flow for each in effects]
         self.places = _places(kernel)
         """The index of the instruction after each label."""
         leaders, self._return_addresses = self._named_places()
-        self._stops = sorted(leaders | _ends(instructions, self._flows))
+        self._stops = sorted(leaders | _ends(instructions, effects))
         self.blocks = self._explore()
         self.bodies = {
             callee: self._body(callee) for callee in {c for b in self.blocks.values() for c in b.callees}
@@ -91,11 +103,13 @@ class Graph:
         stop = self._stops[following]
         if self._flows[stop - 1] is not Flow.NEXT:
             return self._ended_by_flow(start, stop)
-        return Block(start, stop, () if _is_trap(self._instructions[stop - 1].operation) else (stop,))
+        traps = _is_trap(self._instructions[stop - 1].operation, self._effects[stop - 1].traits)
+        return Block(start, stop, () if traps else (stop,))
 
     def _ended_by_flow(self, start: int, stop: int) -> Block:
-        instruction, flow = self._instructions[stop - 1], self._flows[stop - 1]
-        onward = (stop,) if _is_conditional(instruction.operation) else ()
+        instruction, traits = self._instructions[stop - 1], self._effects[stop - 1].traits
+        flow = traits.flow
+        onward = (stop,) if _is_conditional(instruction.operation, traits) else ()
         if flow in (Flow.EXIT, Flow.RETURN):
             return Block(start, stop, onward, returns=flow is Flow.RETURN)
         targets = self._targets(instruction, flow)
@@ -104,7 +118,7 @@ class Graph:
         if not targets:
             raise Unsupported(f"the targets of a {instruction.operation.opcode} are not known")
         # ptxas also jumps with CALL; it then loads no return address.
-        if flow is Flow.CALL and (stop in self._return_addresses or instruction.operation.opcode != "CALL"):
+        if flow is Flow.CALL and (stop in self._return_addresses or not traits.may_not_return):
             return Block(start, stop, onward, callees=targets)
         return Block(start, stop, targets + onward)
 
@@ -128,13 +142,14 @@ class Graph:
         return body
 
 
-def _ends(instructions: Sequence[Instruction], flows: Sequence[Flow]) -> set[int]:
+def _ends(instructions: Sequence[Instruction], effects: Sequence[Effects]) -> set[int]:
     """The places behind the instructions that may not go on to the next."""
-    onward = Flow.NEXT
+    onward, trap = Flow.NEXT, Action.TRAP
     return {
         place
-        for place, ((operation, _, _), flow) in enumerate(zip(instructions, flows, strict=True), 1)
-        if flow is not onward or (operation.opcode == "BPT" and _is_trap(operation))
+        for place, (instruction, each) in enumerate(zip(instructions, effects, strict=True), 1)
+        if each.traits.flow is not onward
+        or (each.traits.action is trap and _is_trap(instruction.operation, each.traits))
     }
 
 
@@ -146,11 +161,11 @@ def _places(kernel: Kernel) -> dict[str, int]:
     return places
 
 
-def _is_trap(operation: Operation) -> bool:
-    return operation.opcode == "BPT" and "TRAP" in operation.modifiers and operation.guard is None
+def _is_trap(operation: Operation, traits: Traits) -> bool:
+    return traits.action is Action.TRAP and operation.guard is None
 
 
-def _is_conditional(operation: Operation) -> bool:
+def _is_conditional(operation: Operation, traits: Traits) -> bool:
     tests = [
         o
         for o in (operation.guard, *operation.operands)
@@ -158,4 +173,4 @@ def _is_conditional(operation: Operation) -> bool:
     ]
     if any(test.number != ZERO or test.invert for test in tests):
         return True
-    return tests_carry(operation) or not _CONVERGENCE_TESTS.isdisjoint(operation.modifiers)
+    return tests_carry(operation) or traits.tests_convergence

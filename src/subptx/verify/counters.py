@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from subptx.errors import Unsupported
 from subptx.ir import SCOREBOARDS, Imm, Name, Operation
+from subptx.target.idioms import WGMMA_COUNTER
 from subptx.verify.program import ALWAYS, Program
 
 GROUPS = SCOREBOARDS
@@ -20,12 +21,10 @@ LANES = SCOREBOARDS + 1
 _DEEPEST = 64
 _LANE = sum(1 << (level * LANES) for level in range(_DEEPEST))
 _FIRST_LEVEL = (1 << LANES) - 1
-_WAITS = ("DEPBAR", "WARPGROUP")
-_GROUP_COUNTER = Name("gsb0")
 
 
-class Stage(NamedTuple):
-    """Reading sources or writing results: by instruction, its queue and the lanes that it holds."""
+class Holders(NamedTuple):
+    """For the reading of sources, or the writing of results: each instruction's queue and counters."""
 
     queues: list[str]
     lanes: list[int]
@@ -35,32 +34,31 @@ class Counters:
     """The rises and waits of every instruction."""
 
     def __init__(self, program: Program) -> None:
-        self.waits = [
-            control.wait
-            | (_explicit_wait(operation) if operation.opcode in _WAITS and guard == ALWAYS else 0)
-            for (operation, control, _), guard in zip(program.instructions, program.guards, strict=True)
-        ]
-        self.guarded_waits = {
-            index: _explicit_wait(operation)
-            for index, operation in enumerate(program.operations)
-            if operation.opcode in _WAITS and program.guards[index] != ALWAYS
-        }
+        self.waits = [control.wait for control in program.controls]
+        """By instruction, the bits of the counts that it is sure to wait for."""
+        self.guarded_waits: dict[int, int] = {}
         """By instruction, the wait that it makes only where its guard holds."""
+        for index, effects in enumerate(program.effects):
+            if effects.traits.is_counted_wait:
+                if program.guards[index] == ALWAYS:
+                    self.waits[index] |= _explicit_wait(program.operations[index])
+                else:
+                    self.guarded_waits[index] = _explicit_wait(program.operations[index])
         deepest = max([*self.waits, *self.guarded_waits.values()])
         self._levels = (1 << (deepest.bit_length() // LANES + 1) * LANES) - 1
         count = len(program.instructions)
-        self.reading, self.writing = Stage([""] * count, [0] * count), Stage([""] * count, [0] * count)
+        self.reading, self.writing = Holders([""] * count, [0] * count), Holders([""] * count, [0] * count)
         for index, effects in enumerate(program.effects):
             if effects.traits.variable:
                 instruction = program.instructions[index]
                 written = _lane(instruction.control.write)
-                if _GROUP_COUNTER in instruction.operation.operands and program.guards[index] == ALWAYS:
+                if WGMMA_COUNTER in instruction.operation.operands and program.guards[index] == ALWAYS:
                     written |= _lane(GROUPS)
                 self.writing.queues[index], self.writing.lanes[index] = effects.traits.queue, written
                 self.reading.queues[index] = program.timing.read_queue(effects)
                 self.reading.lanes[index] = written | _lane(instruction.control.read)
 
-    def stage(self, write: bool) -> Stage:
+    def stage(self, write: bool) -> Holders:
         """The writing of results, or the reading of sources."""
         return self.writing if write else self.reading
 
@@ -85,14 +83,12 @@ def _lane(counter: int | None) -> int:
 
 def _explicit_wait(operation: Operation) -> int:
     """The wait of `DEPBAR.LE SB0, 0x1, {3,2}` or `WARPGROUP.DEPBAR.LE gsb0, 0x1`."""
-    if operation.opcode != "DEPBAR" and "DEPBAR" not in operation.modifiers:
-        return 0
     wait = 0
     operands = operation.operands
     for position, operand in enumerate(operands):
         match operands[position : position + 2]:
             case (Name(text), Imm(limit)):
-                wait |= 1 << (limit * LANES + (GROUPS if operand == _GROUP_COUNTER else int(text[2:])))
+                wait |= 1 << (limit * LANES + (GROUPS if operand == WGMMA_COUNTER else int(text[2:])))
             case (Name(text), *_):
                 wait |= sum(1 << int(digit) for digit in text if digit.isdigit())
             case (Imm(), *_):

@@ -7,9 +7,9 @@ from types import MappingProxyType
 
 from subptx.codec import codec_for
 from subptx.errors import Unsupported
-from subptx.ir import RAW, ZERO, Control, File, Kernel, Label, Reg
-from subptx.target.effects import effects_in
-from subptx.target.timing import timing_for
+from subptx.ir import RAW, ZERO, Action, Control, File, Imm, Kernel, Label, OperandRole, Reg
+from subptx.target import target_for
+from subptx.target.idioms import NOP
 from subptx.text.instructions import format_operation
 from subptx.verify.cfg import Block, Graph
 from subptx.verify.findings import Site
@@ -31,7 +31,8 @@ class Program:
     def __init__(self, kernel: Kernel, patches: Patches = UNPATCHED) -> None:
         self.kernel = kernel
         self.patches = patches
-        self.timing = timing_for(kernel.arch)
+        self.target = target_for(kernel.arch)
+        self.timing = self.target.timing
         self.offset_of: Callable[[int], int] = codec_for(kernel.arch).offset_of
         self.instructions = kernel.instructions
         self.operations = [instruction.operation for instruction in self.instructions]
@@ -39,13 +40,21 @@ class Program:
         for index, operation in enumerate(self.operations):
             if operation.opcode == RAW:
                 raise Unsupported(f"the word at {self.offset_of(index):#x} is not a known instruction")
-        self.effects = effects_in(kernel)
+        self.effects = self.target.effects_in(kernel)
         self.guards = [
             _guard(operation.guard) if operation.guard else ALWAYS for operation in self.operations
         ]
         self.footprints = footprints_for(self.timing).of(self.effects)
         self.reads = [footprint.reads for footprint in self.footprints]
         self.writes = [footprint.writes for footprint in self.footprints]
+        self.resizes = {
+            index: count.value
+            for index, effects in enumerate(self.effects)
+            if effects.traits.action is Action.RESIZE_REGISTERS
+            and isinstance(count := effects.operand(self.operations[index], OperandRole.COUNT), Imm)
+            and count.value
+        }
+        """By the index of each setmaxnreg, the register count that it switches to."""
         self.graph = Graph(kernel, self.instructions, self.effects)
         blocks = self.graph.blocks.values()
         self._reachable = [(block, index) for block in blocks for index in range(block.start, block.stop)]
@@ -57,11 +66,11 @@ class Program:
         """The calls and returns that lead out of the section, to code that may touch any register."""
 
     def without_idle_blocks(self) -> "Program":
-        """The same without the blocks that only pass time. What is left keeps its offsets."""
+        """The program without the blocks that only pass time. What is left keeps its offsets."""
         idle: set[int] = set()
         for start, block in self.graph.blocks.items():
             code = (self.instructions[index] for index in range(start, block.stop))
-            if all(operation.opcode == "NOP" and not control.wait for operation, control, _ in code):
+            if all(operation.opcode == NOP.opcode and not control.wait for operation, control, _ in code):
                 idle.update(range(start, block.stop))
         if not idle:
             return self

@@ -9,7 +9,6 @@ import subptx
 from subptx.ir import File, Instruction, Kind, Reg
 from subptx.module import Cubin
 from subptx.module.image import Image
-from subptx.target.effects import effects_of
 from subptx.verify.equivalence import compare
 from subptx.verify.program import Program
 from tests.support.editing import with_nops
@@ -298,7 +297,7 @@ def _stall_shortened(code, program, index):
 def _reuse_stale(code, program, index):
     """A flag on a source that the instruction overwrites, and that the next reads through the same slot."""
     first = code[index].operation
-    if effects_of(program.kernel.arch, first).reusable & 1 and not program.effects[index + 1].traits.variable:
+    if program.target.effects(first).reusable & 1 and not program.effects[index + 1].traits.variable:
         slots = [
             [a.number for a in each.accesses if a.slot == 0] for each in program.effects[index : index + 2]
         ]

@@ -26,7 +26,7 @@ def collectives_of(program: Program) -> Collectives:
     """Find the regions. Raises Unsupported for one that does not end in the usual way."""
     regions, registers = [], 0
     for start, operation in enumerate(program.operations):
-        if "COLLECTIVE" in operation.modifiers:
+        if program.effects[start].traits.collective:
             ends = [program.graph.places[x.label] for x in operation.operands if isinstance(x, LabelRef)]
             if len(ends) != 1 or ends[0] <= start:
                 raise Unsupported(f"the collective region at {program.offset_of(start):#x} has no end")

@@ -3,7 +3,19 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from subptx.ir import GUARD, Address, File, Kind, LabelRef, Operand, Operation, Reg
+from subptx.ir import (
+    GUARD,
+    Action,
+    Address,
+    Effects,
+    File,
+    Kind,
+    LabelRef,
+    NumberType,
+    Operand,
+    Operation,
+    Reg,
+)
 from subptx.semantics.sums import negates_both, terms_of
 from subptx.verify.equivalence.correspondence import block_numbers
 from subptx.verify.program import Program
@@ -11,14 +23,6 @@ from subptx.verify.register_sets import BASE
 
 _ANY = -2
 """Stands for the number of an R register, which the value that it holds replaces."""
-_PRODUCTS = {"FFMA", "FMUL", "IMAD"}
-"""Their first two sources commute. FP32 results never carry a NaN's payload; FP64 results do."""
-_SCALES = {"M2", "M4", "M8", "D2", "D4", "D8"}
-"""FMUL applies these to one source."""
-_COMMITS = ("LDGDEPBAR", "UTMACMDFLUSH")
-"""They close a group of copies, which a DEPBAR counts by their scoreboard: that is one of their operands."""
-_SUMS = {"FADD": 2, "IADD3": 3}
-"""With this many sources and no carries, all of them commute."""
 
 
 class Source(NamedTuple):
@@ -77,13 +81,14 @@ class Formulas:
                 if coefficient
             )
             return Formula(None, guard, (), (), tuple(results), sums)
-        positions = _commuting(operation)
+        positions = _commuting(operation, effects)
         commuting = tuple(Source(shapes[i], reads.pop(i, ())) for i in positions)
         fixed = tuple(None if i in positions else shape for i, shape in enumerate(shapes))
         # Metadata names the registers of a pinned anchor, so their numbers matter.
         pinned = tag in self._program.kernel.pinned and effects.traits.kind is not Kind.PURE
         named = effects.accesses if pinned else None
-        counter = (control.read, control.write) if operation.opcode in _COMMITS else None
+        # A DEPBAR counts groups of copies by the scoreboard that closes them, so that is like an operand.
+        counter = (control.read, control.write) if effects.traits.action is Action.COMMIT else None
         head = (
             operation.opcode,
             operation.modifiers,
@@ -122,12 +127,11 @@ def _factor(shape: Hashable, places: tuple[int, ...]) -> Source:
     return Source(shape._replace(negate=False) if isinstance(shape, Address) else None, places)
 
 
-def _commuting(operation: Operation) -> range:
+def _commuting(operation: Operation, effects: Effects) -> list[int]:
     """The positions of the sources that may trade places, each with its own sign and bars."""
-    operands = operation.operands
-    if operation.opcode in _PRODUCTS and not _SCALES.intersection(operation.modifiers):
-        carry = isinstance(operands[1], Reg) and operands[1].file is File.P
-        return range(1 + carry, 3 + carry)
-    if len(operands) - 1 == _SUMS.get(operation.opcode) and "X" not in operation.modifiers:
-        return range(0) if operation.opcode == "IADD3" and negates_both(operands) else range(1, len(operands))
-    return range(0)
+    traits = effects.traits
+    positions = [position for position, role in enumerate(effects.roles) if role in traits.commutative]
+    if traits.action is Action.ADD and traits.type is NumberType.INT:
+        has_carries = len(positions) + 1 < len(operation.operands)  # which tell the order of the additions
+        return [] if has_carries or negates_both(operation.operands) else positions
+    return positions

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from subptx.ir import Flow, Kind
 from subptx.verify.counters import Counters
 from subptx.verify.equivalence.correspondence import Correspondence
-from subptx.verify.equivalence.memory_order import LOOSE, Ordering, is_warpgroup
+from subptx.verify.equivalence.memory_order import LOOSE, Ordering
 from subptx.verify.findings import Code, Finding
 from subptx.verify.register_sets import UNIFORM
 from subptx.verify.walk import FOLLOW, Walk
@@ -113,7 +113,7 @@ class LostWaits(Walk[Unfinished]):
                 state.acquires and ordering in (Ordering.WEAK_LOAD, Ordering.ORDERED_LOAD)
             )
             return observes and state.write and not in_order
-        if is_warpgroup(self.program.effects[index]) and not state.acquires:
+        if traits.warpgroup and not state.acquires:
             return False
         if traits.flow in (Flow.BRANCH, Flow.INDIRECT):
             return state.uniform

@@ -2,13 +2,9 @@
 
 from enum import Enum, auto
 
-from subptx.ir import Effects, Kind
+from subptx.ir import Action, Effects, Kind, Space
 
-_WEAK_LOADS = {"LD", "LDG", "LDSM"}
-_STRONG = {"STRONG", "MMIO"}
-_LAST_USE = "LU"
-"""Such a load lets the cache discard the line, so no other load of it may come later."""
-_EXCHANGES = {"FSWZADD", "MATCH", "MOVM", "R2UR", "REDUX", "SHFL", "VOTE", "VOTEU"}
+_EXCHANGES = (Action.SHUFFLE, Action.VOTE, Action.EXCHANGE)
 
 
 class Ordering(Enum):
@@ -27,21 +23,18 @@ LOOSE = (Ordering.PRIVATE_LOAD, Ordering.WEAK_LOAD)
 
 
 def ordering_of(effects: Effects) -> Ordering:
-    """An instruction's ordering."""
-    opcode, modifiers = effects.opcode, effects.modifiers
-    if effects.traits.kind is Kind.PURE:
+    """How far an instruction must keep its place."""
+    traits = effects.traits
+    if traits.kind is Kind.PURE:
         return Ordering.PURE
-    if opcode in _EXCHANGES:
+    if traits.action in _EXCHANGES:
         return Ordering.EXCHANGE
-    if _LAST_USE in modifiers:
+    if traits.last_use:  # the cache may discard the line, so no other load of it may come later
         return Ordering.OTHER
-    if opcode == "LDL" or (opcode == "LDG" and "CONSTANT" in modifiers):
+    if traits.loads(Space.LOCAL) or traits.read_only:
         return Ordering.PRIVATE_LOAD
-    if opcode in _WEAK_LOADS and not _STRONG.intersection(modifiers):
-        return Ordering.WEAK_LOAD
-    return Ordering.ORDERED_LOAD if opcode in _WEAK_LOADS or opcode == "LDS" else Ordering.OTHER
-
-
-def is_warpgroup(effects: Effects) -> bool:
-    """Whether it is a wgmma or one of its fences and waits. None of them writes memory."""
-    return effects.opcode == "WARPGROUP" or effects.traits.unit == "wgmma"
+    if traits.loads(Space.GLOBAL, Space.GENERIC):
+        return Ordering.ORDERED_LOAD if traits.strong else Ordering.WEAK_LOAD
+    if traits.loads(Space.SHARED):
+        return Ordering.WEAK_LOAD if traits.matrix else Ordering.ORDERED_LOAD
+    return Ordering.OTHER

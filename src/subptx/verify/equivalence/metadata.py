@@ -19,7 +19,7 @@ from subptx.module import Cubin
 from subptx.module.image import Image
 from subptx.module.marks import MARK_KEYS, mark_records
 from subptx.module.metadata import read_metadata
-from subptx.target.effects import effects_of
+from subptx.target import target_for
 
 Facts = dict[str, Hashable]
 """By the words that a finding uses for it."""
@@ -228,7 +228,7 @@ class Metadata:
         fences = [
             index
             for index, operation in enumerate(operations)
-            if operation.opcode == RAW or effects_of(kernel.arch, operation).traits.kind is Kind.FENCE
+            if operation.opcode == RAW or target_for(kernel.arch).effects(operation).traits.kind is Kind.FENCE
         ]
         marks: dict[str, Counter[Hashable]] = defaultdict(Counter)
         try:

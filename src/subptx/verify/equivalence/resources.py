@@ -1,11 +1,10 @@
 """What must agree outside the code."""
 
-from subptx.target.machine import machine_for
+from subptx.target import target_for
+from subptx.target.machine import WARP
 from subptx.verify.findings import Code, Finding
-from subptx.verify.hazards.legality import limit_set_by
 from subptx.verify.program import Program
 
-_WARP = 32
 _FIELDS = {
     "arch": "architecture",
     "parameters": "parameter list",
@@ -37,13 +36,13 @@ def compare_resources(new: Program, old: Program, block_size: int | None) -> lis
 
 def _register_objection(new: Program, old: Program, block_size: int | None) -> str | None:
     """Why NEW cannot declare another number of registers than OLD does."""
-    if any(map(limit_set_by, old.operations)):
+    if old.resizes:
         return "which sizes the pool of setmaxnreg"
     if old.departures or not old.kernel.entry:
         return "which it shares with functions outside its section"
-    machine = machine_for(old.kernel.arch)
+    machine = target_for(old.kernel.arch).machine
     largest = min(old.kernel.max_threads or machine.max_threads, block_size or machine.max_threads)
-    for threads in range(largest, 0, -_WARP):
+    for threads in range(largest, 0, -WARP):
         if old.kernel.registers <= machine.registers_for(threads) < new.kernel.registers:
             return f"which is now too high for a block of {threads} threads"
     return None

@@ -12,15 +12,15 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
-from subptx.ir import File, Kind
+from subptx.ir import Action, File, Kind
 from subptx.verify.cfg import Block
 from subptx.verify.equivalence.collectives import collectives_of
 from subptx.verify.equivalence.correspondence import Correspondence, Mismatch
 from subptx.verify.equivalence.formulas import Formulas
-from subptx.verify.equivalence.memory_order import Ordering, is_warpgroup
+from subptx.verify.equivalence.memory_order import Ordering
 from subptx.verify.equivalence.value_numbering import Numbering
 from subptx.verify.findings import Code
-from subptx.verify.hazards.legality import RESERVED, limit_set_by
+from subptx.verify.hazards.legality import RESERVED
 from subptx.verify.program import Program
 from subptx.verify.register_sets import BASE, UNIFORM, bits_of, names_of
 
@@ -43,7 +43,7 @@ def prove_values(correspondence: Correspondence) -> None:
 
 
 def _renumbered(values: Iterable[Hashable]) -> State:
-    """The same equalities, numbered in order of appearance."""
+    """A state with the equalities of these values, numbered in order of appearance."""
     numbers: dict[Hashable, int] = {}
     return [numbers.setdefault(value, len(numbers)) for value in values]
 
@@ -134,7 +134,7 @@ def _clobbered(program: Program, callees: tuple[int, ...]) -> int:
             seen.add(block.start)
             work += block.successors
             for index in range(block.start, block.stop):
-                everything = block.leaves or limit_set_by(program.operations[index])
+                everything = block.leaves or index in program.resizes
                 clobbered |= -1 if everything else program.writes[index]
     return clobbered
 
@@ -165,11 +165,11 @@ class _Run:
             self._step(index)
             if (effects := new.effects[index]).traits.kind is Kind.FENCE:
                 self._resize(index)
-                if not is_warpgroup(effects):  # which the whole warp reaches together
+                if not effects.traits.warpgroup:  # which the whole warp reaches together
                     self._expose(index, self._shared.uniform, "the warp's other lanes can find")
                 if index in self._shared.bounds:
                     self._expose(index, self._shared.collective, "another collective region can find")
-                if not (effects.opcode == "BAR" or is_warpgroup(effects)):
+                if not (effects.traits.action is Action.BARRIER or effects.traits.warpgroup):
                     self._computed = set()
                 theirs = self._old_stretch(theirs, counterpart.stop)
         if missing := [indices[0] for indices in self._loads.values() if indices]:
@@ -205,7 +205,9 @@ class _Run:
             self._numbering.execute,
         )
         if correspondence.ours.orderings[index] is Ordering.PURE:
-            needless = formula.terms is not None or correspondence.new.operations[index].opcode == "NOP"
+            needless = (
+                formula.terms is not None or correspondence.new.effects[index].traits.action is Action.NOTHING
+            )
             if execute(formula, self._new) not in self._computed and not needless:
                 message = "the original computes no such value in this stretch"
                 raise Mismatch(Code.DIFFERENT_VALUE, message, correspondence.new, index)
@@ -231,7 +233,7 @@ class _Run:
 
     def _resize(self, index: int) -> None:
         """Registers that a setmaxnreg gives up come back with other contents."""
-        if limit := limit_set_by(self._correspondence.new.operations[index]):
+        if limit := self._correspondence.new.resizes.get(index):
             for place in range(BASE[File.R] + limit - RESERVED, len(self._new)):
                 self._new[place] = self._old[place] = self._numbering.number(("lost", index, place))
 

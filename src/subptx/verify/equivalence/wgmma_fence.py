@@ -1,6 +1,6 @@
 """The wgmma fence. PTX leaves a wgmma undefined if other code has used its registers since the last fence."""
 
-from subptx.ir import File
+from subptx.ir import Action, File
 from subptx.verify.equivalence.correspondence import Correspondence, Mismatch
 from subptx.verify.findings import Code
 from subptx.verify.program import ALWAYS, Program
@@ -27,20 +27,20 @@ def _unfenced(program: Program) -> dict[int, set[Use]]:
     found: dict[int, set[Use]] = {}
     graph = program.graph
     entries = {0: (0, 0)}
-    work = [0] if any(effects.traits.unit == "wgmma" for effects in program.effects) else []
+    work = [0] if any(effects.traits.action is Action.WGMMA for effects in program.effects) else []
     while work:
         block = graph.blocks[work.pop()]
         read, written = entries[block.start]
         for index in range(block.start, block.stop):
             effects = program.effects[index]
-            if effects.traits.unit == "wgmma":
+            if effects.traits.action is Action.WGMMA:
                 found[index] = {
                     (number, offset)
                     for number, access in enumerate(effects.accesses)
                     for offset in range(access.width if access.file is File.R else 0)
                     if (written | read * access.write) >> BASE[File.R] + access.number + offset & 1
                 }
-            elif effects[:2] == ("WARPGROUP", ("ARRIVE",)) and program.guards[index] == ALWAYS:
+            elif effects.traits.action is Action.WGMMA_FENCE and program.guards[index] == ALWAYS:
                 read = written = 0
             else:
                 read, written = read | program.reads[index], written | program.writes[index]

@@ -29,7 +29,7 @@ def find_hazards(kernel: Kernel, uninitialized: bool = False) -> list[Finding]:
 
 
 def hazards_in(program: Program) -> list[Finding]:
-    """The same, for a kernel that has been laid out already."""
+    """The hazards of a kernel that has been laid out already, in the order of the code."""
     findings = find_faults(program)
     for rule in (Distances, Gaps, LateAccesses, EarlyWaits, StaleReuse):
         findings += rule(program).run()

@@ -4,9 +4,8 @@ from collections.abc import Hashable, Iterator
 
 from subptx.codec import codec_for
 from subptx.codec.flaws import flaw_of
-from subptx.ir import MAX_STALL, RAW, SCOREBOARDS, ZERO, Address, Control, File, Imm, Kernel, Operation, Reg
+from subptx.ir import MAX_STALL, RAW, SCOREBOARDS, ZERO, Address, Control, File, Kernel, Reg
 from subptx.target.controls import LONGEST_WITHOUT_YIELD
-from subptx.target.machine import machine_for
 from subptx.text.instructions import format_operation
 from subptx.verify.findings import Code, Finding, Site
 from subptx.verify.program import Program
@@ -15,7 +14,6 @@ from subptx.verify.register_sets import BASE, mask_of, names_of
 RESERVED = 2
 """From Volta on, the hardware keeps this many of a thread's registers for itself."""
 _ALIGN = "move the value to aligned registers"
-_RESIZE = "USETMAXREG"
 _ODD_UNIFORM = sum(1 << place for place in range(BASE[File.UR] + 1, BASE[File.P], 2))
 
 
@@ -41,14 +39,14 @@ def find_faults(program: Program) -> list[Finding]:
                 findings.append(fault)
             elif footprint.misaligned or (footprint.reads | footprint.writes) >> first_illegal:
                 findings += _register_faults(program, index, limit)
-            if effects.opcode == _RESIZE:
-                limit = limit_set_by(program.operations[index]) or limit
+            if index in program.resizes:
+                limit = program.resizes[index]
                 first_illegal = _first_illegal(program, limit)
     return findings
 
 
 def find_flaws(kernel: Kernel) -> list[Finding]:
-    """The same faults, in words that they kept from being decoded. Nothing else can be checked then."""
+    """The illegal fields that kept words from being decoded. Nothing else can be checked then."""
     findings = []
     for index, (operation, _, tag) in enumerate(kernel.instructions):
         if operation.opcode == RAW and (flaw := flaw_of(kernel.arch, operation.hidden)):
@@ -63,13 +61,6 @@ def find_flaws(kernel: Kernel) -> list[Finding]:
     return findings
 
 
-def limit_set_by(operation: Operation) -> int | None:
-    """The register count that a setmaxnreg switches to."""
-    if operation.opcode != _RESIZE:
-        return None
-    return next((operand.value for operand in operation.operands if isinstance(operand, Imm)), None)
-
-
 def _limits_at_entry(program: Program) -> dict[int, int]:
     """By block, the lowest register count that some path brings to it."""
     limits: dict[int, int] = {}
@@ -79,9 +70,8 @@ def _limits_at_entry(program: Program) -> dict[int, int]:
         if start not in limits or limit < limits[start]:
             limits[start] = limit
             block = program.graph.blocks[start]
-            for operation in program.operations[block.start : block.stop]:
-                if operation.opcode == _RESIZE:
-                    limit = limit_set_by(operation) or limit
+            for index in range(block.start, block.stop) if program.resizes else ():
+                limit = program.resizes.get(index, limit)
             work += [(place, limit) for place in block.successors]
     return limits
 
@@ -115,7 +105,7 @@ def _control_faults(program: Program, index: int) -> Iterator[Finding]:
 
 
 def _dual_issue_faults(program: Program, index: int) -> Iterator[Finding]:
-    """Of an instruction that issues together with the next."""
+    """What is wrong with issuing an instruction in the same cycle as the next."""
     units = [effects.traits.unit for effects in program.effects[index : index + 2]]
     same = len(units) < 2 or (units[0] == units[1] and units[0] in program.timing.dual_issue_apart)
     if same or not program.controls[index + 1].stall:
@@ -124,7 +114,7 @@ def _dual_issue_faults(program: Program, index: int) -> Iterator[Finding]:
 
 
 def _first_illegal(program: Program, limit: int) -> int:
-    return BASE[File.R] + max(limit - machine_for(program.kernel.arch).reserved_registers, 0)
+    return BASE[File.R] + max(limit - program.target.machine.reserved_registers, 0)
 
 
 def _descriptor_fault(program: Program, index: int) -> Finding | None:
@@ -147,7 +137,7 @@ def _register_faults(program: Program, index: int, limit: int) -> Iterator[Findi
             yield Finding(Code.MISALIGNED, message, _ALIGN, program.site(index))
     first_illegal = _first_illegal(program, limit)
     if beyond := (program.reads[index] | program.writes[index]) >> first_illegal << first_illegal:
-        reserved = machine_for(program.kernel.arch).reserved_registers
+        reserved = program.target.machine.reserved_registers
         message = f"{names_of(beyond)} is beyond the {limit} registers held here, {reserved} of them reserved"
         fix = f"hold at least {beyond.bit_length() - BASE[File.R] + reserved} registers"
         yield Finding(Code.REGISTER_LIMIT, message, fix, program.site(index))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from subptx.ir import File
+from subptx.ir import OperandRole
 from subptx.verify.counters import Counters, groups_in, scoreboards_in
 from subptx.verify.findings import Code, Finding
 from subptx.verify.hazards.forwarding import Forwarding, accumulators_of
@@ -13,7 +13,6 @@ from subptx.verify.walk import Walk
 
 WGMMA = "wgmma"
 """The queue of the operations that groups, not scoreboards, keep track of."""
-_A_OPERAND = 1
 _EVERY = -1
 _MEMORY = "memory"
 """The read queue of loads and stores."""
@@ -104,8 +103,8 @@ class LateAccesses(Walk[Outstanding]):
         return registers & ~(read | written)
 
     def _fragment(self, index: int) -> int:
-        accesses = self.program.effects[index].accesses
-        return sum(mask_of(a) for a in accesses if a.operand == _A_OPERAND and a.file is File.R)
+        effects = self.program.effects[index]
+        return sum(mask_of(a) for a in effects.accesses if effects.role_of(a) is OperandRole.A)
 
     def _report_wgmma(self, index: int, pending: Outstanding, registers: int) -> None:
         if pending.write:

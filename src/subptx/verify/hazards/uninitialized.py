@@ -5,29 +5,25 @@ or spill a variable that is not set yet. So a value counts only if it reaches an
 to global memory, through arithmetic whose result always depends on it, on every path.
 """
 
-from subptx.ir import GUARD, ZERO, Access, Address, File, Flow, Kind, Reg
+from subptx.ir import (
+    GUARD,
+    ZERO,
+    Access,
+    Action,
+    Address,
+    File,
+    Flow,
+    Kind,
+    NumberType,
+    OperandRole,
+    Reg,
+    Space,
+)
 from subptx.verify.findings import Code, Finding
 from subptx.verify.program import ALWAYS, Program
 from subptx.verify.register_sets import bits_of, mask_of, names_of
 
-_STRICT = {
-    "DADD",
-    "DFMA",
-    "DMUL",
-    "F2F",
-    "F2I",
-    "FADD",
-    "FFMA",
-    "FMUL",
-    "I2F",
-    "I2FP",
-    "IADD3",
-    "IMAD",
-    "MOV",
-}
-_STRICT |= {"FSETP", "ISETP", "MUFU", "R2UR", "UIADD3", "UIMAD", "UMOV", "VIADD"}
-"""Opcodes whose first result depends on the first register of every source but a predicate."""
-_GLOBAL_STORES = {"ATOMG", "RED", "REDG", "STG"}
+_FACTORS = (OperandRole.A, OperandRole.B)
 _EVERYTHING = -1
 
 
@@ -84,17 +80,18 @@ def _first_result(program: Program, index: int) -> int:
 
 def _passed_on(program: Program, index: int, undefined: int) -> int:
     """The undefined sources that an instruction's first result is sure to depend on."""
-    operation = program.operations[index]
-    if operation.opcode not in _STRICT or program.guards[index] != ALWAYS or program.effects[index].merges:
+    operation, effects = program.operations[index], program.effects[index]
+    traits = effects.traits
+    if not traits.strict or program.guards[index] != ALWAYS or effects.merges:
         return 0
     # A product with zero is how compilers spell a copy, so its other factor does not count.
-    zeroed = operation.opcode.endswith("IMAD") and any(
-        isinstance(x, Reg) and x.number == ZERO for x in operation.operands[1:3]
-    )
-    sources = (a for a in program.effects[index].accesses if not a.write and a.file in (File.R, File.UR))
+    factors = (effects.operand(operation, role) for role in _FACTORS)
+    is_product = traits.action is Action.MULTIPLY_ADD and traits.type is NumberType.INT
+    zeroed = is_product and any(isinstance(x, Reg) and x.number == ZERO for x in factors)
+    sources = (a for a in effects.accesses if not a.write and a.operand > 0 and a.file in (File.R, File.UR))
     found = 0
     for access in sources:
-        if access.operand > (2 if zeroed else 0) and _is_undefined(access, undefined):
+        if not (zeroed and effects.role_of(access) in _FACTORS) and _is_undefined(access, undefined):
             found |= mask_of(access)
     return found
 
@@ -106,12 +103,11 @@ def _used(program: Program, index: int, undefined: int) -> int:
     acts = effects.traits.flow is not Flow.NEXT or Address in map(type, operation.operands)
     if never or not acts or effects.traits.kind is Kind.PURE:
         return 0
+    stores = effects.traits.accesses(Space.GLOBAL) and bool(effects.traits.writes)
     found = 0
     for access in effects.accesses:
         operand = operation.operands[access.operand] if access.operand >= 0 else None
-        decides = (
-            access.operand == GUARD or isinstance(operand, Address) or operation.opcode in _GLOBAL_STORES
-        )
+        decides = access.operand == GUARD or isinstance(operand, Address) or stores
         if decides and not access.write and _is_undefined(access, undefined):
             found |= mask_of(access)
     return found

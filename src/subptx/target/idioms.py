@@ -1,0 +1,22 @@
+"""The few instructions and operands that subptx writes or looks for on every architecture that has them."""
+
+from subptx.ir import Imm, Name, Operand, Operation, Reg
+
+NOP = Operation("NOP")
+WGMMA_COUNTER = Name("gsb0")
+"""The count of wgmma groups. A wgmma that names it closes a group."""
+
+
+def copy(destination: Reg, source: Operand) -> Operation:
+    """Write one register."""
+    return Operation("MOV", (), (destination, source))
+
+
+def branch(destination: Operand) -> Operation:
+    """Jump, whatever the predicates are."""
+    return Operation("BRA", (), (destination,))
+
+
+def wait_for_wgmma(groups: int) -> Operation:
+    """Wait until no more than so many groups of wgmma operations are in flight."""
+    return Operation("WARPGROUP", ("DEPBAR", "LE"), (WGMMA_COUNTER, Imm(groups)))
