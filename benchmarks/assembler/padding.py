@@ -23,7 +23,7 @@ from subptx.runtime.screening import Case, RunOutcome, screen
 from tools.corpus import cubins
 
 SHARES = (0.05, 0.4)
-"""Of the lines that get a NOP behind them."""
+"""The shares of the lines that get a NOP behind them."""
 LINE = re.compile(r"(?m)^(?!.*\.reuse) +\[B.*\n")
 
 

@@ -28,9 +28,10 @@ from subptx.blas.kernels import cubin_of
 from subptx.blas.planning import plan_for
 from subptx.blas.tiles import Variant
 from subptx.ir import Instruction
-from subptx.runtime.bench import Timer, interleaved
 from subptx.runtime.comparison import noise, speedup
 from subptx.runtime.energy import sustain
+from subptx.runtime.timer import Timer, graph_timer, interleaved
+from subptx.triton.graphs import TorchGraph
 
 LAYOUTS = ("AB", "AᵀB", "ABᵀ")
 SHAPES = {  # matrices, m, n and k
@@ -64,23 +65,15 @@ def operands(shape: tuple[int, ...], layout: str) -> list[torch.Tensor]:
 
 
 def timer(work: Callable[[], object], repeats: int = 1) -> Timer:
-    """Gives the time of `work` on the device. The events are inside the graph, so the host adds nothing."""
-    graph = torch.cuda.CUDAGraph()
-    start, end = (torch.cuda.Event(enable_timing=True, external=True) for _ in range(2))
+    """Gives the time of `work` on the device, from so many runs in one graph."""
+
+    def repeated() -> None:
+        for _ in range(repeats):
+            work()
+
     work()
-    graph.capture_begin()
-    start.record()
-    for _ in range(repeats):
-        work()
-    end.record()
-    graph.capture_end()
-
-    def seconds() -> float:
-        graph.replay()
-        torch.cuda.synchronize()
-        return start.elapsed_time(end) / 1e3 / repeats
-
-    return seconds
+    whole = graph_timer(TorchGraph(torch.cuda.current_stream()), repeated, torch.cuda.synchronize)
+    return lambda: whole() / repeats
 
 
 def race(shape: tuple[int, ...], layout: str, seconds: float) -> Row:

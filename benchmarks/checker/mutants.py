@@ -149,7 +149,7 @@ def _steering(program: Program, index: int) -> int:
 
 
 def _steering_instructions(program: Program) -> set[int]:
-    """Those whose results can reach an address or a branch."""
+    """The instructions whose results can reach an address or a branch."""
     steering, live, settled = set(), Counter[int](), False
     while not settled:
         settled = True

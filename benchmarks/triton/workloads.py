@@ -60,7 +60,7 @@ def transformer() -> Step:
 
 
 def transformer_templates() -> Step:
-    """The same with matrix products from Inductor's Triton templates, which leaves subptx more to change."""
+    """The transformer with matrix products from Inductor's templates, which leaves subptx more to change."""
     from torch._inductor import config
 
     config.max_autotune_gemm, config.max_autotune_gemm_backends = True, "TRITON"

@@ -21,10 +21,14 @@ if TYPE_CHECKING:
     from subptx.api.optimize import Optimized as Optimized
     from subptx.api.optimize import optimize as optimize
     from subptx.api.run import run as run
+    from subptx.api.views import BlockView as BlockView
+    from subptx.api.views import InstructionView as InstructionView
+    from subptx.api.views import KernelView as KernelView
     from subptx.builder.kernel import Builder as Builder
     from subptx.compare.results import Diff as Diff
     from subptx.compare.results import KernelDiff as KernelDiff
     from subptx.errors import Error as Error
+    from subptx.errors import Unsupported as Unsupported
     from subptx.runtime.comparison import KernelRun as KernelRun
     from subptx.runtime.comparison import Run as Run
     from subptx.runtime.launch import Launch as Launch
@@ -34,6 +38,7 @@ if TYPE_CHECKING:
     from subptx.verify.findings import Finding as Finding
 
 _HOMES = {
+    "BlockView": "subptx.api.views",
     "Builder": "subptx.builder.kernel",
     "Candidate": "subptx.tuner.results",
     "CheckResult": "subptx.api.check",
@@ -41,17 +46,20 @@ _HOMES = {
     "Error": "subptx.errors",
     "Explanation": "subptx.api.explain",
     "Finding": "subptx.verify.findings",
+    "InstructionView": "subptx.api.views",
     "KernelCheck": "subptx.api.check",
     "KernelDiff": "subptx.compare.results",
     "KernelExplanation": "subptx.api.explain",
     "KernelOptimization": "subptx.api.optimize",
     "KernelRun": "subptx.runtime.comparison",
+    "KernelView": "subptx.api.views",
     "Launch": "subptx.runtime.launch",
     "LoopExplanation": "subptx.api.explain",
     "Module": "subptx.api.module",
     "Optimized": "subptx.api.optimize",
     "Run": "subptx.runtime.comparison",
     "Tuned": "subptx.tuner.results",
+    "Unsupported": "subptx.errors",
     "check": "subptx.api.check",
     "diff": "subptx.api.diff",
     "explain": "subptx.api.explain",

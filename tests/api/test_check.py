@@ -45,7 +45,7 @@ def patched(opcode, change):
 
 
 @pytest.mark.parametrize("name", RACES)
-def test_a_known_race_is_reported_at_the_right_instructions_and_its_twin_passes(name):
+def test_a_known_race_is_reported_at_the_right_instructions_and_its_safe_build_passes(name):
     code, sites = RACES[name]
     (kernel,) = subptx.check(case(name, "racy")).kernels
     assert [(each.code, each.site.text.split(",")[0]) for each in kernel.findings] == [
@@ -208,7 +208,7 @@ def test_compiler_output_raises_no_false_alarm(corpus_path):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", ["wgmma_reload", "wgmma_two_sets", "wgmma_lost_copy"])
-def test_a_repaired_kernel_gives_its_safe_twins_bits(name):
+def test_a_repaired_kernel_gives_the_safe_builds_bits(name):
     halves = [{"type": "float16", "shape": [rows, 8]} for rows in (1024, 256)]
     arguments = [*halves, {"type": "float32", "shape": [1056, 32, 128]}, 256]
     launch = subptx.Launch(name, grid=1056, block=128, arguments=arguments)

@@ -3,14 +3,15 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import subptx
-from subptx.api.optimize import REFUSED
 from subptx.model.occupancy import resident_warps
-from subptx.opt import optimizer
+from subptx.opt.optimizer import Improvement, Optimizer, Outcome
 from subptx.runtime.builds import Build
 from subptx.runtime.screening import Case, RunOutcome, screen
+from tests.support.binaries import small
 from tests.support.paths import TESTS
 from tests.support.random_kernels import random_kernel
 from tools.corpus import ROOT
@@ -30,7 +31,7 @@ def only_kernel(module):
 
 def test_conflicts_go_and_the_result_is_proved(optimized):
     (kernel,) = optimized.kernels
-    assert kernel.changed
+    assert kernel.changed and kernel.outcome == "optimized"
     assert kernel.after.conflicts < kernel.before.conflicts / 20
     assert kernel.predicted_speedup > 1.4
     assert subptx.check(optimized.module, against=OUTER_PRODUCT).passed
@@ -54,13 +55,14 @@ def test_a_kernel_with_nothing_to_gain_stays_byte_for_byte(cli, tmp_path):
     done = cli("optimize", source, "-o", tmp_path / "out.cubin", "--json")
     (kernel,) = json.loads(done.stdout)["kernels"]
     assert (done.returncode, kernel["name"], kernel["changed"]) == (0, "vector_add", False)
+    assert kernel["outcome"] == "memory-bound"
     assert (tmp_path / "out.cubin").read_bytes() == subptx.load(source).to_bytes()
 
 
 def test_a_hazardous_kernel_is_reported_and_left():
     path = TESTS / "cubins/sts_address_racy.cubin"
     result = subptx.optimize(path)
-    assert result.kernels[0].findings
+    assert result.kernels[0].findings and result.kernels[0].outcome == "hazard"
     assert result.module.to_bytes() == path.read_bytes()
 
 
@@ -68,10 +70,10 @@ def test_code_that_fails_the_proof_is_never_written(monkeypatch, optimized):
     kernel = only_kernel(subptx.load(OUTER_PRODUCT))
     place = next(n for n, item in enumerate(kernel.body) if item[0][0] == "FFMA")
     wrong = replace(kernel, body=kernel.body[:place] + kernel.body[place + 1 :])
-    claim = optimizer.Improvement(wrong, "", optimized.kernels[0].before, optimized.kernels[0].after, 2)
-    monkeypatch.setattr("subptx.api.optimize.improve", lambda *_: claim)
+    claim = Improvement(Outcome.OPTIMIZED, wrong, optimized.kernels[0].before, optimized.kernels[0].after, 2)
+    monkeypatch.setattr(Optimizer, "best", lambda _: claim)
     result = subptx.optimize(OUTER_PRODUCT)
-    assert result.kernels[0].reason.startswith(REFUSED)
+    assert result.kernels[0].outcome == "refused"
     assert result.module.to_bytes() == OUTER_PRODUCT.read_bytes()
 
 
@@ -95,9 +97,34 @@ def test_a_file_with_no_supported_kernel_exits_3(cli, tmp_path):
     assert not (tmp_path / "out.cubin").exists()
 
 
+def test_an_unsupported_kernel_has_its_code():
+    result = subptx.optimize(TESTS / "data/maxwell/video.sm_50.cubin")
+    assert (result.exit_status, {kernel.outcome for kernel in result.kernels}) == (3, {"unsupported"})
+
+
 def test_a_block_size_that_the_kernel_does_not_allow_is_refused():
     with pytest.raises(subptx.Error, match="not 2048"):
         subptx.optimize(OUTER_PRODUCT, block_size=2048)
+
+
+@pytest.mark.parametrize(
+    ("size", "cause"),
+    [(0, "whole number"), ((1, 1, 1, 1), "three extents"), ((16, 0.5), "extent"), ("256", "whole")],
+)
+@pytest.mark.parametrize("function", ["optimize", "check", "explain", "diff"])
+def test_every_function_refuses_the_same_block_sizes(function, size, cause):
+    files = [OUTER_PRODUCT] * (1 + (function == "diff"))
+    with pytest.raises(subptx.Error, match=cause):
+        getattr(subptx, function)(*files, block_size=size)
+
+
+def test_a_block_may_be_given_by_its_extents(cli, tmp_path):
+    assert (
+        subptx.optimize(small(), block_size=(16, 16)).module.to_bytes()
+        == subptx.optimize(small(), block_size=np.int64(256)).module.to_bytes()
+    )
+    done = cli("optimize", OUTER_PRODUCT, "-o", tmp_path / "out.cubin", "--block-size", "64x32")
+    assert done.returncode == 2 and "not 2048" in done.stderr
 
 
 def random_module(seed, folder):
@@ -109,7 +136,7 @@ def random_module(seed, folder):
 @pytest.mark.usefixtures("compiled")
 def test_the_passes_keep_what_random_kernels_compute(seed, tmp_path):
     original = random_module(seed, tmp_path)
-    other = next(optimizer.alternatives(only_kernel(original)))
+    other = next(Optimizer(only_kernel(original)).alternatives())
     assert subptx.check(original.cubin.replace(other).to_bytes(), against=original).passed
 
 
@@ -128,7 +155,7 @@ def test_an_optimised_kernel_gives_the_same_bits(optimized):
 def test_the_schedules_of_a_random_kernel_give_the_same_bits(tmp_path):
     module = random_module(0, tmp_path)
     original = Build.of(module.cubin)
-    schedules = zip(range(3), optimizer.alternatives(only_kernel(module)), strict=False)
+    schedules = zip(range(3), Optimizer(only_kernel(module)).alternatives(), strict=False)
     variants = [original.variant(str(n), module.cubin.replace(kernel).to_bytes()) for n, kernel in schedules]
     verdicts = screen([Case(random_kernel(0).launch, original, variants)], timeout=5, workers=1)
     assert [verdict.outcome for verdict in verdicts] == [RunOutcome.IDENTICAL] * 3

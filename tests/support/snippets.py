@@ -3,6 +3,7 @@
 import re
 
 from subptx.ir import Control, Instruction, Kernel, Label
+from subptx.schedule.control_codes import assign_controls
 from subptx.text.instructions import parse_instruction
 
 SAFE = Control(stall=15, yields=True)
@@ -34,3 +35,13 @@ def kernel(text, registers=128, **fields):
     tags = iter(range(len(items)))
     body = (item._replace(tag=next(tags)) if isinstance(item, Instruction) else item for item in items)
     return Kernel("snippet", "sm_90a", tuple(body), registers, **fields)
+
+
+def scheduled_kernel(text, registers=48):
+    """A kernel from lines of text. Control codes are assigned, as by a compiler."""
+    lines = [line.strip() for line in text.strip().splitlines()]
+    body = [
+        Label(line[:-1]) if line.endswith(":") else parse_instruction(line)._replace(tag=tag)
+        for tag, line in enumerate(lines)
+    ]
+    return assign_controls(Kernel("k", "sm_90a", tuple(body), registers, barriers=1))

@@ -93,13 +93,13 @@ def test_control_codes_can_be_assigned_afresh(arch):
 
 
 def test_capmerc_survives_an_edit():
-    def twin(cubin):
+    def capmerc(cubin):
         return [section.data for section in cubin.elf.sections if section.type == 0x70000016]
 
     module = sample("sm_100a")
     assert not assemble(module.to_text(), "k.sass").warnings
     edited = assemble(CONTROL.sub("", module.to_text()), "k.sass").cubin
-    assert twin(edited) == twin(module.cubin) != []
+    assert capmerc(edited) == capmerc(module.cubin) != []
 
 
 def test_an_unknown_architecture_is_refused():

@@ -1,7 +1,6 @@
 """The Triton hook. Most of it needs no GPU, and CI runs it with the newest Triton too."""
 
 import os
-import shutil
 import subprocess
 import sys
 import warnings
@@ -68,7 +67,7 @@ def test_a_process_without_subptx_has_the_same_cache_keys_as_a_disabled_one():
 
 
 def test_a_kernel_that_waits_for_memory_is_checked_but_not_searched(monkeypatch):
-    monkeypatch.setattr("subptx.opt.optimizer.Search", None)
+    monkeypatch.setattr("subptx.opt.optimizer.prepare", None)
     subptx.triton.enable()
     assert outcome(kernels.compile_scale()) == "unchanged"
 
@@ -156,11 +155,6 @@ def test_a_winner_is_used_only_when_enabled_and_only_while_it_is_kept():
         assert kernels.compile_scale().kernel == plain.kernel
     path.unlink()
     assert kernels.compile_scale().kernel == plain.kernel
-
-
-def test_a_winner_of_format_1_opens():
-    shutil.copy(DATA / "tuning" / "format1.winner", winners.place("key", ".winner"))
-    assert subptx.load(winners.find("key")).kernels == ("add",)
 
 
 def test_a_winner_is_kept_for_each_driver_and_never_given_to_one_that_is_too_old(monkeypatch, sample):
@@ -345,7 +339,7 @@ def test_tuning_needs_a_kernel():
 def test_tuning_restores_the_arguments_and_later_launches_get_the_winner(monkeypatch):
     torch = pytest.importorskip("torch")
     monkeypatch.setattr("subptx.tuner.candidates.variants_of", lambda subject: variants_of(subject)[:8])
-    monkeypatch.setattr("subptx.tuner.building.alternatives", lambda kernel, block_size: [])
+    monkeypatch.setattr("subptx.opt.optimizer.Optimizer.alternatives", lambda _: [])
     whole = torch.randn(2 << 20, device="cuda")
     x, before = whole[1 << 20 :], whole.clone()
     configurations = [triton.Config({"FACTOR": 2}, num_warps=warps) for warps in (1, 4)]

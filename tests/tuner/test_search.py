@@ -6,7 +6,9 @@ import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,11 +25,12 @@ from subptx.tuner import building, variants
 from subptx.tuner.building import Built, build_variant, objection
 from subptx.tuner.candidates import CandidatePool
 from subptx.tuner.record import Record
+from subptx.tuner.results import Rejection
 from subptx.tuner.search import Search, SearchSetup
 from subptx.tuner.subject import Ptx, Subject
 from subptx.tuner.trials import DIFFERENT, Trial, run_plan
 from subptx.tuner.variants import Variant, compile_variant, installed_ptxas, variants_of
-from tests.support.paths import TESTS
+from tests.support.paths import RELEASED, TESTS
 from tools.corpus import ROOT
 
 DATA = TESTS / "data" / "tuning"
@@ -66,6 +69,13 @@ def negated(kernel):
     return edited(kernel, change)
 
 
+def offer_schedules(monkeypatch, schedules):
+    """Stand in for the optimiser's search."""
+    monkeypatch.setattr(
+        building, "Optimizer", lambda kernel, _: SimpleNamespace(alternatives=partial(schedules, kernel))
+    )
+
+
 @pytest.fixture(scope="module")
 def subject():
     return subject_of(PTX)
@@ -79,19 +89,23 @@ def small_search(monkeypatch):
     def compiled(subject, variant):
         return subject.cubin.replace(delayed(subject.cubin.kernel("add"), stalls[variant.label]))
 
-    def rescheduled(kernel, block_size):
+    def rescheduled(kernel):
         first, *rest = kernel.body
         yield replace(kernel, body=(first._replace(control=first.control._replace(stall=11)), *rest))
 
     listed = [variant(release=letter) for letter in "abc"]
     monkeypatch.setattr("subptx.tuner.candidates.variants_of", lambda subject: listed if subject.ptx else [])
     monkeypatch.setattr(building, "compile_variant", compiled)
-    monkeypatch.setattr(building, "alternatives", rescheduled)
+    offer_schedules(monkeypatch, rescheduled)
     monkeypatch.setattr(building, "build_optimised", unchanged)
 
 
 def unchanged(subject, parent):
-    return [Built(building.optimised_label(parent), parent.label, rejected="unchanged: no gain")]
+    return [
+        Built(building.optimised_label(parent), parent.label).reject(
+            Rejection.UNCHANGED, "unchanged: no gain"
+        )
+    ]
 
 
 class Gpu:
@@ -184,7 +198,7 @@ def test_outputs_that_say_nothing_leave_only_proved_changes(subject, settings, t
 
 
 def test_a_schedule_that_fails_the_proof_never_runs(subject, monkeypatch):
-    monkeypatch.setattr(building, "alternatives", lambda kernel, block_size: [negated(kernel)])
+    offer_schedules(monkeypatch, lambda kernel: [negated(kernel)])
     gpu = Gpu({SCHEDULE: 2.0})
     assert fates(search(subject, gpu))[SCHEDULE].startswith("fails the check")
     assert SCHEDULE not in gpu.loaded
@@ -193,10 +207,10 @@ def test_a_schedule_that_fails_the_proof_never_runs(subject, monkeypatch):
 def test_a_variant_with_a_hazard_is_rejected():
     safe, racy = (TESTS / "cubins" / f"sts_address_{kind}.cubin" for kind in ("safe", "racy"))
     cubin = subptx.load(safe).cubin
-    reason = objection(
+    outcome, reason = objection(
         Subject(cubin, cubin.names[0], 256, 0, None), Built("x", cubin=racy.read_bytes()), None
     )
-    assert reason.startswith("fails the check: scoreboard-war")
+    assert outcome == "finding" and reason.startswith("fails the check: scoreboard-war")
 
 
 def test_a_kernel_that_cannot_be_checked_is_not_supported(subject):
@@ -256,8 +270,16 @@ def test_a_record_is_not_trusted_with_the_winner(subject, tmp_path):
     assert result.winner == "original" and fates(result)[SCHEDULE].startswith("fails the check")
 
 
+def test_each_candidate_has_a_code_also_when_it_comes_from_the_record(subject, tmp_path):
+    for _ in range(2):
+        result = search(subject, Gpu({"ptxas a": "differs", "ptxas b": "faults"}), tmp_path / "record")
+        outcomes = {each.label: each.outcome for each in result.candidates}
+        assert (outcomes["ptxas a"], outcomes["ptxas b"]) == ("different-bits", "fails-to-run")
+        assert (outcomes["original, optimised"], outcomes[SCHEDULE]) == ("unchanged", "timed")
+
+
 def test_a_record_of_format_1_opens_also_after_an_editor(tmp_path):
-    text = (DATA / "format1.record").read_text()
+    text = (RELEASED / "format1.record").read_text()
     (tmp_path / "record").write_text("\ufeff" + text.replace("\n", "\r\n\r\n"))
     record = Record(tmp_path / "record", json.loads(text.splitlines()[0])["subject"])
     assert subptx.load(record.entries["ptxas a"].cubin).kernels == ("add",)
@@ -265,7 +287,7 @@ def test_a_record_of_format_1_opens_also_after_an_editor(tmp_path):
 
 
 def test_the_record_of_another_kernel_is_started_again(tmp_path):
-    path = shutil.copy(DATA / "format1.record", tmp_path / "record")
+    path = shutil.copy(RELEASED / "format1.record", tmp_path / "record")
     with pytest.warns(UserWarning, match="starts again"):
         assert not Record(path, "another").entries
 

@@ -8,7 +8,7 @@ CORPUS = ROOT / ".cache" / "corpus"
 HOPPER = "sm_90a"
 OTHERS = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_100a", "sm_120a")
 RETIRED = ("sm_50", "sm_52", "sm_53", "sm_60", "sm_61", "sm_62")
-"""Those that CUDA 13 has dropped. Triton's ptxas builds them, from the PTX of later ones."""
+"""The architectures that CUDA 13 has dropped. Triton's ptxas builds them, from the PTX of later ones."""
 
 
 def in_triton(tool: str) -> Path:

@@ -138,7 +138,7 @@ def compare_effects(nvdisasm: Path, architecture: Architecture, cubins: list[Pat
 
 
 def compare_effects_of_words(lifetimes: Lifetimes, disassemble: Disassembler, words: list[int]) -> Tally:
-    """The same for loose words, apart from those that would break the kernel that carries them."""
+    """Compare words' effects with their life ranges, but for words that would break the carrier kernel."""
     architecture = disassemble.architecture
     decoded = zip(words, codec_for(architecture.target).decode_words(words), disassemble(words), strict=True)
     operations = {

@@ -52,7 +52,7 @@ class Architecture:
     absolute_labels: re.Pattern[str] = re.compile(r"BRA|BSSY|(CALL|RET)\.REL|U?LEPC|WARPSYNC\S*COLLECTIVE")
     """Mnemonics whose last immediate is stored relative to the next instruction but printed as an address."""
     relative_labels: re.Pattern[str] = re.compile(r"BRX")
-    """The same, where it is printed as it is stored, and left out when it is zero."""
+    """Mnemonics whose last immediate is such a distance, printed as it is stored, and left out if zero."""
     graphics: frozenset[str] = frozenset(
         {
             "AL2P",

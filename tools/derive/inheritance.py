@@ -15,7 +15,7 @@ _SAMPLES = 24
 
 
 def inherit(parent: Disassembler, child: Disassembler, forms: list[Form]) -> list[Form]:
-    """Those of the parent's forms that nvdisasm reads alike for both, and whose surroundings too."""
+    """The parent's forms that nvdisasm reads alike for both, and whose surroundings too."""
     architecture = child.architecture
     forms = [form for form in forms if _has_the_zeros(architecture, form)]
     forms = _alike(parent, child, {form: [form.usual] for form in forms})

@@ -162,7 +162,7 @@ class Probe(NamedTuple):
 
 
 def effects(text: str) -> Effects:
-    """Those of the first instruction of a probe's text."""
+    """The effects of the first instruction of a probe's text."""
     return target_for(ARCH).effects(parse_instruction(text.split(";")[0]).operation)
 
 

@@ -42,7 +42,7 @@ _STIR = ["IMAD R0, R0, 0x2c9277b5, R7", "SHF.R.U32.HI R4, RZ, 0xf, R0", "LOP3.LU
 _CROWD = ["FFMA R52, R8, R12, R16", "IADD3 R53, R8, R12, R16"]
 """They keep both pipes and a register bank busy as the probe begins."""
 _BACKLOG = ["LDS R48, [R29+0x400]", "MUFU.RCP R49, R8", "LDS R50, [R29+0x400]", "MUFU.RCP R51, R9"]
-"""The same for the queues."""
+"""They keep the queues of loads and of special functions busy as the probe begins."""
 _EXCHANGE = [BARRIER, "STS [R1], RZ", BARRIER, *_BACKLOG, "STS [R1], R7"]
 """The backlog makes some warps store much later than others."""
 _OLD = {

@@ -1,1 +1,1 @@
-"""Facts about a kernel, as side tables: control flow, pending results, live ranges, dependences."""
+"""Facts about a kernel: control flow, liveness, live ranges, pending results, dependences."""

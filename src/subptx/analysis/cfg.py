@@ -1,4 +1,4 @@
-"""Basic blocks and loops. Calls inside the section are edges, so analyses see through them."""
+"""The control-flow graph and its loops. Calls within a section are edges like any other."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -8,14 +8,13 @@ from heapq import heappop, heappush
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
+from subptx import policy
 from subptx.errors import Unsupported
 from subptx.ir import ZERO, Effects, File, Flow, Instruction, Item, Kernel, Label, LabelRef, Operation, Reg
 from subptx.target import target_for
 from subptx.target.effects import tests_carry
 
 T = TypeVar("T")
-TRIPS = 16  # how often a loop is taken to run; nothing in the code tells
-DEEPEST = 6  # loops nested deeper count no more
 
 
 class Block(NamedTuple):
@@ -169,7 +168,7 @@ class Program:
 
     def weight(self, block: int) -> int:
         """A guess at how often a block runs."""
-        return int(TRIPS ** min(len(self.nests[block]), DEEPEST))
+        return int(policy.ASSUMED_TRIPS ** min(len(self.nests[block]), policy.DEEPEST_NEST))
 
     def _search(self) -> tuple[dict[int, list[int]], dict[int, int], dict[int, int]]:
         """A depth-first search, which numbers blocks as it finds them.

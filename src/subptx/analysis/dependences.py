@@ -1,7 +1,8 @@
-"""What must stay in order within a region: the instructions up to and including the next fence.
+"""The dependence graph of a region: the instructions up to and including the next fence.
 
-A wait is a step of its own. It stands for the moment at which late operations let go of their registers,
-so whatever touches those registers depends on it, and it can move like any other step.
+Its nodes are steps. Each instruction is one, and so is each wait for a scoreboard: that stands for the moment
+at which variable-latency operations let go of their registers, so whatever touches those registers depends on
+it, and it can move like any other step.
 """
 
 from collections import defaultdict
@@ -19,6 +20,9 @@ from subptx.analysis.webs import span
 from subptx.ir import Access, Effects, File, Kind, Space
 from subptx.target import target_for
 
+_Uses = list[tuple[Hashable, bool]]
+"""Registers, or whatever else is shared like one, each with whether it is written."""
+
 
 class MemoryOrder(Enum):
     """What an instruction is to the order of memory accesses."""
@@ -26,11 +30,11 @@ class MemoryOrder(Enum):
     PURE = auto()
     READ_ONLY = auto()  # a load of what nothing writes while the kernel runs
     LOAD = auto()
-    STORE = auto()  # and all that is neither of those
+    STORE = auto()  # and whatever else is not pure
 
 
 def memory_order_of(effects: Effects) -> MemoryOrder:
-    """An instruction's order."""
+    """How far an instruction must keep its place among the accesses to memory."""
     if effects.traits.kind is Kind.PURE:
         return MemoryOrder.PURE
     if effects.traits.last_use or not effects.traits.loads(Space.GLOBAL, Space.SHARED):
@@ -71,7 +75,7 @@ def regions_of(program: Program) -> Iterator[Region]:
                 start = index + 1
 
 
-def feeding_far_loads(program: Program, stretch: range) -> set[int]:
+def feeding_global_loads(program: Program, stretch: range) -> set[int]:
     """The loads from global memory, and the instructions that compute their addresses and guards."""
     found: set[int] = set()
     needed: set[tuple[File, int]] = set()
@@ -101,14 +105,14 @@ def distance(arch: str, first: Effects, second: Effects) -> int:
     return max((timing.distance(first, a, second, b) for a, b in pairs), default=0)
 
 
-class _Ledger:
+class _LastUses:
     """The last writer and the readers since, of registers and of whatever else is shared like one."""
 
     def __init__(self) -> None:
         self._writer: dict[Hashable, int] = {}
         self._readers: dict[Hashable, list[int]] = defaultdict(list)
 
-    def enter(self, step: int, uses: Iterable[tuple[Hashable, bool]]) -> set[int]:
+    def enter(self, step: int, uses: _Uses) -> set[int]:
         """Record what a step reads (False) and writes (True), and give the steps that it must follow."""
         earlier = set()
         for resource, write in uses:
@@ -121,84 +125,128 @@ class _Ledger:
         return earlier - {step}
 
 
-def _uses(accesses: Iterable[Access]) -> list[tuple[Hashable, bool]]:
+def _uses(accesses: Iterable[Access]) -> _Uses:
     return [((access.file, number), access.write) for access in accesses for number in span(access)]
 
 
-def connect(region: Region, pending: Pending, states: list[State]) -> None:
-    """Fill in a region's steps and the edges between them."""
-    program, steps, edges = pending.program, region.steps, region.edges
-    arch, ledger = program.kernel.arch, _Ledger()
-    delay = target_for(arch).timing.scoreboard_delay
-    ordering: dict[int, int] = {}  # waits for memory operations, which may be there to order memory
+def build_dependences(region: Region, pending: Pending, states: list[State], keep_scoreboards: bool) -> None:
+    """Fill in a region's steps and edges. `states` is what `pending.solve` gives.
+
+    With `keep_scoreboards`, the control codes' own waits are steps, and all that is not pure keeps its order.
+    Without, scoreboards are to be assigned afresh: there is a wait wherever a register needs one, and loads
+    may pass loads of another MemoryOrder.
+    """
+    graph = _Graph(region, pending)
+    rules = (_KeptScoreboards if keep_scoreboards else _FreshScoreboards)(graph, states)
     for index in range(region.start, region.end):
-        control, effects = program.instructions[index].control, program.effects[index]
-        state, first_wait = states[index], len(steps)
-        for scoreboard in bits(control.wait):
+        rules.add_waits(index)
+        graph.add_instruction(index, *rules.constraints(index))
+
+
+class _Graph:
+    """Adds steps to a region, each with an edge from every earlier step that it depends on."""
+
+    def __init__(self, region: Region, pending: Pending) -> None:
+        self.region, self.pending, self.program = region, pending, pending.program
+        self.step_of: dict[int, int] = {}  # by instruction
+        self._last_uses = _LastUses()
+
+    def add_wait(self, wait: Step, released: list[int], real: bool, follows: Iterable[int] = ()) -> int:
+        """Add a wait for these bits of `Pending`, and give its step. If `real`, its scoreboard counts."""
+        step = len(self.region.steps)
+        self.region.steps.append(wait)
+        self.region.awaited[step] = released
+        held = _uses(access for bit in released for access in self.pending.accesses[bit])
+        for earlier in self._last_uses.enter(step, [*held, (wait.scoreboard, True)] if real else held).union(
+            follows
+        ):
+            self.region.edges[earlier, step] = self._delay(self.region.steps[earlier], wait) if real else 0
+        return step
+
+    def add_instruction(self, index: int, uses: _Uses, follows: Iterable[int]) -> None:
+        """Add an instruction, which uses its registers and these further things, after these steps too."""
+        steps, effects, arch = self.region.steps, self.program.effects, self.program.kernel.arch
+        step = self.step_of[index] = len(steps)
+        steps.append(Step(index))
+        for earlier in self._last_uses.enter(step, _uses(effects[index].accesses) + uses).union(follows):
+            first, scoreboard = steps[earlier]
+            is_wait = scoreboard is not None
+            self.region.edges[earlier, step] = (
+                0 if is_wait else distance(arch, effects[first], effects[index])
+            )
+
+    def _delay(self, earlier: Step, wait: Step) -> int:
+        """A scoreboard rises late, so a wait must not come at once."""
+        control = self.program.instructions[earlier.instruction].control
+        sets_it = earlier.scoreboard is None and wait.scoreboard in (control.read, control.write)
+        return self.program.target.timing.scoreboard_delay if sets_it else 0
+
+
+class _KeptScoreboards:
+    """The waits and constraints of code that keeps its scoreboards."""
+
+    def __init__(self, graph: _Graph, states: list[State]) -> None:
+        self._graph, self._states = graph, states
+        self._own: list[int] = []  # the waits of the instruction at hand
+        self._ordering: dict[int, int] = {}  # waits for memory operations, which may be there to order memory
+
+    def add_waits(self, index: int) -> None:
+        program, pending, state = self._graph.program, self._graph.pending, self._states[index]
+        self._own = []
+        for scoreboard in bits(program.instructions[index].control.wait):
             before, state = state[-1], after_waits(state, 1 << scoreboard)
-            step, released = len(steps), list(bits(before & ~state[-1]))
-            steps.append(Step(index, scoreboard))
-            region.awaited[step] = released
-            uses = _uses(access for bit in released for access in pending.accesses[bit])
-            for earlier in ledger.enter(step, [*uses, (scoreboard, True)]):
-                other = program.instructions[steps[earlier].instruction].control
-                sets_it = steps[earlier].scoreboard is None and scoreboard in (other.read, other.write)
-                edges[earlier, step] = delay if sets_it else 0
+            released = list(bits(before & ~state[-1]))
+            self._own.append(self._graph.add_wait(Step(index, scoreboard), released, real=True))
             impure = (b for b in released if program.effects[pending.owner[b]].traits.kind is not Kind.PURE)
             if memory := sum(1 << bit for bit in impure):
-                ordering[step] = memory
+                self._ordering[self._own[-1]] = memory
 
-        step = len(steps)
-        steps.append(Step(index))
-        uses = _uses(effects.accesses) + [(s, False) for s in (control.read, control.write) if s is not None]
-        uses += [(queue, True) for queue in (effects.traits.queue, pending.read_queues[index]) if queue]
-        follows = set(range(first_wait, step))
-        if effects.traits.kind is not Kind.PURE:
-            uses.append((Kind.MEMORY, True))
-            for wait in [wait for wait, memory in ordering.items() if memory & ~pending.queue_of(index)]:
-                follows.add(wait)
-                del ordering[wait]
-        for earlier in follows | ledger.enter(step, uses):
-            first, scoreboard_of_first = steps[earlier]
-            is_wait = scoreboard_of_first is not None
-            edges[earlier, step] = 0 if is_wait else distance(arch, program.effects[first], effects)
+    def constraints(self, index: int) -> tuple[_Uses, list[int]]:
+        program, pending = self._graph.program, self._graph.pending
+        control, traits = program.instructions[index].control, program.effects[index].traits
+        uses: _Uses = [(each, False) for each in (control.read, control.write) if each is not None]
+        uses += [(queue, True) for queue in (traits.queue, pending.read_queues[index]) if queue]
+        if traits.kind is Kind.PURE:
+            return uses, self._own
+        due = [wait for wait, memory in self._ordering.items() if memory & ~pending.queue_of(index)]
+        for wait in due:
+            del self._ordering[wait]
+        return [*uses, (Kind.MEMORY, True)], self._own + due
 
 
-def connect_loosely(region: Region, pending: Pending, states: list[State]) -> None:
-    """The same, for code whose scoreboards will be assigned afresh. Its waits only say what is awaited."""
-    program, steps, edges = pending.program, region.steps, region.edges
-    ledger = _Ledger()
-    issued: dict[int, int] = {}  # the step of each instruction
-    users: dict[Hashable, dict[int, bool]] = defaultdict(dict)  # by register: pending bits, and if they write
+class _FreshScoreboards:
+    """The waits and constraints of code whose scoreboards will be assigned afresh."""
 
-    def hold(bit: int) -> None:
-        for register, write in _uses(pending.accesses[bit]):
-            users[register][bit] = write
+    def __init__(self, graph: _Graph, states: list[State]) -> None:
+        self._graph = graph
+        self._holders: dict[Hashable, dict[int, bool]] = defaultdict(dict)
+        """By register, the pending bits that hold it, and whether each writes it."""
+        self._hold(bits(states[graph.region.start][-1] & ~graph.pending.grouped))
 
-    for bit in bits(states[region.start][-1] & ~pending.grouped):
-        hold(bit)
-    for index in range(region.start, region.end):
-        effects = program.effects[index]
-        uses = _uses(effects.accesses)
-        needed = {bit for key, write in uses for bit, writes in users[key].items() if write or writes}
-        for bit in sorted(needed - {bit - 1 for bit in needed if bit % 2}):
-            step, over = len(steps), list(range(bit - bit % 2, bit + 1))
-            steps.append(Step(index, 0))
-            region.awaited[step] = over
-            held = _uses(access for each in over for access in pending.accesses[each])
-            for register, each in product(dict(held), over):
-                users[register].pop(each, None)
-            for earlier in ledger.enter(step, held) | {issued.get(pending.owner[bit], step)} - {step}:
-                edges[earlier, step] = 0
-        step = issued[index] = len(steps)
-        steps.append(Step(index))
-        if (order := memory_order_of(effects)) is not MemoryOrder.PURE:
-            uses += [(each, True) for each in (MemoryOrder if order is MemoryOrder.STORE else [order])]
-        for earlier in ledger.enter(step, uses):
-            first, is_wait = steps[earlier].instruction, steps[earlier].scoreboard is not None
-            edges[earlier, step] = (
-                0 if is_wait else distance(program.kernel.arch, program.effects[first], effects)
-            )
-        if index in pending.first_bit:
-            hold(pending.first_bit[index])
-            hold(pending.first_bit[index] + 1)
+    def add_waits(self, index: int) -> None:
+        graph, pending, holders = self._graph, self._graph.pending, self._holders
+        uses = _uses(graph.program.effects[index].accesses)
+        needed = {bit for key, write in uses for bit, writes in holders[key].items() if write or writes}
+        for bit in sorted(needed - {bit - 1 for bit in needed if bit % 2}):  # what is complete has read
+            released = list(range(bit - bit % 2, bit + 1))
+            for each, (register, _) in product(released, self._held_by(released)):
+                holders[register].pop(each, None)
+            issued = graph.step_of.get(pending.owner[bit])
+            graph.add_wait(Step(index, 0), released, False, () if issued is None else [issued])
+        if (first := pending.first_bit.get(index)) is not None:
+            self._hold((first, first + 1))
+
+    def constraints(self, index: int) -> tuple[_Uses, list[int]]:
+        order = memory_order_of(self._graph.program.effects[index])
+        shared = (
+            [] if order is MemoryOrder.PURE else list(MemoryOrder) if order is MemoryOrder.STORE else [order]
+        )
+        return [(each, True) for each in shared], []
+
+    def _held_by(self, held: Iterable[int]) -> _Uses:
+        return _uses(access for bit in held for access in self._graph.pending.accesses[bit])
+
+    def _hold(self, held: Iterable[int]) -> None:
+        for bit in held:
+            for register, write in self._held_by([bit]):
+                self._holders[register][bit] = write

@@ -1,9 +1,9 @@
-"""Which operations may still be reading or writing their registers at each instruction.
+"""Which variable-latency operations may still be reading or writing their registers at each instruction.
 
-Operation k of those that finish late owns two bits: 2k while it may read its sources, and 2k + 1 until it
-is complete. Beside the pending bits, a state keeps for every kind of wait the bits that would outlast it.
-All of these are "may" sets, so paths join by union. A counted DEPBAR releases nothing here, which errs on
-the safe side.
+Such an operation is called late. The k-th owns two bits of a bit set: 2k while it may read its sources, and
+2k + 1 until it is complete. Beside the pending bits, a state keeps for every kind of wait the bits that would
+outlast it. All of these are "may" sets, so paths join by union. A DEPBAR that leaves some operations in
+flight releases nothing here, which errs on the safe side.
 """
 
 from collections import defaultdict

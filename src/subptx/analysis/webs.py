@@ -1,11 +1,11 @@
 """Live ranges. A web is one register from its writes to all the reads that they reach.
 
-Webs that one wide operand covers form a node, which can only be renamed as a whole. A guarded write may
-leave the old value in place, so it continues the web that it overwrites.
+Webs that one wide operand covers form a node of the interference graph, which can only be renamed as a whole.
+A guarded write may leave the old value in place, so it continues the web that it overwrites.
 """
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import combinations
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from subptx.analysis.cfg import Program, is_guarded
 from subptx.analysis.collectives import collective_registers
+from subptx.analysis.liveness import Liveness, Uses
 from subptx.analysis.pending import Pending, after_waits, bits
 from subptx.ir import IMPLICIT, Access, File
 
@@ -80,7 +81,7 @@ class Webs:
         self.numbers: list[int] = []
         """For each web, the register that it is in."""
         self._entries: dict[int, dict[int, int]] = {}
-        self._trace(self._live_in())
+        self._trace(Liveness(program, list(map(self._uses, range(len(self.accesses))))).live_in)
         self.undefined = list(self._entries.get(0, {}).values())
         """The webs that are read before anything has surely written them."""
         self.nodes, self.aligns, self.pinned = self._constrain()
@@ -98,22 +99,9 @@ class Webs:
         """Whether an instruction may leave the old value of its destination in place, wholly or in part."""
         return is_guarded(self.program.instructions[index].operation) or self.program.effects[index].merges
 
-    def _live_in(self) -> list[int]:
-        program = self.program
-        live, killed = [0] * len(program.blocks), [0] * len(program.blocks)
-        for number in program.reachable:
-            for index in reversed(range(*program.blocks[number])):
-                writes = _mask(access for access in self.accesses[index] if access.write)
-                live[number] = live[number] & ~writes | _mask(self._reads(index))
-                killed[number] |= writes
-        work = list(program.reachable)
-        while work:
-            number = work.pop()
-            for earlier in program.predecessors[number]:
-                if added := live[number] & ~killed[earlier] & ~live[earlier]:
-                    live[earlier] |= added
-                    work.append(earlier)
-        return live
+    def _uses(self, index: int) -> Uses:
+        written = _mask(access for access in self.accesses[index] if access.write)
+        return Uses(needed=_mask(self._reads(index)), written=written, killed=written)
 
     def _trace(self, live_in: list[int]) -> None:
         program, pieces = self.program, Partition()
@@ -189,31 +177,38 @@ class Webs:
         """The webs whose values a block receives."""
         return set(self._entries[block].values())
 
+    def live_after(self) -> Iterator[tuple[int, set[int]]]:
+        """Each instruction that can run, with the webs that hold a register once it has written its results.
+
+        Each block is walked backwards, and the set is reused from one instruction to the next.
+        """
+        for block in self.program.reachable:
+            live = self.live_out(block)
+            for index in reversed(range(*self.program.blocks[block])):
+                written = self.written[index].values()
+                live.update(written)
+                yield index, live
+                live.difference_update(written)
+                live.update(self.read[index].values())
+
     def interference(self, pending: Pending | None) -> NDArray[np.int64]:
         """The pairs of webs that cannot share a register, both ways round, sorted.
 
         With `pending`, a register also stays reserved until the wait for the operation that uses it late.
         """
-        program = self.program
         first, second = array("q"), array("q")
         for one, other in combinations(self.undefined, 2):
             first.append(one)
             second.append(other)
         reserved = self._reserved(pending) if pending else {}
-        for block in program.reachable:
-            live = self.live_out(block)
-            for index in reversed(range(*program.blocks[block])):
-                read, written = self.read[index].values(), self.written[index].values()
-                live.update(written)
-                others = array("q", live)
-                others.extend(reserved.get(index, ()))
-                if not self._is_plain(index):
-                    others.extend(read)
-                for web in written:
-                    first += array("q", [web]) * len(others)
-                    second += others
-                live.difference_update(written)
-                live.update(read)
+        for index, live in self.live_after():
+            others = array("q", live)
+            others.extend(reserved.get(index, ()))
+            if not self._is_plain(index):
+                others.extend(self.read[index].values())
+            for web in self.written[index].values():
+                first += array("q", [web]) * len(others)
+                second += others
         pairs = np.stack((first, second), axis=1)
         ours, theirs = np.asarray(self.numbers, dtype=np.int64)[pairs].T
         return both_ways(pairs[ours != theirs])  # webs that share a register now may go on doing so

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeGuard, cast
 
+from subptx.api.block_sizes import BlockSize, threads_of
 from subptx.api.module import Module, Source, load
 from subptx.errors import Error, Unsupported
 from subptx.module import Cubin
@@ -80,7 +81,7 @@ def check(
     jobs: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
-    block_size: int | None = None,
+    block_size: BlockSize = None,
 ) -> CheckResult:
     """Find the hazards in a file or Module, in the compiled files under a directory, or in a list of these.
 
@@ -93,7 +94,8 @@ def check(
     loader = partial(load, arch=arch, options=options, nvcc=nvcc, ptxas=ptxas)
     sources = list(source) if isinstance(source, list | tuple) else [cast("Source", source)]
     patterns = [kernels] if isinstance(kernels, str) else kernels
-    checker = Checker(loader, patterns, jobs if executor is None else executor, progress, block_size)
+    workers = jobs if executor is None else executor
+    checker = Checker(loader, patterns, workers, progress, threads_of(block_size))
     return checker.run(sources, against, fix, unverified)
 
 
@@ -114,8 +116,8 @@ class Checker:
         """The trouble with a single file is raised; among several it is recorded, and the rest go on."""
         if fix and against is not None:
             raise Error("--fix cannot go with --against: a repair adds waits that the original lacks")
-        if self.block_size is not None and (against is None or self.block_size < 1):
-            raise Error("--block-size takes a number of threads, and goes with --against")
+        if self.block_size is not None and against is None:
+            raise Error("--block-size goes with --against")
         if len(sources) != 1 or _is_directory(sources[0]):
             if fix or against is not None:
                 raise Error(f"{'--fix' if fix else '--against'} takes one file, not several or a directory")

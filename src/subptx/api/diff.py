@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from subptx import opencl
+from subptx.api.block_sizes import BlockSize
 from subptx.api.explain import setting_of
 from subptx.api.module import SOURCE_SUFFIXES, TEXT_SUFFIX, Module, Source, load
 from subptx.codec import codec_for
@@ -34,7 +35,7 @@ def diff(
     b: Source,
     *,
     kernels: Sequence[str] = (),
-    block_size: int | Sequence[int] | None = None,
+    block_size: BlockSize = None,
     dynamic_shared: int | None = None,
     blocks_per_sm: int | None = None,
     global_latency: int | None = None,
@@ -165,7 +166,7 @@ def _kernels_of(source: Source, settings: Settings, notes: list[Note]) -> list[K
 
 
 def _kernels(file: str, module: Module, notes: list[Note]) -> Iterator[KernelRef]:
-    """Those of every architecture."""
+    """The kernels of a file or a directory, for every architecture."""
     bundle = module.bundle
     notes += (Note("skipped", message) for message in bundle.skipped())
     for _, cubin, names in without_copies(bundle.select()):

@@ -1,6 +1,5 @@
 """Where a kernel's time goes, as the cycle model sees it."""
 
-import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from subptx.analysis.cfg import Program
+from subptx.api.block_sizes import BlockSize, block_of, whole_number
 from subptx.api.module import Source, load
 from subptx.codec import codec_for
 from subptx.errors import Error, Unsupported, within
@@ -17,9 +17,9 @@ from subptx.model.assumptions import assumptions_of
 from subptx.model.bottlenecks import limiter_of, main_loop, warps_needed
 from subptx.model.loops import Model, Setting, Simulation
 from subptx.model.occupancy import Occupancy, check_launch, likely_block, occupancy_of
-from subptx.model.pressure import Spills, spills_of
 from subptx.model.profile import MAX_CYCLES, read_profile
 from subptx.model.records import CycleCause
+from subptx.model.spills import Spills, spills_of
 from subptx.module import Cubin
 from subptx.opencl import RENDERING
 from subptx.target import target_for
@@ -96,7 +96,7 @@ def explain(
     source: Source,
     *,
     kernels: Sequence[str] = (),
-    block_size: int | Sequence[int] | None = None,
+    block_size: BlockSize = None,
     dynamic_shared: int | None = None,
     blocks_per_sm: int | None = None,
     global_latency: int | None = None,
@@ -130,7 +130,7 @@ def explain(
 
 
 def setting_of(
-    block_size: int | Sequence[int] | None,
+    block_size: BlockSize,
     dynamic_shared: int | None,
     blocks_per_sm: int | None,
     global_latency: int | None,
@@ -138,27 +138,16 @@ def setting_of(
 ) -> Setting:
     """What a user says about the launch, checked."""
     return Setting(
-        _block(block_size),
-        _within_range("the dynamic shared memory", dynamic_shared, 0),
-        _within_range("the blocks on an SM", blocks_per_sm, 1),
-        _within_range("the global latency", global_latency, 1, MAX_CYCLES),
+        block_of(block_size),
+        _optional("the dynamic shared memory", dynamic_shared, 0),
+        _optional("the blocks on an SM", blocks_per_sm, 1),
+        _optional("the global latency", global_latency, 1, MAX_CYCLES),
         None if profile is None else read_profile(Path(profile)),
     )
 
 
-def _within_range(what: str, value: int | None, least: int, most: int = 1 << 30) -> int | None:
-    if value is not None and (not isinstance(value, int) or not least <= value <= most):
-        raise Error(f"{what} must be a whole number from {least} to {most:,}, not {value!r}")
-    return value
-
-
-def _block(size: int | Sequence[int] | None) -> int | tuple[int, int, int] | None:
-    if not isinstance(size, list | tuple):
-        return _within_range("the block size", size, 1)  # type: ignore[arg-type]
-    if not 1 <= len(size) <= 3:
-        raise Error(f"a block has one to three extents, not {len(size)}")
-    x, y, z, *_ = *(_within_range("a block's extent", extent, 1) or 1 for extent in size), 1, 1
-    return x, y, z
+def _optional(what: str, value: int | None, least: int, *most: int) -> int | None:
+    return None if value is None else whole_number(what, value, least, *most)
 
 
 def _explain_kernel(cubin: Cubin, name: str, setting: Setting) -> KernelExplanation:
@@ -173,8 +162,7 @@ def _explain_kernel(cubin: Cubin, name: str, setting: Setting) -> KernelExplanat
         0,
     )
     try:
-        threads = math.prod(setting.block) if isinstance(setting.block, tuple) else setting.block
-        result = replace(result, block_size=threads or likely_block(declared))
+        result = replace(result, block_size=setting.threads or likely_block(declared))
         with within(f"{cubin.source}: {name}"):
             check_launch(declared, result.block_size, dynamic)
         result = replace(result, occupancy=occupancy_of(declared, result.block_size, dynamic))

@@ -8,13 +8,14 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from subptx.errors import Error, Unsupported
+from subptx.errors import Error, Unsupported, within
 from subptx.files import permissions_of, read_or_map, write_atomically
 from subptx.module import Cubin
 from subptx.module.binary import open_bundle
 from subptx.module.bundle import Bundle, Single
 
 if TYPE_CHECKING:
+    from subptx.api.views import KernelView
     from subptx.opencl import Code
 
 DEFAULT_ARCH = "sm_90a"
@@ -59,6 +60,16 @@ class Module:
             )
             raise Unsupported(f"{self.bundle.source}: {reason}")
         return self.bundle
+
+    def kernel(self, name: str) -> "KernelView":
+        """The instructions and basic blocks of the one kernel that a name or glob selects."""
+        from subptx.api.views import view_of
+
+        _, cubin, names = self.bundle.one([name])
+        if len(names) != 1:
+            raise Error(f"{cubin.source}: {name} matches {len(names)} kernels; name one")
+        with within(f"{cubin.source}: {names[0]}"):
+            return view_of(cubin.kernel(names[0]))
 
     def to_bytes(self) -> bytes:
         """The whole file. A cubin or fatbin is ready for cuModuleLoadData."""

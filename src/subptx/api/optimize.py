@@ -7,15 +7,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
+from subptx.api.block_sizes import BlockSize, block_of
 from subptx.api.module import Module, Source, load
 from subptx.codec.encoding import EncodeError
 from subptx.errors import Error, Unsupported
 from subptx.ir import Kernel
+from subptx.model.loops import Setting
 from subptx.module import Cubin
 from subptx.module.bundle import LTO_WARNING, Bundle, Part
 from subptx.module.cubin import CAPMERC_WARNING
 from subptx.module.fitting import fit
-from subptx.opt.optimizer import improve
+from subptx.opt.optimizer import Optimizer, Outcome
 from subptx.opt.profitability import Prediction
 from subptx.target import target_for
 from subptx.verify.equivalence.cubins import Comparison
@@ -26,12 +28,20 @@ from subptx.workers import Workers, batches, spread
 T = TypeVar("T")
 _Key = tuple[int, str]
 """A kernel in a file: the number of its cubin, and its name."""
-_NO_ROOM = "the new code does not fit its place in the file; build with `nvcc --no-compress`"
-REFUSED = "the proof refused the new code, which is a fault in subptx"
+_REASONS = {
+    Outcome.OPTIMIZED: "",
+    Outcome.MEMORY_BOUND: "memory bandwidth bounds it",
+    Outcome.LITTLE_TO_GAIN: "it loses too little to register banks and waiting",
+    Outcome.NO_GAIN: "no gain is predicted",
+    Outcome.HAZARD: "it has a hazard already ({}); see `subptx check`",
+    Outcome.UNSUPPORTED: "not supported: {}",
+    Outcome.NO_ROOM: "the new code does not fit its place in the file; build with `nvcc --no-compress`",
+    Outcome.REFUSED: "the proof refused the new code, which is a fault in subptx: {}",
+}
 
 
 class _Request(NamedTuple):
-    block_size: int | None
+    setting: Setting
     unverified: bool
 
 
@@ -48,6 +58,7 @@ class KernelOptimization:
     findings: tuple[Finding, ...] = ()  # hazards that it already had
     cubin: str = ""  # the file, and for a file of several cubins which one
     warnings: tuple[str, ...] = ()  # why new code may not be as the proof and the prediction say
+    outcome: Outcome = Outcome.OPTIMIZED  # a stable code for what `reason` puts in words
 
     @property
     def changed(self) -> bool:
@@ -73,7 +84,7 @@ def optimize(
     source: Source,
     *,
     kernels: Sequence[str] = (),
-    block_size: int | None = None,
+    block_size: BlockSize = None,
     unverified: bool = False,
     arch: str | None = None,
     options: Sequence[str] = (),
@@ -85,11 +96,12 @@ def optimize(
 ) -> Optimized:
     """Faster code that computes the same bits. A kernel that cannot be improved stays byte for byte.
 
-    `kernels` selects by name or glob. `block_size` promises how many threads a block will have, which may
-    free more registers. `unverified` accepts GPUs whose timing was never measured. Kernels are shared among
-    `jobs` processes, one for each core by default, or among the workers of `executor`. `progress` is called
-    with the kernels done and in all. For the rest see `load`.
+    `kernels` selects by name or glob. `block_size`, a number of threads or up to three extents, promises
+    what blocks will be like, which may free more registers. `unverified` accepts GPUs whose timing was never
+    measured. Kernels are shared among `jobs` processes, one for each core by default, or among the workers of
+    `executor`. `progress` is called with the kernels done and in all. For the rest see `load`.
     """
+    setting = Setting(block_of(block_size))
     bundle = load(source, arch=arch, options=options, nvcc=nvcc, ptxas=ptxas).editable
     parts = bundle.select([kernels] if isinstance(kernels, str) else kernels)
     workers = jobs if executor is None else executor
@@ -98,7 +110,7 @@ def optimize(
     improved: dict[_Key, Kernel] = {}
     if progress:
         progress(0, len(keys))
-    request = _Request(block_size, unverified)
+    request = _Request(setting, unverified)
     for key, (report, kernel) in _each(_attempts, [(part, request) for part in parts], workers):
         reports[key] = report
         if kernel:
@@ -108,10 +120,10 @@ def optimize(
         if progress:
             progress(len(reports), len(keys))
 
-    def withdraw(key: _Key, reason: str) -> None:
+    def withdraw(key: _Key, outcome: Outcome, detail: str = "") -> None:
         del improved[key]
-        old = reports[key]
-        reports[key] = replace(old, reason=reason, after=old.before, predicted_speedup=1.0, warnings=())
+        old = _concluded(reports[key], outcome, detail)
+        reports[key] = replace(old, after=old.before, predicted_speedup=1.0, warnings=())
 
     while True:
         written, changed = bundle, []
@@ -120,18 +132,22 @@ def optimize(
             ranked.sort(key=lambda name: -reports[number, name].predicted_speedup)
             written, kept = fit(written, number, cubin, [improved[number, name] for name in ranked])
             for name in set(ranked).difference(kept):
-                withdraw((number, name), _NO_ROOM)
+                withdraw((number, name), Outcome.NO_ROOM)
             if kept:
                 changed.append((Part(number, _reread(written, number), kept), cubin))
         objections = {
             key: reason
-            for key, reason in _each(partial(_objections, block_size=block_size), changed, workers)
+            for key, reason in _each(partial(_objections, block_size=setting.threads), changed, workers)
             if reason
         }
         if not objections:
             return Optimized(Module(written), tuple(reports[key] for key in keys), bundle.skipped())
         for key, reason in objections.items():
-            withdraw(key, f"{REFUSED}: {reason}")
+            withdraw(key, Outcome.REFUSED, reason)
+
+
+def _concluded(report: KernelOptimization, outcome: Outcome, detail: object = "") -> KernelOptimization:
+    return replace(report, outcome=outcome, reason=_REASONS[outcome].format(detail))
 
 
 def _reread(bundle: Bundle, number: int) -> Cubin:
@@ -159,27 +175,28 @@ def _attempts(
 
 
 def _attempt(
-    cubin: Cubin, name: str, block_size: int | None, unverified: bool
+    cubin: Cubin, name: str, setting: Setting, unverified: bool
 ) -> tuple[KernelOptimization, Kernel | None]:
+    report = KernelOptimization(name)
     try:
         if target_for(cubin.arch).abi.call_stack:
             raise Unsupported(f"the optimiser works on sm_75 and later, not on {cubin.arch}")
         target_for(cubin.arch).require_measured(unverified)
         kernel = cubin.kernel(name)
-        _check_block_size(cubin, kernel, block_size)
+        _check_block_size(cubin, kernel, setting.threads)
         if findings := tuple(find_hazards(kernel)):
-            reason = f"it has a hazard already ({findings[0].code}); see `subptx check`"
-            return KernelOptimization(name, reason, findings=findings), None
-        result = improve(kernel, block_size)
+            return _concluded(replace(report, findings=findings), Outcome.HAZARD, findings[0].code), None
+        result = Optimizer(kernel, setting).best()
         if result.kernel:
             cubin.replace(result.kernel)  # a fault shows here, where it costs no other kernel its gain
     except EncodeError as error:
-        return KernelOptimization(name, f"{REFUSED}: {error}"), None
+        return _concluded(report, Outcome.REFUSED, error), None
     except Unsupported as error:
         reason = str(error).removeprefix(f"{cubin.source}: ").removeprefix(f"{name}: ")
-        return KernelOptimization(name, f"not supported: {reason}", supported=False), None
-    report = KernelOptimization(name, result.reason, True, result.before, result.after, result.speedup)
-    return replace(report, warnings=tuple(_warnings(cubin, name)) if result.kernel else ()), result.kernel
+        return _concluded(replace(report, supported=False), Outcome.UNSUPPORTED, reason), None
+    warnings = tuple(_warnings(cubin, name)) if result.kernel else ()
+    report = replace(report, before=result.before, after=result.after, predicted_speedup=result.speedup)
+    return _concluded(replace(report, warnings=warnings), result.outcome), result.kernel
 
 
 def _warnings(cubin: Cubin, name: str) -> Iterator[str]:

@@ -63,7 +63,7 @@ class Writer(Builder):
         return result
 
     def addresses(self, start: Register | str, indices: list[Register], stride: Register) -> list[Register]:
-        """The same for each of a thread's own indices."""
+        """start + index * stride, in 64 bits, for each of a thread's own indices."""
         results = [self.register("address", 2) for _ in indices]
         for result, index in zip(results, indices, strict=True):
             self.IMAD.WIDE.U32(result, index, stride[0], start)

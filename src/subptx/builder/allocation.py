@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from subptx.analysis.cfg import Program, is_guarded
+from subptx.analysis.pressure import registers_in_use
 from subptx.analysis.webs import Webs, span
 from subptx.builder.values import FIRST_VIRTUAL, Variable, fault
 from subptx.ir import ZERO, File, Instruction, Kernel, Reg
@@ -97,16 +98,11 @@ class _File:
 
     def _fullest(self) -> tuple[set[int], int]:
         """The most registers that are in use at once, and the tag of an instruction there."""
-        webs, program = self._webs, self._webs.program
         fullest: tuple[set[int], int] = set(), 0
-        for block in program.reachable:
-            live = {webs.numbers[web] for web in webs.live_out(block)}
-            for index in reversed(range(*program.blocks[block])):
-                live.update(webs.written[index])
-                if len(live) >= len(fullest[0]) and program.instructions[index].tag != _BIRTH:
-                    fullest = set(live), program.instructions[index].tag
-                live.difference_update(webs.written[index])
-                live.update(webs.read[index])
+        for index, live in registers_in_use(self._webs):
+            tag = self._webs.program.instructions[index].tag
+            if len(live) >= len(fullest[0]) and tag != _BIRTH:
+                fullest = live, tag
         return fullest
 
     def allocated(self, most: int) -> Kernel:

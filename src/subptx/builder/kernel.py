@@ -8,6 +8,7 @@ from difflib import get_close_matches
 
 from subptx.api.completion import complete
 from subptx.api.module import DEFAULT_ARCH, Module
+from subptx.builder import allocation, scheduling
 from subptx.builder.forms import SPACING, check_operation
 from subptx.builder.values import (
     FIRST_VIRTUAL,
@@ -159,8 +160,6 @@ class Builder:
 
     def build(self) -> Module:
         """Allocate registers, schedule, assign control codes and check for hazards."""
-        from subptx.builder import allocation, scheduling  # these load numba
-
         variables = list(self._variables.values())
         kernel = written = allocation.with_births(self._written(), variables)
         if self._regions:

@@ -5,7 +5,17 @@ from typing import Annotated
 
 import typer
 
-from subptx.cli.options import Jobs, Json, Kernels, Load, Output, Unverified, keep_source, with_compiler
+from subptx.cli.options import (
+    Jobs,
+    Json,
+    Kernels,
+    Load,
+    Output,
+    Unverified,
+    extents_of,
+    keep_source,
+    with_compiler,
+)
 from subptx.cli.output import show, show_json, tell
 from subptx.errors import Error
 
@@ -21,7 +31,7 @@ def command(
     ],
     against: Annotated[Path | None, typer.Option(metavar="ORIGINAL", help=_AGAINST)] = None,
     block_size: Annotated[
-        int | None, typer.Option(metavar="THREADS", help="With --against: no block will have more threads.")
+        str | None, typer.Option(metavar="THREADS", help="With --against: no block will have more threads.")
     ] = None,
     fix: Annotated[
         bool, typer.Option("--fix", help="Add the missing stalls and waits, and write OUT.")
@@ -35,6 +45,7 @@ def command(
     """Find hazards: registers that are used too early or overwritten too soon. Needs no GPU."""
     from rich.console import Console
 
+    from subptx.api.block_sizes import threads_of
     from subptx.api.check import Checker
     from subptx.report.check import check_fields, check_lines
 
@@ -48,7 +59,7 @@ def command(
             kernels or (),
             jobs,
             lambda done, total: status.update(f"Checked {done} of {total}"),
-            block_size,
+            threads_of(extents_of(block_size)),
         )
         result = checker.run(files, against, fix, unverified)
     written = None

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from subptx.cli.explain import BlockSize, BlocksPerSm, DynamicShared, GlobalLatency, Html, Profile, extents_of
-from subptx.cli.options import Jobs, Json, Loader, keep_input, with_compiler
+from subptx.cli.explain import BlocksPerSm, DynamicShared, GlobalLatency, Html
+from subptx.cli.options import BlockSize, Jobs, Json, Loader, Profile, extents_of, keep_input, with_compiler
 from subptx.cli.output import show, show_json
 from subptx.errors import Error, Unsupported
 

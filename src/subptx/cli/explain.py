@@ -1,18 +1,24 @@
 """`subptx explain`."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from subptx.cli.options import File, Json, Kernels, Load, keep_input, with_compiler
+from subptx.cli.options import (
+    BlockSize,
+    File,
+    Json,
+    Kernels,
+    Load,
+    Profile,
+    extents_of,
+    keep_input,
+    with_compiler,
+)
 from subptx.cli.output import show, show_json, tell_skipped
-from subptx.errors import Error, Unsupported
+from subptx.errors import Unsupported
 
-BlockSize = Annotated[
-    str | None, typer.Option(metavar="THREADS", help="The block you launch with: 256, or 16x16.")
-]
 DynamicShared = Annotated[
     int | None, typer.Option(metavar="BYTES", help="The dynamic shared memory of a block.")
 ]
@@ -22,18 +28,7 @@ BlocksPerSm = Annotated[
 GlobalLatency = Annotated[
     int | None, typer.Option(metavar="CYCLES", help="How long every global access takes.")
 ]
-Profile = Annotated[Path | None, typer.Option(metavar="FILE", help="From `subptx calibrate`.")]
 Html = Annotated[Path | None, typer.Option(metavar="OUT", help="Write a self-contained page.")]
-
-
-def extents_of(text: str | None) -> int | list[int] | None:
-    """The value of --block-size."""
-    if text is None:
-        return None
-    if not re.fullmatch(r"[0-9]{1,9}([x,][0-9]{1,9}){0,2}", text):
-        raise Error(f"--block-size takes a number of threads, or extents such as 16x16, not {text!r}")
-    extents = [int(extent) for extent in re.split("[x,]", text)]
-    return extents if len(extents) > 1 else extents[0]
 
 
 @with_compiler

@@ -4,7 +4,18 @@ from typing import Annotated
 
 import typer
 
-from subptx.cli.options import File, Jobs, Json, Kernels, Load, Output, Unverified, keep_source, with_compiler
+from subptx.cli.options import (
+    File,
+    Jobs,
+    Json,
+    Kernels,
+    Load,
+    Output,
+    Unverified,
+    extents_of,
+    keep_source,
+    with_compiler,
+)
 from subptx.cli.output import show, show_json, tell, tell_skipped
 from subptx.errors import Unsupported
 
@@ -16,8 +27,8 @@ def command(
     output: Output = None,
     kernels: Kernels = None,
     block_size: Annotated[
-        int | None,
-        typer.Option(metavar="THREADS", help="The block size you launch with; it may free more registers."),
+        str | None,
+        typer.Option(metavar="THREADS", help="Your block, as 256 or 16x16; it may free more registers."),
     ] = None,
     unverified: Unverified = False,
     jobs: Jobs = None,
@@ -37,7 +48,7 @@ def command(
         result = optimize(
             load(file),
             kernels=kernels or (),
-            block_size=block_size,
+            block_size=extents_of(block_size),
             unverified=unverified,
             jobs=jobs,
             progress=lambda done, total: status.update(f"Optimising: {done} of {total} kernels done"),

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import re
 import shlex
 from collections.abc import Callable
 from pathlib import Path
@@ -33,6 +34,20 @@ Jobs = Annotated[
 
 Load = Callable[..., "Module"]
 """The type of the parameter `load`, which `with_compiler` gives a command. It can be pickled."""
+BlockSize = Annotated[
+    str | None, typer.Option(metavar="THREADS", help="The block you launch with: 256, or 16x16.")
+]
+Profile = Annotated[Path | None, typer.Option(metavar="FILE", help="From `subptx calibrate`.")]
+
+
+def extents_of(text: str | None) -> int | list[int] | None:
+    """The value of --block-size."""
+    if text is None:
+        return None
+    if not re.fullmatch(r"[0-9]{1,9}([x,][0-9]{1,9}){0,2}", text):
+        raise Error(f"--block-size takes a number of threads, or extents such as 16x16, not {text!r}")
+    extents = [int(extent) for extent in re.split("[x,]", text)]
+    return extents if len(extents) > 1 else extents[0]
 
 
 def keep_input(file: Path, output: Path) -> None:

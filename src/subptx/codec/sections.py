@@ -32,7 +32,7 @@ class Codec:
         return self.decode_words(self._layout.unpack(code))
 
     def decode_words(self, words: Iterable[int]) -> list[Instruction]:
-        """The same, for instructions as numbers."""
+        """Decode instructions that are given as one number each."""
         mask, readings, known = self._control_mask, self._readings, self._controls
         instructions, make = [], tuple.__new__  # twice as fast as a named tuple's own constructor
         for index, word in enumerate(words):
@@ -67,7 +67,7 @@ class Codec:
         return self._layout.pack(self.encode_words(instructions))
 
     def encode_words(self, instructions: Iterable[Instruction]) -> list[int]:
-        """The same, as a number for each instruction. Any count will do, not only whole groups."""
+        """Encode each instruction as one number. Any count will do, not only whole groups."""
         words: list[int] = []
         for operation, control, _ in instructions:
             try:

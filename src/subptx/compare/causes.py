@@ -49,7 +49,7 @@ def verdict_of(
 def _causes(
     regions: list[PairedRegion], aligned: list[Rows], place: int, base: float
 ) -> list[tuple[float, Cause]]:
-    """Those against one side with their weights, heaviest first. `base` is the other side's time."""
+    """The causes against one side with their weights, heaviest first. `base` is the other side's time."""
     by_code: dict[str, list[tuple[PairedRegion, Charge]]] = defaultdict(list)
     for region, pairs in zip(regions, aligned, strict=True):
         suspect, other = region.tallies[place], region.tallies[1 - place]

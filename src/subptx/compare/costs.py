@@ -1,8 +1,8 @@
 """Shares out the cycles that one build loses in a region.
 
-The simulator blames every cycle on an instruction. A sign in the code answers for the cycles of its own
-instructions, for others that came with them, and for the stalls that they bring on. What is left goes to the
-number of instructions, to the register banks and to the schedule.
+The simulator blames every cycle on an instruction. A sign, which is a difference in the code such as a new
+spill, answers for the cycles of its own instructions, for others that came with them, and for the stalls that
+they bring on. What is left goes to the number of instructions, to the register banks and to the schedule.
 """
 
 from collections import defaultdict

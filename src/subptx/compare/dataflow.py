@@ -1,15 +1,11 @@
-"""Which instruction feeds which. This follows the order of the code, which is near enough for evidence."""
+"""Which instruction feeds which: the writers and readers of each live range."""
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections import defaultdict
 
 from subptx.analysis.cfg import Program, is_guarded
+from subptx.analysis.webs import Webs
 from subptx.ir import Access, Address, File, Flow, Operation
-
-_Register = tuple[File, int]
-
-
-def _registers(access: Access) -> Iterator[_Register]:
-    return ((access.file, access.number + part) for part in range(access.width))
 
 
 def memory_operand(operation: Operation) -> int | None:
@@ -25,32 +21,30 @@ class Dataflow:
         self.program = program
         self.sources: list[list[tuple[Access, int]]] = [[] for _ in program.instructions]
         self.users: list[list[int]] = [[] for _ in program.instructions]
-        heads = {min(loop): loop for loop in reversed(program.loops)}
-        writers: dict[_Register, tuple[int, ...]] = {}
-        for number, block in enumerate(program.blocks):
-            if number in heads:
-                for register, index in self._last_writers(heads[number]).items():
-                    writers[register] = (*writers.get(register, ()), index)
-            for index in range(*block):
-                self._step(index, writers)
+        self._loop_ends = [program.blocks[max(loop)].end for loop in program.loops]
+        for file in (File.R, File.UR, File.P, File.UP):
+            self._add(Webs(program, file))
 
-    def _last_writers(self, loop: set[int]) -> dict[_Register, int]:
-        blocks, effects = self.program.blocks, self.program.effects
-        indices = (index for block in sorted(loop) for index in range(*blocks[block]))
-        return {r: i for i in indices for a in effects[i].accesses if a.write for r in _registers(a)}
+    def _add(self, webs: Webs) -> None:
+        writers: dict[int, list[int]] = defaultdict(list)
+        for index, written in enumerate(webs.written):
+            for web in written.values():
+                writers[web].append(index)
+        for block in self.program.reachable:
+            for index in range(*self.program.blocks[block]):
+                for access in (access for access in webs.accesses[index] if not access.write):
+                    for writer in self._nearest(writers[webs.read[index][access.number]], block, index):
+                        self.sources[index].append((access, writer))
+                        self.users[writer].append(index)
 
-    def _step(self, index: int, writers: dict[_Register, tuple[int, ...]]) -> None:
-        accesses = self.program.effects[index].accesses
-        for access in accesses:
-            if not access.write:
-                for writer in writers.get((access.file, access.number), ()):
-                    self.sources[index].append((access, writer))
-                    self.users[writer].append(index)
-        guarded = is_guarded(self.program.instructions[index].operation)
-        for access in accesses:
-            if access.write:
-                for register in _registers(access):
-                    writers[register] = (*writers.get(register, ())[-1:], index) if guarded else (index,)
+    def _nearest(self, writers: list[int], block: int, reader: int) -> list[int]:
+        """A few of a web's writers: the last two before a reader, and the last in each loop around it."""
+        place = bisect_left(writers, reader)
+        before = writers[max(place - 2, 0) : place]
+        if before and before[-1] >= self.program.blocks[block].start:
+            return before if is_guarded(self.program.instructions[before[-1]].operation) else before[-1:]
+        ends = {bisect_left(writers, self._loop_ends[loop]) for loop in self.program.nests[block]}
+        return before + [writers[end - 1] for end in sorted(ends) if end > place]
 
     def conditions(self, index: int) -> list[int]:
         """What set the predicates that an instruction reads."""

@@ -1,4 +1,4 @@
-"""What one build has more of than the other, for the same work in one region."""
+"""The signs of known causes: what the suspect build has more of than the other, for equal work."""
 
 import math
 from collections import defaultdict

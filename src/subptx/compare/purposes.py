@@ -1,4 +1,4 @@
-"""What each instruction is there for, where that is something other than the kernel's own work."""
+"""The purpose of each instruction, such as a spill or a bounds check, or else the kernel's own work."""
 
 import struct
 from collections.abc import Iterator

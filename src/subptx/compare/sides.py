@@ -147,6 +147,6 @@ class Tally:
         return sum(self.runs[index] for index in (self.runs if indices is None else indices))
 
     def cycles(self, indices: Iterable[int] | None = None, stalls: Collection[CycleCause] = ()) -> float:
-        """Of all instructions and for all reasons, unless some are named."""
+        """The cycles of all instructions and for all reasons, unless some are named."""
         rows = self.blame.values() if indices is None else [self.blame[index] for index in indices]
         return sum([cycles for row in rows for stall, cycles in row.items() if not stalls or stall in stalls])

@@ -69,7 +69,7 @@ class Fatbin(NamedTuple):
 
 
 def fatbins(data: Data, start: int, end: int) -> Iterator[Fatbin]:
-    """Those that a linker laid end to end in data[start:end]."""
+    """The fatbins that a linker laid end to end in data[start:end]."""
     while found := _NOT_PADDING.search(data, start, end):
         start = found.start()
         if data[start : start + len(MAGIC)] != MAGIC:

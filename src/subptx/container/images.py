@@ -29,7 +29,7 @@ class Image(NamedTuple):
 
 
 def images_at(data: Data, offset: int) -> list[Image]:
-    """Those of one entry. A concatenated entry that is not understood stands for itself."""
+    """The images of one entry. A concatenated entry that is not understood stands for itself."""
     entry = ImageHeader.at(data, offset)
     members = _members(data, offset) if entry.kind == _CONCATENATED else []
     images = [Image(offset, number, header) for number, (_, header) in enumerate(members)]

@@ -1,1 +1,1 @@
-"""Estimates of speed: occupancy, and the register banks."""
+"""Estimates of speed: cycles, occupancy and memory traffic. Nothing here decides whether code is safe."""

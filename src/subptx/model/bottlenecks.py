@@ -3,7 +3,8 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from subptx.analysis.cfg import TRIPS, Program
+from subptx import policy
+from subptx.analysis.cfg import Program
 from subptx.model.loops import Model, Simulation
 from subptx.model.records import CycleCause
 
@@ -39,7 +40,7 @@ def main_loop(program: Program, loops: Sequence[Simulation]) -> Simulation:
 
     def weight(loop: Simulation) -> float:
         size = sum(sizes[block] for block, nest in enumerate(program.nests) if nest[-1:] == (loop.loop,))
-        return float(min(size, loop.loads["issue"]) * TRIPS ** min(loop.depth, 2))
+        return float(min(size, loop.loads["issue"]) * policy.ASSUMED_TRIPS ** min(loop.depth, 2))
 
     return max(loops, key=weight)
 

@@ -1,16 +1,17 @@
 """A quick prediction of each block's cycles, from its issue slots, register banks, units and stalls."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from functools import reduce
 from typing import NamedTuple
 
+from subptx import policy
 from subptx.analysis.cfg import Program
 from subptx.analysis.pending import bits
 from subptx.ir import Access, Effects, File
 from subptx.model.banks import BANKS, advance, sources_of
 
-FEW_WARPS = 6  # on a sub-core. More of them hide latencies so well that moving loads only does harm
-_COLLISION = 0.5  # cycles
+_COLLISION = 0.5  # the cycles that two results in a row for one bank can cost a late result
 
 
 class Estimate(NamedTuple):
@@ -39,30 +40,31 @@ class Estimate(NamedTuple):
 
 def exposed_share(warps: int) -> float:
     """The share of a warp's idle cycles that no other warp fills."""
-    return float(max(warps**-1.6, 0.03))
+    return float(max(warps**-policy.HIDING_EXPONENT, policy.LEAST_EXPOSED_SHARE))
 
 
 class LoopLevel(NamedTuple):
     """A loop without the loops inside it, or all the code that is in no loop."""
 
     blocks: list[int]
-    weight: int
+    weight: int  # how often it is taken to run
     estimate: Estimate
 
 
 def loop_levels(program: Program) -> list[LoopLevel]:
-    """The estimates for a whole kernel."""
+    """Each loop of a kernel, and the code outside them, with its estimate."""
     nests: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for block in program.reachable:
         nests[program.nests[block]].append(block)
     return [
-        LoopLevel(
-            blocks,
-            program.weight(blocks[0]),
-            reduce(Estimate.plus, (estimate_range(program, *program.blocks[block]) for block in blocks)),
-        )
+        LoopLevel(blocks, program.weight(blocks[0]), estimate_blocks(program, blocks))
         for blocks in nests.values()
     ]
+
+
+def estimate_blocks(program: Program, blocks: Iterable[int]) -> Estimate:
+    """The estimate for one pass through each of some blocks."""
+    return reduce(Estimate.plus, (estimate_range(program, *program.blocks[block]) for block in blocks))
 
 
 def collision_cost(program: Program, start: int, end: int) -> float:

@@ -1,8 +1,9 @@
 """What the threads of one block compute, as far as it decides their branches and addresses.
 
-Integer arithmetic is carried out. What the code cannot tell is made up, and marked so: a parameter is a
-round number, and data is a hash of whatever it came from, so that it differs between exactly those threads
-for which it can differ. Nothing here decides whether code is safe.
+Integer arithmetic is carried out. What the code cannot tell is made up: a parameter is a round number, and
+data is a hash of whatever it came from, so that it differs between exactly those threads for which it can
+differ. A value's `doubt` has a flag for each kind of made-up thing that went into it. Nothing here decides
+whether code is safe.
 """
 
 import operator

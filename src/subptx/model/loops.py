@@ -1,5 +1,6 @@
 """The simulated cycles of each loop of a kernel, and where they go."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -40,6 +41,11 @@ class Setting(NamedTuple):
     blocks: int | None = None  # on one SM, where the grid is too small to fill it
     global_latency: int | None = None
     profile: Profile | None = None
+
+    @property
+    def threads(self) -> int | None:
+        """The threads in a block, if that is given."""
+        return math.prod(self.block) if isinstance(self.block, tuple) else self.block
 
 
 @dataclass(frozen=True)

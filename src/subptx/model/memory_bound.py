@@ -1,14 +1,12 @@
 """Telling the kernels that wait for memory from those worth a search."""
 
+from subptx import policy
 from subptx.analysis.cfg import Program
 from subptx.ir import Action, NumberType
 from subptx.model.accesses import moves_global_data
 
-# An SM issues 128 threads' instructions in a cycle, and gets about 13 bytes from device memory.
-INSTRUCTIONS_PER_BYTE = 10
 _MATRIX_UNITS = ("tensor", "wgmma")
 _WORD = 4
-_REREAD = 4  # a loop may well load what a cache holds, so its bytes count for less
 
 
 def waits_for_memory(program: Program) -> bool:
@@ -26,5 +24,6 @@ def waits_for_memory(program: Program) -> bool:
             traits = effects.traits
             products += weight * (traits.action is Action.MULTIPLY_ADD and traits.type is NumberType.F32)
             if moves_global_data(effects):
-                moved += weight * _WORD * traits.words / (_REREAD if program.nests[number] else 1)
-    return instructions < INSTRUCTIONS_PER_BYTE * moved and products < instructions / 2
+                moved += weight * _WORD * traits.words / (policy.LOOP_REREAD if program.nests[number] else 1)
+    dense = products >= policy.DENSE_SHARE * instructions
+    return instructions < policy.INSTRUCTIONS_PER_BYTE * moved and not dense

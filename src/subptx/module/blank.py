@@ -34,7 +34,7 @@ _TOOLKIT = 128
 _USUAL_FLAGS, _ACCELERATED = 0x500, 0x800
 """Header flags: unified texture mode with 64-bit addresses, and an "a" target."""
 _USUAL_FLAGS_8, _ACCELERATED_8 = 0x2, 0x8
-"""The same in ELF ABI 8."""
+"""The header flags that ptxas always sets in ELF ABI 8, and that of an "a" target."""
 _NOTE, _TOOL_NOTE, _VERSION_NOTE = 7, 2000, 1000
 _TOOL_NOTE_FLAG, _VERSION_NOTE_FLAG = 0x2000000, 0x1000000
 _CALL_GRAPH = 0x70000001

@@ -86,7 +86,7 @@ class Bundle(ABC):
         return (name for number in self.arches for name in self.names(number))
 
     def for_arch(self, arch: str) -> "Bundle":
-        """The same file, with the cubins of other architectures out of sight. sm_90 may stand for sm_90a."""
+        """This file with the cubins of other architectures out of sight. sm_90 may stand for sm_90a."""
         held = self.arches.items()
         exact = {number: own for number, own in held if own == arch}
         chosen = exact or {number: own for number, own in held if family_of(own) == family_of(arch)}
@@ -114,7 +114,7 @@ class Bundle(ABC):
         return parts
 
     def distinct(self, patterns: Iterable[str] | None = None) -> list[Part]:
-        """As `select`, but never empty. If there is Hopper code only that counts, and copies count once."""
+        """A selection that is not empty. If there is Hopper code only that counts, and copies count once."""
         if len(self.arches) == 1:
             (number,) = self.arches
             cubin = self.cubin(number)

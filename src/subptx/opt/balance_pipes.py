@@ -1,4 +1,4 @@
-"""Integer work moved from the ALU to the FMA pipe, in loops that the ALU holds up.
+"""The pass that moves integer work from the ALU to the FMA pipe, in loops that the ALU holds up.
 
 Each pipe takes an integer instruction every other cycle. ptxas moves some sums of two terms across, but
 keeps a sum of three as one IADD3, even where two instructions on the idle pipe would cost nothing.
@@ -7,14 +7,15 @@ keeps a sum of three as one IADD3, even where two instructions on the idle pipe 
 from collections.abc import Iterator, Sequence
 from itertools import count
 
+from subptx import policy
 from subptx.analysis.cfg import Program
 from subptx.analysis.collectives import frozen_tags
 from subptx.ir import ZERO, Control, File, Imm, Instruction, Kernel, Operand, Operation, Reg
-from subptx.model.estimate import Estimate, LoopLevel
+from subptx.model.estimate import Estimate, estimate_blocks
+from subptx.opt.task import Task
 from subptx.target import target_for
 
 _RZ = Reg(File.R, ZERO)
-_MARGIN = 1.1  # the ALU stays the busiest by this much, since limits that are close delay each other
 
 
 def _is_plain(operand: Operand, file: File = File.R) -> bool:
@@ -68,23 +69,23 @@ def _chosen(options: dict[int, list[Operation]], estimate: Estimate, interval: i
     for index in sorted(options, key=lambda i: (len(options[i]), f"{i:032b}"[::-1])):
         added = len(options[index])
         alu, slots, fma = alu - interval, slots + added - 1, fma + added * interval
-        if alu < _MARGIN * max(slots, fma, others):
+        if alu < policy.ALU_MARGIN * max(slots, fma, others):
             return
         yield index
 
 
-def balance_pipes(program: Program, levels: Sequence[LoopLevel]) -> Kernel:
-    """The kernel with the integer work of these levels shared out, or the same one."""
-    kernel = program.kernel
+def balance_pipes(kernel: Kernel, task: Task) -> Kernel:
+    """The kernel with the integer work of the task's loops shared out, or else the very same kernel."""
+    program = Program(kernel)
     interval = target_for(kernel.arch).machine.issue_interval["alu"]
     instructions, before = list(program.instructions), {}
     tags = count(max(instruction.tag for instruction in instructions) + 1)
     held = kernel.pinned | frozen_tags(program)
-    for level in levels:
-        indices = (index for block in level.blocks for index in range(*program.blocks[block]))
+    for blocks in task.loops:
+        indices = (index for block in blocks for index in range(*program.blocks[block]))
         free = (index for index in indices if instructions[index].tag not in held)
         options = {index: steps for index in free if (steps := on_fma_pipe(instructions[index].operation))}
-        for index in _chosen(options, level.estimate, interval):
+        for index in _chosen(options, estimate_blocks(program, blocks), interval):
             (*first, last), (_, control, tag) = options[index], instructions[index]
             before[index] = [Instruction(each, Control(wait=control.wait), next(tags)) for each in first]
             instructions[index] = Instruction(last, control._replace(wait=0) if first else control, tag)

@@ -1,85 +1,125 @@
-"""Choosing the best that the passes make of one kernel, or saying why it stays as it is."""
+"""Optimising one kernel: run the plans that may gain, and keep the best result that the proof accepts."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
+from subptx import policy
 from subptx.analysis.cfg import Program
 from subptx.errors import Unsupported
 from subptx.ir import Kernel
+from subptx.model.loops import Setting
 from subptx.model.memory_bound import waits_for_memory
-from subptx.opt.profitability import Judge, Prediction, Share, Verdict
-from subptx.opt.search import Search
+from subptx.model.occupancy import register_budget
+from subptx.opt.balance_pipes import balance_pipes
+from subptx.opt.overlap_wgmma import delays_wgmma
+from subptx.opt.pipeline import Plan, prepare, reordering_plans, run_plan
+from subptx.opt.profitability import CostModel, Prediction, is_profitable, most_improved
+from subptx.opt.task import Task
 from subptx.verify.equivalence import compare
 
-MAX_INSTRUCTIONS = 100_000
-LEAST_ROOM = 0.01  # a kernel that loses a smaller share of its time is not searched
-LEAST_GAIN = 1.005  # for the whole kernel, whose trip counts are guesses
-LEAST_LOOP_GAIN = {True: 1.015, False: 1.04}
-"""By whether issue bounds the loop. If it does not, loops with small predicted gains have run 5% slower."""
+
+class Outcome(StrEnum):
+    """What became of a kernel. The values are public and stable."""
+
+    OPTIMIZED = "optimized"
+    MEMORY_BOUND = "memory-bound"
+    LITTLE_TO_GAIN = "little-to-gain"  # so it was not searched
+    NO_GAIN = "no-gain"  # in what the search found
+    HAZARD = "hazard"  # which it had already
+    UNSUPPORTED = "unsupported"
+    NO_ROOM = "no-room"  # for the new code, in its file
+    REFUSED = "refused"  # by the proof
 
 
 class Improvement(NamedTuple):
-    """The figures are for the loop that gains most, or else for the costliest."""
+    """The optimiser's answer. The predictions are for the loop that gains most, or else for the costliest."""
 
+    outcome: Outcome
     kernel: Kernel | None  # None if it is best left alone
-    reason: str  # why, if so
     before: Prediction
     after: Prediction
     speedup: float = 1.0  # predicted, for the whole kernel
 
 
-def improve(kernel: Kernel, block_size: int | None = None) -> Improvement:
-    """Faster code for a kernel that has no hazard. The caller must still prove the bytes that it writes."""
-    program = _program(kernel)
-    judge = Judge(program, block_size)
+class Optimizer:
+    """One kernel that has no hazard, under what `setting` says of its blocks and its GPU.
 
-    def unchanged(reason: str) -> Improvement:
-        costliest = max(judge.verdict(kernel, simulate=False).levels).figures
-        return Improvement(None, reason, costliest, costliest)
+    Whatever it gives must still be proved, from the bytes that are written.
+    """
 
-    if waits_for_memory(program):
-        return unchanged("memory bandwidth bounds it")
-    search = Search(program, judge, block_size)
-    if not search.changes_structure and sum(judge.room()) < LEAST_ROOM:
-        return unchanged("it loses too little to register banks and waiting")
-    before = judge.verdict(kernel)
-    finalists = [(judge.verdict(each), each) for each in search.finalists()]
-    gaining = [(after, each) for after, each in finalists if _gains(before, after)]
-    gaining.sort(key=lambda pair: pair[0].total)
-    # The bolder plans may drop a wait that the proof insists on. A lone finalist is the plainest plan's.
-    proved = (
-        pair for pair in gaining if len(finalists) == 1 or not compare(pair[1], kernel, block_size=block_size)
-    )
-    best = next(proved, None)
-    if not best:
-        return unchanged("no gain is predicted")
-    after, finalist = best
-    old, new = _main_levels(before, after)
-    return Improvement(finalist, "", old.figures, new.figures, before.total / after.total)
+    def __init__(self, kernel: Kernel, setting: Setting = Setting()) -> None:  # noqa: B008
+        if kernel.obstacles:
+            raise Unsupported(kernel.obstacles[0])
+        if len(kernel.instructions) > policy.MAX_INSTRUCTIONS:
+            raise Unsupported(f"it has over {policy.MAX_INSTRUCTIONS:,} instructions")
+        self._kernel, self._program = kernel, Program(kernel)
+        self._costs = CostModel(self._program, setting)
+        self._task = Task(
+            warps=self._costs.warps,
+            registers=register_budget(kernel, setting.threads),
+            original=kernel,
+            block_size=setting.threads,
+            loops=self._costs.costly_loops(),
+        )
 
+    def best(self) -> Improvement:
+        """The build that is predicted to be fastest, or why the kernel stays as it is."""
+        if waits_for_memory(self._program):
+            return self._unchanged(Outcome.MEMORY_BOUND)
+        rewrites = self._balances_pipes or delays_wgmma(self._program)
+        if not rewrites and sum(self._costs.losses()) < policy.LEAST_LOSS:
+            return self._unchanged(Outcome.LITTLE_TO_GAIN)
+        builds = ([self.build(Plan.REWRITING)] if rewrites else []) + list(self._reordered())
+        before, costs = self._costs.cost(self._kernel), map(self._costs.cost, builds)
+        gaining = [pair for pair in zip(costs, builds, strict=True) if is_profitable(before, pair[0])]
+        for after, build in sorted(gaining, key=lambda pair: pair[0].cycles):
+            # The bolder plans may drop a wait that the proof insists on. A lone build is the plainest plan's.
+            if len(builds) == 1 or not compare(build, self._kernel, block_size=self._task.block_size):
+                old, new = most_improved(before, after)
+                return Improvement(Outcome.OPTIMIZED, build, old.trip, new.trip, before.cycles / after.cycles)
+        return self._unchanged(Outcome.NO_GAIN)
 
-def _main_levels(before: Verdict, after: Verdict) -> tuple[Share, Share]:
-    """The level that gains most, in both builds."""
-    return max(
-        zip(before.levels, after.levels, strict=True), key=lambda pair: pair[0].cycles - pair[1].cycles
-    )
+    def alternatives(self) -> Iterator[Kernel]:
+        """Every plan's build for several seeds, whatever the model thinks of them, for a search on a GPU."""
+        return (self.build(plan, seed) for seed in range(policy.SEEDS) for plan in self.plans())
 
+    def plans(self) -> list[Plan]:
+        """The plans that can search this kernel for another order; none if no region is worth it."""
+        program, task = self._prepared
+        return reordering_plans(program) if task.starts else []
 
-def _gains(before: Verdict, after: Verdict) -> bool:
-    old, new = _main_levels(before, after)
-    in_loop = old.cycles >= LEAST_LOOP_GAIN[new.issue_bound] * new.cycles
-    return in_loop and before.total >= LEAST_GAIN * after.total
+    def build(self, plan: Plan, seed: int = 0) -> Kernel:
+        """The result of Plan.REWRITING, or of one of `plans`."""
+        program, task = self._prepared
+        return run_plan(program.kernel, replace(task, seed=seed), plan)
 
+    @cached_property
+    def _balances_pipes(self) -> bool:
+        return balance_pipes(self._kernel, self._task) is not self._kernel
 
-def alternatives(kernel: Kernel, block_size: int | None = None) -> Iterator[Kernel]:
-    """Other schedules, whatever the model thinks of them, for a search on a GPU. Each needs the proof."""
-    program = _program(kernel)
-    return Search(program, Judge(program, block_size), block_size).alternatives()
+    @cached_property
+    def _prepared(self) -> tuple[Program, Task]:
+        """What every plan starts from, and the task with the regions of that which are to be searched."""
+        program = Program(prepare(self._kernel, self._task))
+        return program, replace(self._task, starts=self._costs.worth_searching(program, self._balances_pipes))
 
+    def _reordered(self) -> Iterator[Kernel]:
+        """One build for each plan that may gain on those before it."""
+        is_large = len(self._prepared[0].instructions) > policy.LARGE_KERNEL
+        banks, waiting = self._costs.losses()
+        for plan in self.plans()[: 1 if is_large else None]:
+            needless = (
+                (plan is Plan.RENAMING and banks < policy.LEAST_BANK_LOSS)
+                or (plan is Plan.LOOSENING and waiting < policy.LEAST_WAITING_TO_LOOSEN)
+                or (plan is Plan.HOISTING and waiting < policy.LEAST_WAITING_TO_HOIST)
+            )
+            if not needless:
+                yield (build := self.build(plan))
+                banks = min(banks, self._costs.losses(build).banks)
 
-def _program(kernel: Kernel) -> Program:
-    if kernel.obstacles:
-        raise Unsupported(kernel.obstacles[0])
-    if len(kernel.instructions) > MAX_INSTRUCTIONS:
-        raise Unsupported(f"it has over {MAX_INSTRUCTIONS:,} instructions")
-    return Program(kernel)
+    def _unchanged(self, outcome: Outcome) -> Improvement:
+        costliest = max(self._costs.cost(self._kernel, simulate=False).loops).trip
+        return Improvement(outcome, None, costliest, costliest)

@@ -1,4 +1,4 @@
-"""Arithmetic that waits for global memory, put off until the wgmma operations after it are under way.
+"""The pass that sinks arithmetic which waits for global memory below the wgmma operations that follow it.
 
 ptxas moves nothing down across a wgmma fence, so a kernel that loads scales for a product's result leaves the
 tensor cores idle until those arrive.
@@ -13,10 +13,28 @@ from subptx.analysis.dependences import overlap
 from subptx.analysis.pending import Pending, State, after_waits, bits
 from subptx.analysis.webs import Webs
 from subptx.ir import MAX_STALL, Action, File, Kernel, Kind, Space
+from subptx.opt.settle import settle
+from subptx.opt.task import Task
+from subptx.regalloc.allocator import reallocator
 from subptx.schedule.stalls import with_stall
+from subptx.verify.equivalence import compare
 
 
-class Deferral(NamedTuple):
+def overlap_wgmma(kernel: Kernel, task: Task) -> Kernel:
+    """Start wgmma operations before waiting for loads that they do not need.
+
+    Every plan starts from the result, so it is proved here, and dropped if the proof refuses it.
+    """
+    if not delays_wgmma(Program(kernel)):
+        return kernel
+    allocator = reallocator(kernel, task.registers)
+    found = _deferrals(allocator.webs, Pending(allocator.webs.program))
+    chosen = [each for each in found if allocator.separate(_clashes(allocator.webs, each))]
+    result = settle(_deferred(Program(allocator.renamed()), chosen) if chosen else kernel, task)
+    return kernel if compare(result, task.original or kernel, block_size=task.block_size) else result
+
+
+class _Deferral(NamedTuple):
     """Instructions that are better off just before the wait for a group of products."""
 
     moved: list[int]
@@ -44,15 +62,15 @@ def _groups(program: Program) -> Iterator[tuple[range, int]]:
                     arithmetic = None
 
 
-def delays_products(program: Program) -> bool:
+def delays_wgmma(program: Program) -> bool:
     """Whether a quick look finds wgmma operations behind arithmetic that waits, in a kernel with loads."""
     waits = (program.instructions[i].control.wait for arithmetic, _ in _groups(program) for i in arithmetic)
     return any(waits) and any(effects.traits.loads(Space.GLOBAL) for effects in program.effects)
 
 
-def _deferral(webs: Webs, pending: Pending, states: list[State], arithmetic: range, wait: int) -> Deferral:
+def _deferral(webs: Webs, pending: Pending, states: list[State], arithmetic: range, wait: int) -> _Deferral:
     program = webs.program
-    found, late = Deferral([], set(), wait), set[int]()
+    found, late = _Deferral([], set(), wait), set[int]()
     for index in arithmetic:
         over = states[index][-1] & ~after_waits(states[index], program.instructions[index].control.wait)[-1]
         loads = {pending.owner[bit] for bit in bits(over) if bit % 2}
@@ -65,18 +83,18 @@ def _deferral(webs: Webs, pending: Pending, states: list[State], arithmetic: ran
         theirs = program.effects[index].accesses
         ours = (a for each in found.moved for a in program.effects[each].accesses if a.file is not File.R)
         if not late.isdisjoint(webs.read[index].values()) or any(overlap(*x) for x in product(ours, theirs)):
-            return Deferral([], set(), wait)
+            return _Deferral([], set(), wait)
     return found
 
 
-def deferrals(webs: Webs, pending: Pending) -> list[Deferral]:
-    """What could be put off, if the registers of `obstacles` were apart."""
+def _deferrals(webs: Webs, pending: Pending) -> list[_Deferral]:
+    """What could be put off, if the registers of `_clashes` were apart."""
     groups = list(_groups(webs.program))
     states = pending.solve() if groups else []
     return [each for group in groups if (each := _deferral(webs, pending, states, *group)).moved]
 
 
-def obstacles(webs: Webs, deferral: Deferral) -> Iterator[tuple[int, int]]:
+def _clashes(webs: Webs, deferral: _Deferral) -> Iterator[tuple[int, int]]:
     """The pairs of webs that must not share a register."""
 
     def touched(indices: list[int]) -> set[int]:
@@ -87,7 +105,7 @@ def obstacles(webs: Webs, deferral: Deferral) -> Iterator[tuple[int, int]]:
     return product(touched(deferral.passed()), touched([*deferral.moved, *deferral.loads]))
 
 
-def defer(program: Program, chosen: list[Deferral]) -> Kernel:
+def _deferred(program: Program, chosen: list[_Deferral]) -> Kernel:
     """Move the instructions with their waits. Each leaves its stall behind, so that no distance shrinks."""
     instructions = list(program.instructions)
     for each in chosen:

@@ -1,18 +1,14 @@
-"""Which build of a kernel the cycle model expects to be faster, and what is worth changing in it."""
+"""Profitability: which parts of a kernel are worth changing, and whether a new build is predicted to gain."""
 
 from typing import NamedTuple
 
+from subptx import policy
 from subptx.analysis.cfg import Program
-from subptx.analysis.dependences import feeding_far_loads, regions_of
+from subptx.analysis.dependences import feeding_global_loads, regions_of
 from subptx.ir import Kernel
-from subptx.model.estimate import FEW_WARPS, LoopLevel, estimate_range, exposed_share, loop_levels
+from subptx.model.estimate import LoopLevel, estimate_range, exposed_share, loop_levels
 from subptx.model.loops import Model, Setting
 from subptx.model.occupancy import warps_per_sub_core
-
-_WORTH = 0.003  # a level that loses less than this share of the kernel's time is not searched
-_BUSY = 0.92  # a loop that uses this share of its issue slots is bound by them
-_COSTLY = 0.1
-_SIMULATED = 4  # so many of the costliest inner loops are simulated, and the rest is estimated
 
 
 class Prediction(NamedTuple):
@@ -24,85 +20,102 @@ class Prediction(NamedTuple):
     registers: int  # declared by the kernel
 
 
-class Share(NamedTuple):
-    """A level of a build."""
+class LoopCost(NamedTuple):
+    """The predicted time of one loop without the loops inside it, or of the code outside all loops."""
 
-    cycles: float  # in the total
-    figures: Prediction
+    cycles: float  # for all its trips
+    trip: Prediction
     issue_bound: bool
 
 
-class Verdict(NamedTuple):
-    """A build's cycles. Those of two builds can be compared, but trip counts are guesses."""
+class KernelCost(NamedTuple):
+    """A build's predicted time. Those of two builds can be compared, but trip counts are guesses."""
 
-    total: float
-    levels: list[Share]
+    loops: list[LoopCost]
+
+    @property
+    def cycles(self) -> float:
+        return sum(loop.cycles for loop in self.loops)
 
 
 class Losses(NamedTuple):
-    """Shares of a kernel's time."""
+    """The shares of a kernel's time that another schedule might save."""
 
     banks: float
     waiting: float
 
 
-class Judge:
-    """Weighs builds that have the blocks and loops of one kernel."""
+def most_improved(before: KernelCost, after: KernelCost) -> tuple[LoopCost, LoopCost]:
+    """The loop that gains most, in both builds."""
+    return max(zip(before.loops, after.loops, strict=True), key=lambda pair: pair[0].cycles - pair[1].cycles)
 
-    def __init__(self, program: Program, block_size: int | None) -> None:
-        self._setting = Setting(block_size)
-        self.warps = warps_per_sub_core(program.kernel, block_size)
-        self.levels = loop_levels(program)
+
+def is_profitable(before: KernelCost, after: KernelCost) -> bool:
+    """Whether the predicted gain is large enough to be trusted."""
+    old, new = most_improved(before, after)
+    least = policy.LEAST_GAIN_IF_ISSUE_BOUND if new.issue_bound else policy.LEAST_GAIN_OTHERWISE
+    return old.cycles >= least * new.cycles and before.cycles >= policy.LEAST_KERNEL_GAIN * after.cycles
+
+
+class CostModel:
+    """Weighs the builds of one kernel. They must all have its blocks and loops."""
+
+    def __init__(self, program: Program, setting: Setting) -> None:
+        self._setting = setting
+        self.warps = warps_per_sub_core(program.kernel, setting.threads)
+        self._levels = loop_levels(program)
         outer = {nest[:-1] for nest in program.nests if nest}
-        inner = [n for n, level in enumerate(self.levels) if program.nests[level.blocks[0]] not in outer]
-        self._simulated = sorted(inner, key=lambda n: -self._cycles(self.levels[n]))[:_SIMULATED]
-        self._total = sum(map(self._cycles, self.levels))
+        inner = [n for n, level in enumerate(self._levels) if program.nests[level.blocks[0]] not in outer]
+        inner.sort(key=lambda n: -self._cycles(self._levels[n]))
+        self._simulated = inner[: policy.SIMULATED_LOOPS]
+        self._total = sum(map(self._cycles, self._levels))
 
-    def _cycles(self, level: LoopLevel) -> float:
-        return level.weight * level.estimate.cycles(self.warps)
+    def losses(self, kernel: Kernel | None = None) -> Losses:
+        """What another schedule might save in a build, by default the original."""
+        levels = loop_levels(Program(kernel)) if kernel else self._levels
+        return Losses(*map(sum, zip(*map(self._losses_in, levels), strict=True)))
 
-    def losses(self, level: LoopLevel) -> Losses:
-        """What another schedule might save in a level of this build or of another."""
-        estimate, share = level.estimate, level.weight / self._total
-        waiting = (
-            exposed_share(self.warps) * estimate.idle if level.weight > 1 and self.warps <= FEW_WARPS else 0
-        )
-        return Losses(share * estimate.conflicts * estimate.issue_bound, share * waiting)
+    def costly_loops(self) -> list[list[int]]:
+        """The blocks of each loop that takes a fair share of the time. Code outside loops counts as one."""
+        return [
+            each.blocks for each in self._levels if self._cycles(each) > policy.COSTLY_SHARE * self._total
+        ]
 
-    def room(self, kernel: Kernel | None = None) -> Losses:
-        """The same, for a whole build. It is the judge's own unless one is given."""
-        levels = loop_levels(Program(kernel)) if kernel else self.levels
-        return Losses(*map(sum, zip(*map(self.losses, levels), strict=True)))
+    def worth_searching(self, program: Program, rewritten: bool) -> frozenset[int]:
+        """The starts of a build's regions that lose time, in the loops where that time matters.
 
-    def costly_levels(self) -> list[LoopLevel]:
-        """Those that take a fair share of the time."""
-        return [level for level in self.levels if self._cycles(level) > _COSTLY * self._total]
-
-    def worth_searching(self, program: Program, rewritten: bool = False) -> frozenset[int]:
-        """The starts of the regions that lose time, where that time matters.
-
-        If the program has `rewritten` instructions, that is in all costly levels.
+        If the build has `rewritten` instructions, those are all the costly loops.
         """
-        levels = [level for level in self.levels if sum(self.losses(level)) > _WORTH]
-        blocks = {block for level in levels + self.costly_levels() * rewritten for block in level.blocks}
+        loops = [each.blocks for each in self._levels if sum(self._losses_in(each)) > policy.LEAST_LOOP_LOSS]
+        blocks = {block for loop in loops + self.costly_loops() * rewritten for block in loop}
         return frozenset(
             region.start
             for region in regions_of(program)
             if region.block in blocks
             and (
                 estimate_range(program, region.start, region.end).conflicts
-                or feeding_far_loads(program, range(region.start, region.end))
+                or feeding_global_loads(program, range(region.start, region.end))
             )
         )
 
-    def verdict(self, kernel: Kernel, simulate: bool = True) -> Verdict:
-        """The cycles of a build. Without `simulate` it is quick, and rough."""
-        program, levels = Program(kernel), []
+    def cost(self, kernel: Kernel, simulate: bool = True) -> KernelCost:
+        """The predicted time of a build. Without `simulate` it is quick, and rough."""
+        program, loops = Program(kernel), []
         model = Model(program, self._setting) if simulate else None
         for number, (blocks, weight, estimate) in enumerate(loop_levels(program)):
             cycles, nest = estimate.cycles(self.warps), program.nests[blocks[0]]
             if model and number in self._simulated:
                 cycles = model.simulate(nest[-1] if nest else None).cycles
-            figures = Prediction(round(estimate.conflicts), estimate.reuse, round(cycles), kernel.registers)
-            levels.append(Share(weight * cycles, figures, estimate.instructions >= _BUSY * cycles))
-        return Verdict(sum(level.cycles for level in levels), levels)
+            trip = Prediction(round(estimate.conflicts), estimate.reuse, round(cycles), kernel.registers)
+            issue_bound = estimate.instructions >= policy.ISSUE_BOUND_SHARE * cycles
+            loops.append(LoopCost(weight * cycles, trip, issue_bound))
+        return KernelCost(loops)
+
+    def _cycles(self, level: LoopLevel) -> float:
+        return level.weight * level.estimate.cycles(self.warps)
+
+    def _losses_in(self, level: LoopLevel) -> Losses:
+        estimate, share = level.estimate, level.weight / self._total
+        exposed = level.weight > 1 and self.warps <= policy.FEW_WARPS
+        waiting = exposed_share(self.warps) * estimate.idle if exposed else 0
+        return Losses(share * estimate.conflicts * estimate.issue_bound, share * waiting)

@@ -1,4 +1,4 @@
-"""Register allocation: give every live range a register, in the bank that it hints for where possible.
+"""Register allocation: give every live range a register, in the bank that is hinted at where possible.
 
 It serves compiled code, whose registers are a valid start, and virtual registers, which are not.
 """
@@ -10,11 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from subptx.analysis.cfg import Program
+from subptx.analysis.collectives import collective_registers
 from subptx.analysis.pending import Pending
 from subptx.analysis.webs import Partition, Webs, both_ways
 from subptx.ir import GUARD, IMPLICIT, Action, File, Imm, Instruction, Kernel, registers_of, with_registers
-from subptx.regalloc.colouring import NO_HINT, UNPLACED, InterferenceGraph, Ints, follow_hints, place_all
+from subptx.regalloc.interference import NO_HINT, UNPLACED, InterferenceGraph, Ints
 from subptx.target import target_for
+from subptx.target.abi import STACK_POINTER
 
 
 def _starts(owners: Ints, count: int) -> Ints:
@@ -60,7 +62,7 @@ class Allocator:
         return result
 
     def graph(self, hints: Mapping[int, tuple[int, int]] | None = None) -> InterferenceGraph:
-        """The search's input. Wishes give, by node, a parity and its worth."""
+        """The input of colouring.py. Hints give, by node, a parity and its worth."""
         members = np.argsort(self.nodes, kind="stable")
         kept = self._by_node(self._kept.astype(np.int64), np.maximum) > 0
         highest = self._by_node(self._limits - 1 - self.offsets, np.minimum)
@@ -88,6 +90,8 @@ class Allocator:
 
     def place_nodes(self, nodes: Ints, hints: Mapping[int, tuple[int, int]] | None = None) -> bool:
         """Place these nodes, the kept, the wide and the long-lived first. False if they do not fit."""
+        from subptx.regalloc.colouring import place_all  # this loads numba, which most kernels never need
+
         graph = self.graph(hints)
         degree = self._by_node(np.diff(self._neighbour_starts), np.add)[nodes]
         free = graph.highest[nodes] != graph.lowest[nodes]
@@ -96,7 +100,9 @@ class Allocator:
         return not len(nodes) or place_all(graph, self.place, order, 20_000 + 8 * len(self.place))
 
     def follow(self, hints: Mapping[int, tuple[int, int]]) -> None:
-        """Move as many nodes as fit to the banks that they hint for."""
+        """Move as many nodes as fit to the banks that are hinted at."""
+        from subptx.regalloc.colouring import follow_hints
+
         if hints:
             follow_hints(self.graph(hints), self.place, attempts=6000)
 
@@ -171,6 +177,16 @@ class Allocator:
         return replace(
             kernel, registers=kernel.registers if _resizes(webs.program) else max(kernel.registers, declared)
         )
+
+
+def reallocator(kernel: Kernel, registers: int) -> Allocator:
+    """An allocator for the R registers of code that has control codes, and may declare so many."""
+    program = Program(kernel)
+    webs, limit = Webs(program, File.R), registers - program.target.machine.reserved_registers
+    allocator = Allocator(webs, Pending(program), limit, keep=webs.undefined)
+    # Debuggers and sanitizers use the stack pointer even where the kernel does not.
+    allocator.reserve({STACK_POINTER.number, *collective_registers(program)})
+    return allocator
 
 
 def _rename(webs: Webs, index: int, registers: list[int]) -> Instruction:

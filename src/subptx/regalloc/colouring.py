@@ -1,38 +1,16 @@
-"""The register allocator's search, compiled: place nodes of webs, evicting whoever is in the way.
+"""Graph colouring, compiled: each node takes the cheapest registers, and evicts whatever is in the way.
 
 A node that is evicted grows heavier, so the search does not keep moving the same one.
 """
 
-from typing import NamedTuple
-
 import numpy as np
-from numpy.typing import NDArray
 
 from subptx.jit import cached_njit
+from subptx.regalloc.interference import NO_HINT, UNPLACED, InterferenceGraph, Ints
 
-Ints = NDArray[np.int64]
-UNPLACED = -1
-NO_HINT = -1
 _BLOCKED = 1 << 40
 _WRONG_BANK = 40  # against 16 for evicting a fresh web
 _CHAIN = 60  # evictions allowed for the sake of one hint
-
-
-class InterferenceGraph(NamedTuple):
-    """Nodes to place. Lists of lists are flat, with an array that says where each begins."""
-
-    member_starts: Ints  # by node
-    members: Ints  # webs
-    node: Ints  # by web
-    offset: Ints  # by web: its register, less its node's place
-    neighbour_starts: Ints  # by web
-    neighbours: Ints  # the webs that it cannot share a register with
-    lowest: Ints  # by node: it may take the places from lowest to highest, in steps of align
-    highest: Ints
-    align: Ints
-    hint: Ints  # by node: the parity that its place should have, or NO_HINT
-    worth: Ints  # by node: what that is worth
-    spare: int  # places from here on are taken only for a reason
 
 
 @cached_njit()
@@ -88,7 +66,7 @@ def place_all(graph: InterferenceGraph, place: Ints, order: Ints, moves: int) ->
 
 
 def follow_hints(graph: InterferenceGraph, place: Ints, attempts: int) -> None:
-    """Move nodes to the banks that they hint for, the worthiest first. The placement stays valid."""
+    """Move nodes to the banks that are hinted at, the weightiest hint first. The placement stays valid."""
     queue = np.zeros_like(place)
     hinted = np.flatnonzero(graph.hint != NO_HINT)
     hinted = hinted[np.argsort(-graph.worth[hinted], kind="stable")]

@@ -28,6 +28,6 @@ def calibrate_report(result: Calibration) -> Group:
 
 
 def calibrate_fields(result: Calibration) -> dict[str, object]:
-    """The same, for JSON. Each experiment is one entry of `kernels`."""
+    """What `subptx calibrate --json` prints. Each experiment is one entry of `kernels`."""
     outcomes = [outcome._asdict() for outcome in result.outcomes]
     return {"gpu": result.profile.device, "confirmed": not result.misses, "kernels": outcomes}

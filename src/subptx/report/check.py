@@ -44,7 +44,7 @@ def check_lines(result: CheckResult, *, proof: bool) -> Iterator[Text]:
 
 
 def check_fields(result: CheckResult) -> dict[str, object]:
-    """The same, for JSON."""
+    """What `subptx check --json` prints."""
     kernels = [
         {
             "file": kernel.file,

@@ -116,7 +116,7 @@ def _cause(rank: int, cause: Cause) -> Iterator[RenderableType]:
 
 
 def diff_fields(result: Diff) -> dict[str, object]:
-    """The same, for JSON."""
+    """What `subptx diff --json` prints."""
 
     def cause(each: Cause) -> dict[str, object]:
         return each._asdict() | {

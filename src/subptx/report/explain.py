@@ -146,7 +146,7 @@ def _costliest(loop: LoopExplanation, indent: int) -> Iterator[RenderableType]:
 
 
 def explain_fields(result: Explanation) -> dict[str, object]:
-    """The same, for JSON."""
+    """What `subptx explain --json` prints."""
     return {"evidence": "model estimate", "kernels": _plain(result.kernels), "skipped": result.skipped}
 
 

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from subptx.analysis.cfg import Program
+from subptx.analysis.pressure import registers_in_use
+from subptx.analysis.webs import Webs
 from subptx.api.explain import Explanation, KernelExplanation, LoopExplanation
 from subptx.codec import codec_for
-from subptx.ir import Instruction
-from subptx.model.pressure import live_registers
+from subptx.ir import File, Instruction
 from subptx.model.records import MEANINGS, CycleCause
 from subptx.report import explain as words
 from subptx.report.pages import write_page
@@ -51,7 +52,9 @@ def _kernel_data(kernel: KernelExplanation) -> dict[str, object]:
 
 
 def _rows(program: Program, loops: tuple[LoopExplanation, ...]) -> Iterator[Row]:
-    kernel, live = program.kernel, live_registers(program)
+    kernel, live = program.kernel, [0] * len(program.instructions)
+    for index, registers in registers_in_use(Webs(program, File.R)):
+        live[index] = len(registers)
     blame: dict[int, dict[str, float]] = {}
     depths: dict[int, int] = {}
     for loop in sorted(loops, key=lambda loop: loop.depth):

@@ -36,7 +36,7 @@ def optimize_report(kernels: Sequence[KernelOptimization]) -> Group:
 
 
 def optimize_fields(kernels: Sequence[KernelOptimization]) -> list[dict[str, object]]:
-    """The same, for JSON."""
+    """The `kernels` that `subptx optimize --json` prints."""
     return [
         asdict(kernel)
         | {

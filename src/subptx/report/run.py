@@ -62,7 +62,7 @@ def _notes(run: Run) -> Iterator[str]:
 
 
 def run_fields(run: Run) -> dict[str, object]:
-    """The same, for JSON."""
+    """What `subptx run --json` prints."""
     kernels = [
         {
             "name": kernel.name,

@@ -65,7 +65,7 @@ def _kind(reason: str) -> str:
 
 
 def tune_fields(result: Tuned) -> dict[str, object]:
-    """The same, for JSON."""
+    """What `subptx tune --json` prints."""
     plain = {each.name: getattr(result, each.name) for each in fields(result) if each.name != "module"}
     return {
         "gpu": plain.pop("gpu"),
@@ -74,7 +74,7 @@ def tune_fields(result: Tuned) -> dict[str, object]:
 
 
 def write_tune_page(path: Path, result: Tuned) -> None:
-    """The same with every candidate, as a page."""
+    """Write the report, with every candidate, as a page."""
     from subptx.report.pages import write_page
 
     gain = max((each.speedup - 1 for each in result.candidates if each.speedup), default=0)

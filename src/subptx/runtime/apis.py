@@ -10,13 +10,14 @@ import numpy as np
 
 from subptx.errors import Error
 from subptx.runtime import driver
-from subptx.runtime.bench import interleaved, open_bench
+from subptx.runtime.bench import open_bench
 from subptx.runtime.builds import CUDA, OPENCL, Build
 from subptx.runtime.comparison import Caveat, KernelRun, Run, noise, speedup
 from subptx.runtime.differences import difference
 from subptx.runtime.functions import Function
 from subptx.runtime.launch import Launch, arrays_of
 from subptx.runtime.opencl_bench import OpenClBench, OpenClFunction
+from subptx.runtime.timer import interleaved
 
 QUEUING_SHARE = 0.25  # of the time that is given to timing
 
@@ -24,7 +25,7 @@ QUEUING_SHARE = 0.25  # of the time that is given to timing
 def compare_apis(
     launch: Launch, builds: Sequence[Build], timeout: float, seconds: float, outputs: bool
 ) -> Iterator[Run]:
-    """As `compare`, where some builds are OpenCL's. The two share no memory, so the host compares arrays."""
+    """Time and compare builds of which some are OpenCL's. The host compares, since no memory is shared."""
     with ExitStack() as stack:
         opencl = OpenClBench(launch, timeout)
         benches: dict[str, Any] = {OPENCL: opencl}

@@ -1,9 +1,9 @@
 """Builds of one kernel, run and timed on shared arrays in this process."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,22 +14,13 @@ from subptx.runtime.arguments import Array
 from subptx.runtime.builds import Build
 from subptx.runtime.differences import Difference, difference
 from subptx.runtime.functions import Function
+from subptx.runtime.graphs import DriverGraph
 from subptx.runtime.launch import Launch, arrays_of
 from subptx.runtime.memory import Memory
+from subptx.runtime.timer import Timer, graph_timer, interleaved
 
 TIMEOUT = 10.0
 BURST = 4
-MIN_ROUNDS = 5
-MAX_ROUNDS = 1000
-WARM_UP = 0.15  # the share of rounds, at the start, that is thrown away while clocks settle
-
-Timer = Callable[[], float]
-
-
-class _Graph(NamedTuple):
-    executable: object
-    start: object
-    end: object
 
 
 @contextmanager
@@ -130,14 +121,12 @@ class Bench:
 
     def timer(self, function: Function, restored: list[Array], cleanup: ExitStack | None = None) -> Timer:
         """Gives the device's time for one launch. It lasts as long as `cleanup`, or else as the bench."""
-        graph = self._record(function, restored, cleanup or self._cleanup)
-
-        def launch() -> float:
-            driver.call("cuGraphLaunch", graph.executable, self.stream)
-            self._wait(function)
-            return float(driver.call("cuEventElapsedTime", graph.start, graph.end) / 1e3)
-
-        return launch
+        return graph_timer(
+            DriverGraph(self.stream, cleanup or self._cleanup),
+            prepare=partial(self._working.copy_from, self._initial, restored),
+            work=partial(self.enqueue, function),
+            wait=partial(self._wait, function),
+        )
 
     def queuing_time(self, function: Function, restored: list[Array]) -> float:
         """The host's time to hand over a launch: the least in a burst, since the first finds it cold."""
@@ -148,38 +137,3 @@ class Bench:
         with within(function.build.place):
             driver.wait(self.stream, BURST * self._timeout)
         return min(times)
-
-    def _record(self, function: Function, restored: list[Array], cleanup: ExitStack) -> _Graph:
-        """A graph that restores the arrays and then launches between two events, with no host in between."""
-        cuda = driver.api()
-        start, end = driver.call("cuEventCreate", 0), driver.call("cuEventCreate", 0)
-        cleanup.callback(driver.call, "cuEventDestroy", start)
-        cleanup.callback(driver.call, "cuEventDestroy", end)
-        timed = cuda.CUevent_record_flags.CU_EVENT_RECORD_EXTERNAL.value
-        driver.call(
-            "cuStreamBeginCapture", self.stream, cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-        )
-        self._working.copy_from(self._initial, restored)
-        driver.call("cuEventRecordWithFlags", start, self.stream, timed)
-        self.enqueue(function)
-        driver.call("cuEventRecordWithFlags", end, self.stream, timed)
-        graph = driver.call("cuStreamEndCapture", self.stream)
-        cleanup.callback(driver.call, "cuGraphDestroy", graph)
-        executable = driver.call("cuGraphInstantiate", graph, 0)
-        cleanup.callback(driver.call, "cuGraphExecDestroy", executable)
-        return _Graph(executable, start, end)
-
-
-def interleaved(timers: Sequence[Timer], seconds: float) -> NDArray[np.float64]:
-    """Times in seconds, a row for each round and a column for each timer.
-
-    Each round calls every timer once, in a fresh order, so that drift in the clocks falls on all alike.
-    Rounds go on for about `seconds`.
-    """
-    shuffler = np.random.default_rng(0)
-    rounds: list[list[float]] = []
-    deadline = time.monotonic() + seconds
-    while len(rounds) <= MIN_ROUNDS or (time.monotonic() < deadline and len(rounds) < MAX_ROUNDS):
-        times = {index: timers[index]() for index in shuffler.permutation(len(timers)).tolist()}
-        rounds.append([times[index] for index in range(len(timers))])
-    return np.array(rounds[max(1, int(len(rounds) * WARM_UP)) :])

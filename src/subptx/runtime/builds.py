@@ -47,7 +47,7 @@ class Build(NamedTuple):
         return build._replace(syncs_grid=syncs_grid(cubin, kernel.name), cuda=toolkit.cuda_of(build.image))
 
     def variant(self, label: str, image: bytes) -> Self:
-        """The same kernel with other code."""
+        """This build with other code for its kernel."""
         return self._replace(label=label, image=image)
 
     def for_opencl(self, ptx: str) -> Self:

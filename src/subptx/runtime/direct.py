@@ -58,7 +58,7 @@ def launch_here(cubin: Cubin, launch: Launch, stream: object) -> None:
 
 
 def _outside_any_capture(others: set[int], stream: int) -> set[int]:
-    """Those of the other streams that can be ordered with this one. In a capture that is the caller's job."""
+    """The other streams that can be ordered with this one. In a capture that is the caller's job."""
     return {other for other in others if not (driver.is_capturing(stream) or driver.is_capturing(other))}
 
 

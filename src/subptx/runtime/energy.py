@@ -13,6 +13,7 @@ from subptx.errors import Error
 from subptx.runtime import driver
 from subptx.runtime.bench import open_bench
 from subptx.runtime.builds import Build
+from subptx.runtime.graphs import DriverGraph
 from subptx.runtime.launch import Launch
 
 SECONDS = 2.0
@@ -80,30 +81,23 @@ def sustain(
     """Repeat what `enqueue` puts on the stream for about so long, with no gaps, and watch the sensors."""
     cuda, sample = driver.api(), meter()
     with ExitStack() as cleanup:
-        start, end = driver.call("cuEventCreate", 0), driver.call("cuEventCreate", 0)
-        for event in (start, end):
-            cleanup.callback(cuda.cuEventDestroy, event)
+        graph = DriverGraph(stream, cleanup)
+        start, end = graph.event(), graph.event()
 
         def queue(launches: int, bursts: int) -> None:
-            driver.call(
-                "cuStreamBeginCapture", stream, cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-            )
-            for _ in range(launches):
-                enqueue()
-            graph = driver.call("cuStreamEndCapture", stream)
-            cleanup.callback(cuda.cuGraphDestroy, graph)
-            executable = driver.call("cuGraphInstantiate", graph, 0)
-            cleanup.callback(cuda.cuGraphExecDestroy, executable)
-            driver.call("cuGraphLaunch", executable, stream)
+            with graph.capturing():
+                for _ in range(launches):
+                    enqueue()
+            graph.replay()
             driver.call("cuEventRecord", start, stream)
             for _ in range(bursts):
-                driver.call("cuGraphLaunch", executable, stream)
+                graph.replay()
             driver.call("cuEventRecord", end, stream)
 
         try:
             queue(1, 2)
             driver.wait(stream, 3 * timeout)
-            once = driver.call("cuEventElapsedTime", start, end) / 2e3
+            once = graph.seconds_between(start, end) / 2
             launches = min(math.ceil(_BURST_SECONDS / once), _MAX_BURST)
             bursts = math.ceil(seconds / (once * launches))
             queue(launches, bursts)
@@ -117,7 +111,7 @@ def sustain(
         except driver.Fault:
             cleanup.pop_all()  # freeing would wait for ever after a hang
             raise
-        return energy_of(samples, driver.call("cuEventElapsedTime", start, end) / 1e3 / (launches * bursts))
+        return energy_of(samples, graph.seconds_between(start, end) / (launches * bursts))
 
 
 def measure_energy(launch: Launch, builds: Sequence[Build], timeout: float) -> Iterator[Energy]:

@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from subptx import opencl
 from subptx.errors import Error, within
 from subptx.runtime.arguments import Array
-from subptx.runtime.bench import BURST, Timer
+from subptx.runtime.bench import BURST
 from subptx.runtime.builds import Build
 from subptx.runtime.driver import POLL_SECONDS, Fault, Hang
 from subptx.runtime.launch import Launch, arrays_of
 from subptx.runtime.packing import pack
+from subptx.runtime.timer import Timer
 
 
 class OpenClFunction(NamedTuple):

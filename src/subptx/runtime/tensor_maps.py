@@ -16,7 +16,7 @@ _DRIVER_TYPES = ("int32", "int64", "float16", "bfloat16", "float32", "float64") 
 
 
 def alignments(cuda: int) -> tuple[int, int]:
-    """Those of CUtensorMap in a struct, the likelier first: 128 from CUDA 13 on, and 64 before."""
+    """The alignments of CUtensorMap in a struct, the likelier first: 128 from CUDA 13 on, and 64 before."""
     return (128, 64) if cuda >= 13 else (64, 128)
 
 

@@ -5,30 +5,33 @@ until the state is again what it was, which takes a few instructions.
 """
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from numba import int64, types
-from numpy.typing import NDArray
 
 from subptx.jit import cached_njit
 from subptx.model.banks import BOTH, SLOTS, SOURCE_BITS, advance
-
-Ints = NDArray[np.int64]
-CYCLE = 256  # costs are in these parts of a cycle
-
-# Columns of Annealing.steps.
-FIRST, LAST = 0, 1  # the positions of its region; a closing fence lies beyond LAST
-SORT = 2  # one of the three below
-PIPE, INTERVAL = 3, 4  # its execution unit's number, and the cycles for which it keeps that busy
-EXCHANGE = 5  # the slot that slot 0 may trade with, or 0
-IDLE_COST = 6  # what a cycle costs in which this warp cannot issue, though others may
-WEIGHT = 7
-VALUE, WEB = 8, 11  # three columns each, one for each slot; a web of -1 is a pair
-RESULT, COLLISION = 14, 15  # the web that it writes, or -1; the cost of that bank twice in a row
-COLUMNS = 16
-WAIT, FIXED, LATE = 0, 1, 2
-PIPES = 7
+from subptx.schedule.annealing_tables import (
+    COLLISION,
+    CYCLE,
+    EXCHANGE,
+    FIRST,
+    IDLE_COST,
+    INTERVAL,
+    LAST,
+    LATE,
+    PIPE,
+    PIPES,
+    RESULT,
+    SORT,
+    VALUE,
+    WAIT,
+    WEB,
+    WEIGHT,
+    Annealing,
+    Ints,
+    Schedule,
+)
 
 # Columns of the trace, which has a row for each position, and one before the first.
 _PORTS, _CACHE, _BUSY, _CYCLES, _COST, _TRACED = range(6)
@@ -42,32 +45,6 @@ _HIT = (
 )  # what a hit in the reuse cache is worth: it leaves a port free for loads and other warps
 
 _advance = cached_njit("UniTuple(i8, 4)(i8, i8, i8, i8, b1)", forceinline=True)(advance)
-
-
-class Annealing(NamedTuple):
-    """What stays the same during a search. Lists of lists are flat, with an array of where each begins."""
-
-    steps: Ints
-    edge_starts: Ints  # by step
-    edges: Ints  # rows of: a step that must come earlier, the cycles between
-    weak_edge_starts: Ints  # by step
-    weak_edges: (
-        Ints  # rows of: an earlier step, a later one, the positions wanted between, the cost of each less
-    )
-    web_starts: Ints  # by node that may change banks
-    webs: Ints
-    use_starts: Ints  # by such node
-    uses: Ints  # the steps that read or write it, the heaviest first
-
-
-class Schedule(NamedTuple):
-    """What a search changes."""
-
-    order: Ints  # by position, the step
-    position: Ints  # by step
-    exchanged: Ints  # by step, 0 or 1
-    bank: Ints  # by web
-    flipped: Ints  # by node, 0 or 1
 
 
 # With signatures, numba compiles each function once instead of once for every constant argument.

@@ -1,4 +1,4 @@
-"""An order to start a search from, in which chains of dependent arithmetic advance side by side.
+"""A list scheduler that advances chains of dependent arithmetic side by side, as a start for annealing.
 
 ptxas may finish one row of a matrix product before it starts the next, so that no two neighbours share a
 factor. Small moves cannot get from there to an order in which they do.
@@ -15,7 +15,7 @@ _RESULT = 3  # a dependence of at least so many cycles is on a result, and not m
 
 
 def list_schedule(program: Program, region: Region, weak_edges: Iterable[WeakEdge]) -> list[int]:
-    """The steps of a region. Of those that are due, loads go first, and then the least advanced."""
+    """The steps of a region in order. Of those that are due, loads go first, and then the least advanced."""
     steps, last = region.steps, len(region.steps) - 1
     late = [
         each.scoreboard is not None or program.effects[each.instruction].traits.variable for each in steps

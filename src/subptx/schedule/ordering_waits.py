@@ -1,4 +1,4 @@
-"""The waits that ptxas makes for the sake of memory order or convergence, and not of any register."""
+"""The waits that code needs for memory order or for convergence, although no register asks for them."""
 
 from subptx.analysis.pending import Pending, named_scoreboard
 from subptx.ir import Action, File, Flow, Kind, Operation, Space, Stage, Traits

@@ -1,4 +1,4 @@
-"""New scoreboards and waits for compiled code whose loads have moved.
+"""Assigning all scoreboards and waits anew, in compiled code whose loads have moved.
 
 Beside the waits that registers need, it keeps those by which the compiler may have ordered memory.
 """
@@ -31,7 +31,7 @@ def can_reassign_scoreboards(program: Program) -> bool:
 
 
 def _observed(effects: Effects, results: int, acquiring: int, sources: int, uniform: int) -> int:
-    """Of these bits, those of which the instruction could tell that they are pending."""
+    """The bits of `Pending`, among these, whose being unfinished this instruction could notice."""
     if effects.traits.kind is Kind.FENCE:
         return uniform if effects.traits.flow in (Flow.BRANCH, Flow.INDIRECT) else results | sources
     return {MemoryOrder.STORE: results, MemoryOrder.LOAD: acquiring}.get(memory_order_of(effects), 0)

@@ -1,4 +1,7 @@
-"""Instruction order and exchanged sources, searched together with the bank that each value should have."""
+"""The scheduler: the order of instructions, which sources trade places, and a bank for each value.
+
+This file turns a program's regions into flat tables for annealing.py, and its result back into a kernel.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -7,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from subptx.analysis.cfg import Program
-from subptx.analysis.dependences import Region, connect, connect_loosely
+from subptx.analysis.dependences import Region, build_dependences
 from subptx.analysis.pending import Pending
 from subptx.analysis.webs import Webs, span
 from subptx.ir import Control, Effects, File, Flow, Instruction, Kernel, Kind, NumberType, Operation
 from subptx.model.banks import SLOTS, VALUES
 from subptx.model.estimate import collision_cost, exposed_share, result_of
-from subptx.schedule import annealing as columns
-from subptx.schedule.annealing import CYCLE, Annealing, Ints, Schedule, anneal
+from subptx.schedule import annealing_tables as columns
+from subptx.schedule.annealing_tables import CYCLE, Annealing, Ints, Schedule
 from subptx.schedule.list_scheduling import list_schedule
 from subptx.schedule.stalls import with_stall
 from subptx.schedule.weak_edges import START, weak_edges_of
@@ -37,7 +40,7 @@ class Effort(NamedTuple):
     """How hard to search."""
 
     moves: int
-    temperature: float  # the first temperature, in cycles
+    temperature: float  # to start from, in cycles
     seed: int = 0
 
 
@@ -63,7 +66,9 @@ def _exchanged(operation: Operation) -> Operation:
 class Scheduler:
     """Reorders some regions of a program, within the dependences of the registers that it has now."""
 
-    def __init__(self, webs: Webs, regions: Sequence[Region], warps: int, loosely: bool = False) -> None:
+    def __init__(
+        self, webs: Webs, regions: Sequence[Region], warps: int, keep_scoreboards: bool = True
+    ) -> None:
         self.webs, self.regions, self._warps = webs, regions, warps
         self.pending = pending = Pending(webs.program)
         self.program: Program = webs.program
@@ -77,7 +82,7 @@ class Scheduler:
         states = pending.solve()
         lightest = min(self.program.weight(region.block) for region in regions)
         for region in regions:
-            (connect_loosely if loosely else connect)(region, pending, states)
+            build_dependences(region, pending, states, keep_scoreboards)
             self._add(region, self.program.weight(region.block) // lightest)
             self._add_weak_edges(region, self._firsts[-1])
 
@@ -123,7 +128,7 @@ class Scheduler:
                 self._weak_edges[step].append((*ends, positions, round(self._idle_cost * share)))
 
     def list_order(self) -> list[int]:
-        """An order to start from, other than the one that the code has."""
+        """The order of a list scheduler, as another start for the search than the order that the code has."""
         return [
             first + step
             for region, first in zip(self.regions, self._firsts, strict=True)
@@ -137,6 +142,8 @@ class Scheduler:
 
         `movable` has the groups of webs that the allocator could move to the other bank together.
         """
+        from subptx.schedule.annealing import anneal  # this loads numba, which most kernels never need
+
         steps = np.array(self._rows, np.int64)
         users: dict[int, set[int]] = defaultdict(set)
         for step, row in enumerate(self._rows):

@@ -94,7 +94,7 @@ def _sharing_costs(pending: Pending, needs: list[int]) -> dict[int, dict[int, fl
 
 
 def _contenders(busy: int, split: int, owner: Sequence[int], longest: int) -> list[int]:
-    """Of the pending bits, lowest first, enough to hold the _RIVALS that have the most time left.
+    """Enough of the pending bits, lowest first, to hold the _RIVALS that have the most time left.
 
     Bits are in the order of the code, and those from `split` on are from an earlier trip of a loop. On either
     side, one that is older than _RIVALS others by the `longest` latency has no more time left than they do.

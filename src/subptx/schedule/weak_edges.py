@@ -7,20 +7,16 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from subptx.analysis.dependences import Region, feeding_far_loads
+from subptx import policy
+from subptx.analysis.dependences import Region, feeding_global_loads
 from subptx.analysis.pending import Pending
 from subptx.model.accesses import loads_shared_words
-from subptx.model.estimate import FEW_WARPS
 
 START = -1  # in place of a step: the start of the region
-_QUEUEING = 12  # the cycles that other warps add to a latency
-_FAR = 100  # a longer latency is partly hidden by other blocks, so it counts for half
-_CROWDING = 0.4  # the sub-cores share one path to shared memory, so loads in a burst only queue
-_FEEDING = 0.25  # what a load needs is drawn up with it, or the load would stay stuck behind it
 
 
 class WeakEdge(NamedTuple):
-    """Each position less between two steps costs this share of an idle cycle."""
+    """Two steps should be `positions` apart. Each position less costs `share` of an idle cycle."""
 
     early: int
     late: int
@@ -29,17 +25,19 @@ class WeakEdge(NamedTuple):
 
 
 def weak_edges_of(region: Region, pending: Pending, warps: int) -> Iterator[WeakEdge]:
-    """The weak_edges of a connected region."""
+    """The weak edges of a region whose dependences have been built."""
     program, last = pending.program, len(region.steps) - 1
     machine = program.target.machine
-    queueing = _QUEUEING if warps <= FEW_WARPS else 0
+    contention = policy.CONTENTION if warps <= policy.FEW_WARPS else 0
 
     def latency(bit: int) -> int:
         opcode = program.effects[pending.owner[bit]].opcode
-        return machine.latency_of(opcode) + queueing if bit % 2 else machine.source_latency
+        return machine.latency_of(opcode) + contention if bit % 2 else machine.source_latency
 
     def weak_edge(early: int, late: int, cycles: int) -> WeakEdge:
-        return WeakEdge(early, late, min(cycles, last), 0.5 if cycles > _FAR else 1)
+        return WeakEdge(
+            early, late, min(cycles, last), policy.LONG_LATENCY_WEIGHT if cycles > policy.LONG_LATENCY else 1
+        )
 
     issued = {index: step for step, (index, scoreboard) in enumerate(region.steps) if scoreboard is None}
     unawaited = {pending.first_bit[index] + 1 for index in issued if index in pending.first_bit}
@@ -55,9 +53,9 @@ def weak_edges_of(region: Region, pending: Pending, warps: int) -> Iterator[Weak
     shared = [index for index in issued if loads_shared_words(program.effects[index])]
     for index, following in pairwise(shared):
         spacing = min(machine.sub_cores * program.effects[index].traits.words, last // len(shared))
-        yield WeakEdge(issued[index], issued[following], spacing, _CROWDING)
-    for index in sorted(feeding_far_loads(program, range(region.start, region.end - 1))):
-        yield WeakEdge(issued[index], last, last, _FEEDING)
+        yield WeakEdge(issued[index], issued[following], spacing, policy.CROWDING_WEIGHT)
+    for index in sorted(feeding_global_loads(program, range(region.start, region.end - 1))):
+        yield WeakEdge(issued[index], last, last, policy.FEEDING_WEIGHT)
     for bit in sorted(unawaited):
         step = issued[pending.owner[bit]]
         if step != last:  # a load that is awaited after the region goes early, and a store no later

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +16,11 @@ from triton.runtime.errors import OutOfResources
 
 from subptx import toolkit
 from subptx.errors import Error, within
-from subptx.runtime.bench import TIMEOUT, Timer, interleaved
+from subptx.runtime.bench import TIMEOUT
 from subptx.runtime.builds import Build
 from subptx.runtime.driver import POLL_SECONDS, Hang
+from subptx.runtime.timer import Timer, graph_timer, interleaved
+from subptx.triton.graphs import TorchGraph
 
 PATIENCE = 20
 """A launch has hung once it has taken TIMEOUT, and this many times as long as the first one."""
@@ -61,7 +64,7 @@ class Snapshot:
 
 
 class TritonBench:
-    """As `runtime.bench.Bench`, but in this process, where pointers that tensors hold stay valid."""
+    """Runs and times builds in the caller's process, where pointers that tensors hold stay valid."""
 
     def __init__(
         self, kernel: CompiledKernel, grid: Sequence[int], arguments: Sequence[object], initial: Snapshot
@@ -131,24 +134,12 @@ class TritonBench:
             return interleaved([self._timer(function, written) for function in functions], seconds)
 
     def _timer(self, function: _Loaded, written: list[int]) -> Timer:
-        start, end = (torch.cuda.Event(enable_timing=True, external=True) for _ in range(2))
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.stream(torch.cuda.Stream()):  # `torch.cuda.graph` would empty the allocator each time
-            graph.capture_begin(capture_error_mode="relaxed")
-            try:
-                self._initial.restore(written)
-                start.record()
-                function.launch(*self._arguments)
-                end.record()
-            finally:
-                graph.capture_end()
-
-        def launch() -> float:
-            graph.replay()
-            self._wait(function)
-            return float(start.elapsed_time(end)) / 1e3
-
-        return launch
+        return graph_timer(
+            TorchGraph(torch.cuda.Stream()),
+            prepare=partial(self._initial.restore, written),
+            work=partial(function.launch, *self._arguments),
+            wait=partial(self._wait, function),
+        )
 
 
 @contextmanager

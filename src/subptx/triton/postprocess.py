@@ -1,12 +1,13 @@
-"""What becomes of one cubin that Triton has built."""
+"""Checking, repairing and optimising one cubin that Triton has built, before Triton caches it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from subptx.api.check import check
 from subptx.api.module import Module, load
-from subptx.api.optimize import REFUSED, optimize
+from subptx.api.optimize import optimize
 from subptx.errors import Error, Unsupported
+from subptx.opt.optimizer import Outcome
 from subptx.target import target_for
 from subptx.verify.findings import Finding
 
@@ -43,7 +44,7 @@ def _postprocess(cubin: bytes, name: str, repair: bool) -> Postprocessed:
         return _with_hazard(module, name, kernel.findings, repair)
     if kernel.changed:
         return Postprocessed(result.module.to_bytes(), "optimized")
-    if not kernel.supported or kernel.reason.startswith(REFUSED):
+    if kernel.outcome in (Outcome.UNSUPPORTED, Outcome.REFUSED):
         return _failed(cubin, name, kernel.reason)
     return Postprocessed(cubin, "unchanged")
 

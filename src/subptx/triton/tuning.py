@@ -19,7 +19,7 @@ from subptx.triton.subjects import subject_of
 from subptx.tuner.building import ORIGINAL
 from subptx.tuner.candidates import CandidatePool
 from subptx.tuner.record import Record
-from subptx.tuner.results import Tuned
+from subptx.tuner.results import Rejection, Tuned
 from subptx.tuner.search import Search, SearchSetup, check_budget
 from subptx.tuner.trials import run_plan
 from subptx.workers import Workers
@@ -55,7 +55,7 @@ def tune_kernel(
             initial.restore()
             torch.cuda.synchronize()
         elif entry := history.entries.get(bench.hung):
-            history.add_entry(entry._replace(cubin=b"", rejected="fails to run: it hung"))
+            history.add_entry(entry.reject(Rejection.FAILS_TO_RUN, "fails to run: it hung"))
     # A kept original overrules `enable`, which might have optimised it or warned of its hazard.
     if result.winner != ORIGINAL or (result.complete and check(result.module, jobs=1).passed):
         winners.save(key, result.module.to_bytes())
@@ -97,7 +97,7 @@ def _launch_plainly(
 
 
 def _digest(blocks: Sequence[int], bound: Mapping[str, object]) -> str:
-    """Of the problem's shape. Tensors' contents are left out: they differ between runs of most programs."""
+    """A digest of the problem's shape. Tensors' contents are left out: in most programs they vary."""
     shapes = [(tuple(each.shape), each.stride()) for each in tensors_in(list(bound.values()))]
     numbers = [each for each in bound.values() if isinstance(each, int | float)]
     return hashlib.sha256(repr((blocks, shapes, numbers)).encode()).hexdigest()[:16]

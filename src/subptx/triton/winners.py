@@ -50,7 +50,7 @@ def _heading(cubin: bytes) -> bytes:
 
 
 def _suffixes() -> list[str]:
-    """Of the files that may hold a winner for this driver, the best first. The last names no driver."""
+    """The suffixes of files that may hold a winner for this driver, best first. The last names no driver."""
     releases = range(toolkit.driver_cuda() or 0, _OLDEST_CUDA - 1, -1)
     return [*(f".cuda{release}.winner" for release in releases), ".winner"]
 

@@ -9,6 +9,7 @@ from subptx.module import Cubin
 from subptx.tuner import building
 from subptx.tuner.building import ORIGINAL, Built
 from subptx.tuner.record import Record
+from subptx.tuner.results import Rejection
 from subptx.tuner.subject import Subject
 from subptx.tuner.variants import Variant, variants_of
 from subptx.workers import Workers, spread
@@ -73,7 +74,7 @@ class CandidatePool:
 
     def _admit(self, entry: Built) -> Built:
         if earlier := self._duplicate_of(entry):
-            entry = entry._replace(cubin=b"", rejected=f"same code as {earlier}")
+            entry = entry.reject(Rejection.DUPLICATE, f"same code as {earlier}")
         self.record.add_entry(entry)
         return entry
 

@@ -65,17 +65,18 @@ class Record:
         if not all(isinstance(value, str) for key, value in fields.items() if key != "speedup"):
             raise TypeError
         label, rejected = fields["label"], fields["rejected"]
+        outcome = fields.get("outcome", "")
         if "conditions" in fields:
             if not rejected and not 0 < fields["speedup"] < math.inf:
                 raise ValueError
-            trial = Trial(label, None if rejected else fields["speedup"], rejected)
+            trial = Trial(label, None if rejected else fields["speedup"], rejected, outcome)
             self.trials[fields["conditions"], label] = trial
             return 0
         unpacker = zlib.decompressobj()
         cubin = unpacker.decompress(base64.b64decode(fields["cubin"]), max(room, 1))
         if not unpacker.eof:
             raise ValueError
-        self.entries[label] = Built(label, fields["parent"], cubin, rejected)
+        self.entries[label] = Built(label, fields["parent"], cubin, rejected, outcome)
         return len(cubin)
 
     def add_entry(self, entry: Built) -> None:

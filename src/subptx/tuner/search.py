@@ -9,9 +9,9 @@ from subptx.api.module import Module
 from subptx.errors import Error, Unsupported
 from subptx.module import Cubin
 from subptx.runtime.builds import Build
-from subptx.tuner.building import Built, objection
+from subptx.tuner.building import Built, Objection, objection
 from subptx.tuner.candidates import BuildTask, CandidatePool
-from subptx.tuner.results import Candidate, Tuned
+from subptx.tuner.results import NOT_TIMED, TIMED, Candidate, Rejection, Tuned
 from subptx.tuner.trials import FEWEST_LAUNCHES, Batch, Rig, Trial, TrialPlan
 
 BUDGET = 60.0
@@ -40,6 +40,8 @@ def check_budget(budget: float) -> None:
 
 
 class Search:
+    """One search for the fastest build of a kernel. `run` carries it out."""
+
     def __init__(
         self, pool: CandidatePool, setup: SearchSetup, progress: Callable[[str], None] | None = None
     ) -> None:
@@ -59,11 +61,11 @@ class Search:
         affordable = (deadline - time.monotonic()) / 10 / (FEWEST_LAUNCHES * baseline.seconds)
         self._batch_size = max(1, min(BATCH_SIZE, int(affordable)))
         fault = objection(self._subject, self._pool.original, None)
-        self._notes += [f"The original {fault}."] if fault else []
+        self._notes += [f"The original {fault.reason}."] if fault else []
         while time.monotonic() < deadline and self._pass(deadline):
             pass
-        if fault.startswith("cannot be checked") and not self._pool.usable():
-            raise Unsupported(f"{self._build.place}: {fault}")
+        if fault and fault.outcome is Rejection.UNSUPPORTED and not self._pool.usable():
+            raise Unsupported(f"{self._build.place}: {fault.reason}")
         return self._conclude(baseline)
 
     def _pass(self, deadline: float) -> bool:
@@ -136,7 +138,7 @@ class Search:
                 if len(failed) > 1:
                     batches = [[entry] for entry in failed] + batches
                 else:
-                    yield Trial(failed[0].label, rejected=f"fails to run: {error}")
+                    yield Trial(failed[0].label, None, f"fails to run: {error}", Rejection.FAILS_TO_RUN)
 
     def _stream(self, batches: list[list[Built]], seconds: float, deadline: float) -> Iterator[Batch]:
         builds = [[self._build.variant(entry.label, entry.cubin) for entry in batch] for batch in batches]
@@ -176,10 +178,9 @@ class Search:
             self._say("Confirming the winner")
             parent = self._pool.parent(winner)
             module = self._setup.module_with(Cubin.from_bytes(winner.cubin, self._subject.cubin.source))
-            if reason := self._static_objection(winner, parent) or (
-                "" if module else "does not fit the file"
-            ):
-                self._record(Trial(winner.label, rejected=reason))
+            no_room = None if module else Objection(Rejection.NO_ROOM, "does not fit the file")
+            if fault := self._static_objection(winner, parent) or no_room:
+                self._record(Trial(winner.label, None, fault.reason, fault.outcome))
                 continue
             variant = None if winner.proved else parent or winner
             batch = self._batch(list(dict.fromkeys([winner, variant or winner])), _CONFIRMATION)
@@ -199,10 +200,10 @@ class Search:
         assert module
         return self._result(module, self._pool.original, baseline, 1.0, 1.0)
 
-    def _static_objection(self, winner: Built, parent: Built | None) -> str:
+    def _static_objection(self, winner: Built, parent: Built | None) -> Objection | None:
         """The record may be from an earlier subptx, whose checks were weaker."""
         if winner.parent and not (parent and parent.cubin):
-            return "its parent is not in the record"
+            return Objection(Rejection.OTHER, "its parent is not in the record")
         return objection(self._subject, winner, parent)
 
     def _result(self, module: Module, winner: Built, batch: Batch, speedup: float, compiler: float) -> Tuned:
@@ -229,8 +230,10 @@ class Search:
     def _candidate(self, entry: Built) -> Candidate:
         trial = self._trial(entry) or Trial(entry.label)
         if not (entry.proved or self._comparable):
-            trial = Trial(entry.label, rejected="cannot be tested on this launch")
+            trial = Trial(entry.label, None, "cannot be tested on this launch", Rejection.UNTESTABLE)
         registers = self._pool.registers.get(entry.label)
-        return Candidate(
-            entry.label, entry.proved, registers, trial.speedup, entry.rejected or trial.rejected
+        rejected, outcome = (
+            (entry.rejected, entry.outcome) if entry.rejected else (trial.rejected, trial.outcome)
         )
+        outcome = (outcome or Rejection.OTHER) if rejected else TIMED if trial.speedup else NOT_TIMED
+        return Candidate(entry.label, entry.proved, registers, trial.speedup, rejected, outcome)

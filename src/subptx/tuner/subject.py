@@ -1,4 +1,4 @@
-"""The kernel that is tuned."""
+"""The kernel that is tuned, with its source and its block."""
 
 import hashlib
 import json

@@ -8,15 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from subptx.runtime import driver
-from subptx.runtime.bench import MIN_ROUNDS, open_bench
+from subptx.runtime.bench import open_bench
 from subptx.runtime.builds import Build
 from subptx.runtime.comparison import noise, speedup
 from subptx.runtime.launch import Launch
+from subptx.runtime.timer import MIN_ROUNDS
+from subptx.tuner.results import Rejection
 
 REPEATS = 3
 """How often a build is run and compared, since a race need not show each time."""
 FEWEST_LAUNCHES = REPEATS + MIN_ROUNDS + 2
-"""Of each build in a batch."""
+"""How often each build in a batch is launched, at the least."""
 DIFFERENT = "gives other bits than the original"
 
 
@@ -37,10 +39,13 @@ class Trial(NamedTuple):
 
     label: str
     speedup: float | None = None
-    rejected: str = ""
+    rejected: str = ""  # why, in words
+    outcome: str = ""  # and as a Rejection
 
 
 class Batch(NamedTuple):
+    """The result of running a few candidates in turn with the original."""
+
     gpu: str
     repeatable: bool  # whether the original gave the same bits each time
     writes: bool  # whether it changed any argument
@@ -96,7 +101,9 @@ def _batch(bench: Bench, gpu: str, plan: TrialPlan, builds: Sequence[Build]) -> 
     for function in (baseline, control, *functions.values()):
         bench.unload(function)
     trials = tuple(
-        Trial(label, speedups[label]) if label in timed else Trial(label, rejected=DIFFERENT)
+        Trial(label, speedups[label])
+        if label in timed
+        else Trial(label, None, DIFFERENT, Rejection.DIFFERENT_BITS)
         for label in functions
     )
     return Batch(gpu, repeatable, writes, float(np.median(own)), noise(again, own), trials)

@@ -1,4 +1,4 @@
-"""Where execution can go: blocks, their edges, and the subroutines among them."""
+"""The checks' own control-flow graph: blocks, their edges, and the subroutines among them."""
 
 from bisect import bisect_right
 from collections.abc import Sequence

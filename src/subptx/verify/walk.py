@@ -1,4 +1,4 @@
-"""Following one instruction's unfinished business along every path that leads on from it."""
+"""The base of the hazard rules: a forward walk over every path from one unfinished instruction."""
 
 from abc import ABC, abstractmethod
 from collections import deque

@@ -50,9 +50,11 @@ def test_a_known_wrong_pair_is_refused(name):
     assert subptx.check(old, against=old, jobs=1).passed
 
 
-def test_a_promised_block_size_allows_more_registers():
+def test_a_promised_block_size_allows_more_registers(cli):
     new, old = PAIRS / "register_count" / "new.cubin", PAIRS / "register_count" / "old.cubin"
     assert [subptx.check(new, against=old, block_size=size).passed for size in (256, 288)] == [True, False]
+    assert [subptx.check(new, against=old, block_size=(16, y)).passed for y in (16, 18)] == [True, False]
+    assert cli("check", new, "--against", old, "--block-size", "16x16").returncode == 0
 
 
 def _regions(kernel):

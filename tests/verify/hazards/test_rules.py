@@ -182,7 +182,7 @@ INCURABLE = {
 
 
 @pytest.mark.parametrize("name", PAIRS | INCURABLE)
-def test_the_faulty_build_is_reported_and_its_twin_is_not(name):
+def test_the_faulty_build_is_reported_and_the_safe_one_is_not(name):
     code, text, faulty, sound = (PAIRS | INCURABLE)[name]
     assert {finding.code for finding in find_hazards(kernel(text.format(faulty)))} == {code}
     assert find_hazards(kernel(text.format(sound))) == []

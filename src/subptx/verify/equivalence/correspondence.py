@@ -1,4 +1,7 @@
-"""Which block and which anchor of OLD each one of NEW stands for."""
+"""Which block and which anchor of the original (OLD) each one of the new kernel (NEW) stands for.
+
+An anchor is any instruction but pure arithmetic. The one that it stands for is its counterpart.
+"""
 
 from itertools import zip_longest
 from typing import NamedTuple
@@ -25,7 +28,7 @@ class Epoch(NamedTuple):
 
 
 class Anchors:
-    """One program's anchors."""
+    """One program's anchors: the instructions that are not pure arithmetic."""
 
     def __init__(self, program: Program) -> None:
         self.orderings = [ordering_of(effects) for effects in program.effects]

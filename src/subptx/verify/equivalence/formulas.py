@@ -1,4 +1,4 @@
-"""What an instruction computes, apart from which R registers it uses to do so."""
+"""Each instruction as a formula for value numbering: what it computes, whichever R registers it uses."""
 
 from collections.abc import Hashable
 from typing import NamedTuple

@@ -1,4 +1,8 @@
-"""Waits also order memory: a load that was waited for comes before the next store or barrier."""
+"""Finding waits that the original has and the new kernel lacks.
+
+Waits order memory as well as registers: a load that was waited for comes before the next store or barrier.
+NEW, OLD and anchor are as the package's docstring defines them.
+"""
 
 from functools import cached_property
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""How far each anchor must keep its place among the others."""
+"""Memory order: how far each load, store and exchange must keep its place among the others."""
 
 from enum import Enum, auto
 

@@ -1,4 +1,4 @@
-"""What must agree outside the code."""
+"""What two builds of a kernel must agree on outside the code: parameters, memory, barriers and registers."""
 
 from subptx.target import target_for
 from subptx.target.machine import WARP

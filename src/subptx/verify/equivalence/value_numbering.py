@@ -21,7 +21,7 @@ class Numbering:
         self._choices: dict[int, tuple[Hashable, int, int]] = {}  # a guard, the value if true, and if not
 
     def number(self, key: Hashable) -> int:
-        """The same number for the same key."""
+        """The number of a value, which is new only if its key is."""
         return self._numbers.setdefault(key, self._first_free + len(self._numbers))
 
     def signature(self, formula: Formula, registers: list[int]) -> int:

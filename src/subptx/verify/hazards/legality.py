@@ -1,4 +1,4 @@
-"""Faults of a single instruction: its control code, and the registers that it may name."""
+"""Faults of a single instruction: an illegal control code, or registers that it may not name."""
 
 from collections.abc import Hashable, Iterator
 

@@ -1,10 +1,9 @@
-"""How many registers are live at each instruction, and what had to go to local memory."""
+"""Counting the values that had to go to local memory for want of registers."""
 
 from typing import NamedTuple
 
 from subptx.analysis.cfg import Program
-from subptx.analysis.webs import Webs
-from subptx.ir import Action, File, Space
+from subptx.ir import Action, Space
 from subptx.model.accesses import address_of
 from subptx.target.abi import STACK_POINTER
 
@@ -16,19 +15,6 @@ class Spills(NamedTuple):
     loads: int
     in_loops: int
     indexed: int  # accesses at an offset that is computed: a local array, not a spill
-
-
-def live_registers(program: Program) -> list[int]:
-    """For each instruction, the registers that hold a needed value once it has written its results."""
-    webs, counts = Webs(program, File.R), [0] * len(program.instructions)
-    for block in program.reachable:
-        live = webs.live_out(block)
-        for index in reversed(range(*program.blocks[block])):
-            live.update(webs.written[index].values())
-            counts[index] = len({webs.numbers[web] for web in live})
-            live.difference_update(webs.written[index].values())
-            live.update(webs.read[index].values())
-    return counts
 
 
 def spills_of(program: Program) -> Spills:

@@ -1,0 +1,96 @@
+"""The optimiser's policy: each threshold by which it decides what to try and what to keep, with its reason.
+
+None of these decides whether code is right; the proof does that. Rates and latencies are not here either:
+they are measured, and come from the GPU's profile. A *share* is a fraction of a kernel's predicted time.
+"""
+
+# What the code does not tell
+
+ASSUMED_TRIPS = 16
+"""How often a loop is taken to run. It need only make a loop's body outweigh the code around it."""
+DEEPEST_NEST = 6
+"""Loops nested deeper weigh no more, which keeps the scheduler's costs within 64 bits."""
+FEW_WARPS = 6
+"""With more warps than this on a sub-core, latencies are hidden so well that moving loads only does harm."""
+HIDING_EXPONENT = 1.6
+"""The share of a warp's idle cycles that no other fills falls with this power of the number of warps.
+It is above 1 because such a cycle needs all the others to be idle too."""
+LEAST_EXPOSED_SHARE = 0.03
+"""However many warps there are, an idle cycle costs this much, so that of two orders the tighter wins."""
+
+# Which kernels are searched
+
+MAX_INSTRUCTIONS = 100_000
+"""A larger kernel is refused, which bounds the time and memory that one kernel can take."""
+INSTRUCTIONS_PER_BYTE = 10
+"""With fewer for each byte of global memory, bandwidth bounds a kernel: in a cycle an SM issues
+instructions for 128 threads, and gets about 13 bytes from device memory."""
+LOOP_REREAD = 4
+"""A loop's bytes are divided by this, since a loop may well load what a cache holds."""
+DENSE_SHARE = 0.5
+"""A kernel in which FP32 multiply-adds are this share of the instructions is searched whatever it loads,
+since that is the code that gains most."""
+LEAST_LOSS = 0.01
+"""A kernel that loses a smaller share to register banks and waiting cannot repay a search."""
+
+# Where in a kernel
+
+LEAST_LOOP_LOSS = 0.003
+"""A loop that loses a smaller share is left in its order, so that the search's moves go to the others."""
+COSTLY_SHARE = 0.1
+"""Only a loop that takes this share has its instructions rewritten: elsewhere no gain would show."""
+ALU_MARGIN = 1.1
+"""Work leaves the ALU while it stays the busiest by this factor: limits that are close delay each other."""
+
+# Which plans are tried
+
+LARGE_KERNEL = 8_000
+"""A kernel with more instructions is only reordered, since each further plan costs as much time again."""
+LEAST_BANK_LOSS = 0.01
+"""Registers are renamed only if the plans before have left this share lost to the banks."""
+LEAST_WAITING_TO_LOOSEN = 0.0025
+"""Scoreboards are assigned anew only if waiting costs this share. It needs no registers, so it is cheap."""
+LEAST_WAITING_TO_HOIST = 0.01
+"""Loads are hoisted only if waiting costs this share, since hoisting takes registers and upsets the banks."""
+SEEDS = 4
+"""How often `tune` gets each plan. The model cannot choose among the results, but a GPU can."""
+
+# How hard the scheduler searches
+
+MOVES_PER_INSTRUCTION = 2500
+"""Annealing moves, which decide the compile time: seconds for a thousand instructions."""
+USUAL_MOVES, MOST_MOVES = 2_000_000, 10_000_000
+"""Beyond the first a search gets a third as many moves for each instruction, and it stops at the second."""
+TEMPERATURE = 0.2
+"""In cycles, where annealing starts: well below one conflict, so that it keeps what is good in its start."""
+REFINING_TEMPERATURE = 0.1
+"""After renaming, the order needs only mending where the allocator did not follow a hint."""
+
+# How far loads move
+
+GLOBAL_LOAD_REACH = 512
+"""A global load should be free to move up by so many instructions, which is about its latency."""
+LEAST_LOAD_REACH, MOST_LOAD_REACH = 16, 160
+"""Other loads get the first, and two more for each spare register up to the second: a load that moves up
+holds its register for longer."""
+CONTENTION = 12
+"""The cycles that other warps add to a latency. It counts only with FEW_WARPS, where loads are moved."""
+LONG_LATENCY, LONG_LATENCY_WEIGHT = 100, 0.5
+"""A latency of more cycles counts for this much, since other blocks hide part of it."""
+CROWDING_WEIGHT = 0.4
+"""For shared-memory loads that come in a burst: the sub-cores share one path, so they only queue."""
+FEEDING_WEIGHT = 0.25
+"""What a global load needs is drawn up with it by this much, or the load would stay stuck behind it."""
+
+# Which result is kept
+
+SIMULATED_LOOPS = 4
+"""So many of the costliest inner loops are simulated. The rest take little time, and are only estimated."""
+ISSUE_BOUND_SHARE = 0.92
+"""A loop that uses this share of its issue slots is bound by them, and then the model is at its best."""
+LEAST_GAIN_IF_ISSUE_BOUND = 1.015
+"""In the loop that gains most. The model cannot tell much smaller differences."""
+LEAST_GAIN_OTHERWISE = 1.04
+"""Where issue slots are not the limit, loops with small predicted gains have run 5% slower."""
+LEAST_KERNEL_GAIN = 1.005
+"""The whole kernel must gain too, but by little, since its trip counts are guesses."""
