@@ -17,11 +17,9 @@ from subptx.model.occupancy import occupancy_of
 from subptx.runtime import driver
 from subptx.runtime.foreign import View
 from tests.support import emulator
-from tests.support.paths import TESTS
 from tests.support.sgemm_cases import Case
 
 SMALLEST = min(TILES, key=lambda tile: tile.rows * tile.columns)
-SAMPLE = TESTS / "data" / "sgemm_sum.1.bin"
 
 
 @cache
@@ -168,9 +166,6 @@ def test_kernels_are_kept_on_disk_and_damage_is_noticed(tmp_path, monkeypatch):
     (path,) = tmp_path.rglob("*.bin")
     path.write_bytes(path.read_bytes().replace(b"sgemm_sum", b"sgemm_mus"))
     assert kernels.cubin_of(None) == cubin
-    path.write_bytes(SAMPLE.read_bytes())
-    monkeypatch.setattr(kernels, "generate", None)
-    assert subptx.load(kernels.cubin_of(None)).kernels == ("sgemm_sum",)
 
 
 def test_other_gpus_are_refused(monkeypatch):

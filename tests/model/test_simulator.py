@@ -14,9 +14,9 @@ from subptx.errors import Unsupported
 from subptx.model.loops import Model, Setting
 from subptx.model.profile import profile_for, read_profile
 from subptx.model.records import CycleCause
-from tests.support.paths import TESTS
+from tests.support.paths import RELEASED
 
-SAMPLE = TESTS / "data" / "profile.1.json"
+SAMPLE = RELEASED / "profile.1.json"
 FFMAS = tuple(f"FFMA R{56 + n % 4}, R{28 + n % 2}, 1.5, R{31 - n % 2}" for n in range(24))
 REUSING = "FFMA R40, R8.reuse, R10.reuse, R12.reuse"
 CHASE = "[B0-----:R-:W0:-:S02] LDG.E R40, desc[UR4][R36.64]"

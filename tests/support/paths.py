@@ -5,3 +5,4 @@ from tools.corpus import ROOT
 TESTS = ROOT / "tests"
 CUBINS = TESTS / "cubins"
 DATA = TESTS / "data"
+RELEASED = DATA / "released"
