@@ -18,6 +18,19 @@ It is above 1 because such a cycle needs all the others to be idle too."""
 LEAST_EXPOSED_SHARE = 0.03
 """However many warps there are, an idle cycle costs this much, so that of two orders the tighter wins."""
 
+# What is added to the profile's latencies, which are those of a lone warp
+
+LOAD_QUEUEING = 13
+"""Cycles for a load. It takes a path that the whole SM shares, behind other warps' accesses, and must then
+find a free write port. A load that comes too early costs only a register. The benchmarks' gains were measured
+with 36 cycles for a shared-memory load, which on Hopper this makes up."""
+READ_QUEUEING = 6
+"""Cycles until a load or store has read its sources: only its own sub-core's queue is in the way."""
+UNIT_QUEUEING = 5
+"""Cycles for any other result, such as a special function's. Less is ahead of it than of a load."""
+L2_HIT_RATE = 0.5
+"""The code does not tell whether a global load hits the L2 cache, so it is scheduled for the mean of both."""
+
 # Which kernels are searched
 
 MAX_INSTRUCTIONS = 100_000
@@ -73,8 +86,8 @@ GLOBAL_LOAD_REACH = 512
 LEAST_LOAD_REACH, MOST_LOAD_REACH = 16, 160
 """Other loads get the first, and two more for each spare register up to the second: a load that moves up
 holds its register for longer."""
-CONTENTION = 12
-"""The cycles that other warps add to a latency. It counts only with FEW_WARPS, where loads are moved."""
+FEW_WARPS_MARGIN = 12
+"""With FEW_WARPS, a result gets so many cycles more before its wait: a late one would idle the sub-core."""
 LONG_LATENCY, LONG_LATENCY_WEIGHT = 100, 0.5
 """A latency of more cycles counts for this much, since other blocks hide part of it."""
 CROWDING_WEIGHT = 0.4

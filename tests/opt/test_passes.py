@@ -7,6 +7,7 @@ import pytest
 from subptx.analysis.cfg import Program
 from subptx.analysis.dependences import regions_of
 from subptx.model.estimate import loop_levels
+from subptx.model.speed import speed_for
 from subptx.opt.balance_pipes import balance_pipes, on_fma_pipe
 from subptx.opt.overlap_wgmma import overlap_wgmma
 from subptx.opt.pipeline import Plan, run_plan
@@ -16,6 +17,8 @@ from subptx.schedule.stalls import settle_stalls
 from subptx.text.instructions import parse_instruction
 from subptx.verify.equivalence import compare
 from tests.support.snippets import scheduled_kernel
+
+SPEED = speed_for("sm_90a")
 
 
 def looped(body, results=()):
@@ -29,7 +32,7 @@ def looped(body, results=()):
 
 
 def task_of(kernel, **fields):
-    return Task(warps=2, registers=kernel.registers, original=kernel, **fields)
+    return Task(SPEED, warps=2, registers=kernel.registers, original=kernel, **fields)
 
 
 def planned(kernel, plan):
@@ -41,7 +44,7 @@ def planned(kernel, plan):
 
 
 def loop_estimate(kernel):
-    return max(loop_levels(Program(kernel)), key=lambda level: level.weight).estimate
+    return max(loop_levels(Program(kernel), SPEED), key=lambda level: level.weight).estimate
 
 
 def opcodes(kernel):
@@ -109,7 +112,7 @@ def test_a_loop_that_the_alu_holds_up_shares_out_its_sums():
     kernel = looped(
         "SHF.R.W.U32 R4, R2, 0x7, R2\nLOP3.LUT R3, R3, R4, R5, 0x96, !PT\nIADD3 R2, R2, R3, R5\n" * 8, [2]
     )
-    loops = [level.blocks for level in loop_levels(Program(kernel))]
+    loops = [level.blocks for level in loop_levels(Program(kernel), SPEED)]
     shared = planned(balance_pipes(kernel, task_of(kernel, loops=loops)), Plan.REWRITING)
     assert compare(shared, kernel) == []
     assert max(loop_estimate(shared).units.values()) < 0.8 * loop_estimate(kernel).units["alu"]

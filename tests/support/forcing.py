@@ -6,6 +6,7 @@ from subptx.analysis.cfg import Program
 from subptx.analysis.dependences import regions_of
 from subptx.model.estimate import loop_levels
 from subptx.model.occupancy import register_budget, warps_per_sub_core
+from subptx.model.speed import speed_for
 from subptx.opt.pipeline import Plan, prepare, reordering_plans, run_plan
 from subptx.opt.task import Task
 
@@ -14,11 +15,13 @@ MOVES = 100  # for each instruction; a short search leaves a worse order, which 
 
 def every_plan(original, seed):
     """Each plan's name and its build, none of which has been proved."""
+    speed = speed_for(original.arch)
     task = Task(
+        speed=speed,
         warps=warps_per_sub_core(original, None),
         registers=register_budget(original, None),
         original=original,
-        loops=[level.blocks for level in loop_levels(Program(original))],
+        loops=[level.blocks for level in loop_levels(Program(original), speed)],
         seed=seed,
         moves_per_instruction=MOVES,
     )

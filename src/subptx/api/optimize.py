@@ -5,14 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from subptx.api.block_sizes import BlockSize, block_of
 from subptx.api.module import Module, Source, load
 from subptx.codec.encoding import EncodeError
-from subptx.errors import Error, Unsupported
+from subptx.errors import Error, Unsupported, within
 from subptx.ir import Kernel
 from subptx.model.loops import Setting
+from subptx.model.profile import read_profile
 from subptx.module import Cubin
 from subptx.module.bundle import LTO_WARNING, Bundle, Part
 from subptx.module.cubin import CAPMERC_WARNING
@@ -86,6 +88,7 @@ def optimize(
     kernels: Sequence[str] = (),
     block_size: BlockSize = None,
     unverified: bool = False,
+    profile: str | os.PathLike[str] | None = None,
     arch: str | None = None,
     options: Sequence[str] = (),
     nvcc: str | os.PathLike[str] | None = None,
@@ -96,12 +99,13 @@ def optimize(
 ) -> Optimized:
     """Faster code that computes the same bits. A kernel that cannot be improved stays byte for byte.
 
-    `kernels` selects by name or glob. `block_size`, a number of threads or up to three extents, promises
-    what blocks will be like, which may free more registers. `unverified` accepts GPUs whose timing was never
-    measured. Kernels are shared among `jobs` processes, one for each core by default, or among the workers of
-    `executor`. `progress` is called with the kernels done and in all. For the rest see `load`.
+    `kernels` selects by name or glob. `block_size`, a number of threads or up to three extents, promises what
+    blocks will be like, which may free more registers. `unverified` accepts GPUs whose timing was never
+    measured. `profile` is a file from `subptx calibrate`, to schedule and predict by. Kernels are shared
+    among `jobs` processes, one for each core by default, or among the workers of `executor`. `progress` is
+    called with the kernels done and in all. For the rest see `load`.
     """
-    setting = Setting(block_of(block_size))
+    setting = Setting(block_of(block_size), profile=None if profile is None else read_profile(Path(profile)))
     bundle = load(source, arch=arch, options=options, nvcc=nvcc, ptxas=ptxas).editable
     parts = bundle.select([kernels] if isinstance(kernels, str) else kernels)
     workers = jobs if executor is None else executor
@@ -182,6 +186,9 @@ def _attempt(
         if target_for(cubin.arch).abi.call_stack:
             raise Unsupported(f"the optimiser works on sm_75 and later, not on {cubin.arch}")
         target_for(cubin.arch).require_measured(unverified)
+        if setting.profile:
+            with within(cubin.source):
+                setting.profile.require(cubin.arch)
         kernel = cubin.kernel(name)
         _check_block_size(cubin, kernel, setting.threads)
         if findings := tuple(find_hazards(kernel)):

@@ -7,6 +7,7 @@ from subptx.analysis.cfg import Program
 from subptx.analysis.dependences import regions_of
 from subptx.ir import Instruction, Kernel
 from subptx.model.occupancy import register_budget, warps_per_sub_core
+from subptx.model.speed import speed_for
 from subptx.opt.pipeline import Plan, run_plan
 from subptx.opt.task import Task
 from subptx.schedule.control_codes import assign_controls
@@ -26,7 +27,9 @@ def hide_latencies(kernel: Kernel, marks: Marks) -> Kernel:
     kernel = assign_controls(kernel)
     starts = _starts(Program(kernel), marks)
     if starts:
-        kernel = run_plan(kernel, Task(warps=1, registers=0, starts=starts), Plan.REORDERING)
+        kernel = run_plan(
+            kernel, Task(speed_for(kernel.arch), warps=1, registers=0, starts=starts), Plan.REORDERING
+        )
     # The NOPs that padded stalls have no tag. Real registers will need other ones.
     return replace(
         kernel, body=tuple(x for x in kernel.body if not isinstance(x, Instruction) or x.tag != -1)
@@ -37,5 +40,10 @@ def balance_banks(kernel: Kernel, marks: Marks, most: int) -> Kernel:
     """Choose order and banks together, in a kernel that has real registers and control codes."""
     program = Program(kernel)
     budget = max(kernel.registers, min(register_budget(kernel, None), most))
-    task = Task(warps=warps_per_sub_core(kernel, None), registers=budget, starts=_starts(program, marks))
+    task = Task(
+        speed_for(kernel.arch),
+        warps=warps_per_sub_core(kernel, None),
+        registers=budget,
+        starts=_starts(program, marks),
+    )
     return assign_controls(run_plan(kernel, task, Plan.RENAMING)) if task.starts else kernel

@@ -11,8 +11,10 @@ from subptx.cli.options import (
     Kernels,
     Load,
     Output,
+    Profile,
     Unverified,
     extents_of,
+    keep_input,
     keep_source,
     with_compiler,
 )
@@ -31,6 +33,7 @@ def command(
         typer.Option(metavar="THREADS", help="Your block, as 256 or 16x16; it may free more registers."),
     ] = None,
     unverified: Unverified = False,
+    profile: Profile = None,
     jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
@@ -44,12 +47,15 @@ def command(
     built = file.suffix.lower() in SOURCE_SUFFIXES
     output = output or file.parent / f"{file.stem}.opt{'.cubin' if built else file.suffix}"
     keep_source(file, output)
+    if profile:
+        keep_input(profile, output)
     with Console(stderr=True).status("Building") as status:
         result = optimize(
             load(file),
             kernels=kernels or (),
             block_size=extents_of(block_size),
             unverified=unverified,
+            profile=profile,
             jobs=jobs,
             progress=lambda done, total: status.update(f"Optimising: {done} of {total} kernels done"),
         )

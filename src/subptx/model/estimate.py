@@ -10,6 +10,7 @@ from subptx.analysis.cfg import Program
 from subptx.analysis.pending import bits
 from subptx.ir import Access, Effects, File
 from subptx.model.banks import BANKS, advance, sources_of
+from subptx.model.speed import Speed
 
 _COLLISION = 0.5  # the cycles that two results in a row for one bank can cost a late result
 
@@ -51,20 +52,20 @@ class LoopLevel(NamedTuple):
     estimate: Estimate
 
 
-def loop_levels(program: Program) -> list[LoopLevel]:
+def loop_levels(program: Program, speed: Speed) -> list[LoopLevel]:
     """Each loop of a kernel, and the code outside them, with its estimate."""
     nests: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for block in program.reachable:
         nests[program.nests[block]].append(block)
     return [
-        LoopLevel(blocks, program.weight(blocks[0]), estimate_blocks(program, blocks))
+        LoopLevel(blocks, program.weight(blocks[0]), estimate_blocks(program, speed, blocks))
         for blocks in nests.values()
     ]
 
 
-def estimate_blocks(program: Program, blocks: Iterable[int]) -> Estimate:
+def estimate_blocks(program: Program, speed: Speed, blocks: Iterable[int]) -> Estimate:
     """The estimate for one pass through each of some blocks."""
-    return reduce(Estimate.plus, (estimate_range(program, *program.blocks[block]) for block in blocks))
+    return reduce(Estimate.plus, (estimate_range(program, speed, *program.blocks[block]) for block in blocks))
 
 
 def collision_cost(program: Program, start: int, end: int) -> float:
@@ -87,9 +88,9 @@ def _is_result(access: Access) -> bool:
     return access.write and access.file is File.R
 
 
-def estimate_range(program: Program, start: int, end: int) -> Estimate:
+def estimate_range(program: Program, speed: Speed, start: int, end: int) -> Estimate:
     """The estimate for instructions that run one after another."""
-    machine, collision = program.target.machine, collision_cost(program, start, end)
+    collision = collision_cost(program, start, end)
     ports = cache = conflicts = collisions = reuse = clock = 0
     last_bank: int | None = None
     ready: dict[int | None, int] = {}
@@ -105,12 +106,9 @@ def estimate_range(program: Program, start: int, end: int) -> Estimate:
         bank = result.number % BANKS if result else None
         collisions += bank is not None and bank == last_bank and not lost
         conflicts, reuse, last_bank = conflicts + lost, reuse + hits, bank
-        units[effects.traits.unit] += machine.busy_cycles(effects)
+        units[effects.traits.unit] += speed.busy_cycles(effects)
         issue = max([clock, *(ready.get(scoreboard, 0) for scoreboard in bits(control.wait))])
-        for scoreboard, latency in (
-            (control.read, machine.source_latency),
-            (control.write, machine.latency_of(effects.opcode)),
-        ):
+        for scoreboard, latency in zip((control.read, control.write), speed.latencies(effects), strict=True):
             ready[scoreboard] = max(ready.get(scoreboard, 0), issue + latency)
         clock = issue + max(control.stall, 1)
     return Estimate(end - start, conflicts + collisions * collision, reuse, clock - (end - start), units)

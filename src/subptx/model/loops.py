@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from subptx.analysis.cfg import Program
-from subptx.errors import Error, Unsupported
+from subptx.errors import Unsupported
 from subptx.ir import Kernel, Name
 from subptx.model import records
 from subptx.model.accesses import is_shared
@@ -100,10 +100,7 @@ class Model:
         kernel = program.kernel
         self.program, self.setting = program, setting
         self.profile = setting.profile or profile_for(kernel.arch)
-        if kernel.arch.rstrip("af") not in (arch.rstrip("af") for arch in self.profile.architectures):
-            raise Error(
-                f"it is for {kernel.arch}, and the profile for {', '.join(self.profile.architectures)}"
-            )
+        self.profile.require(kernel.arch)
         self.global_latency = setting.global_latency or self.profile.core.global_latency
         self.uses_shared = any(map(is_shared, program.effects))
         self.shape = shape_of(kernel, setting.block)

@@ -1,7 +1,7 @@
 """A core's rates and latencies, as `subptx calibrate` measures them.
 
-These are estimates of speed. The distances that make code safe are in `target.timing`, and no profile
-changes them.
+This is the one table of speed: the simulator, the quick estimate and the scheduler all read it. The distances
+that make code safe are in `target.timing`, and no profile changes them.
 """
 
 import json
@@ -83,6 +83,15 @@ class Profile:
         )
         return replace(self, core=core, queues=queues, costs={**self.costs, **costs})
 
+    def require(self, arch: str) -> None:
+        """Refuse code for another architecture than the profile's."""
+        if arch.rstrip("af") not in (each.rstrip("af") for each in self.architectures):
+            raise Error(f"it is for {arch}, and the profile for {', '.join(self.architectures)}")
+
+    def cost_of(self, effects: Effects) -> Cost:
+        """What an instruction costs."""
+        return self.costs.get(self.key_of(effects), Cost())
+
     def key_of(self, effects: Effects) -> str:
         """The entry for an instruction: of those whose modifiers it has, the one that names most."""
         keys = [key for key in self.costs if key.partition(".")[0] == effects.opcode]
@@ -111,21 +120,32 @@ class Profile:
         return "{\n" + ",\n".join(f'  "{key}": {text}' for key, text in fields.items()) + "\n}\n"
 
 
-@cache
 def profile_for(arch: str) -> Profile:
+    """The profile that ships for an architecture whose core the simulator knows."""
+    if not all(group.get("simulated", True) for group in _published(arch)):
+        raise Unsupported(f"there is no cycle model of {arch}")
+    return rates_for(arch)
+
+
+@cache
+def rates_for(arch: str) -> Profile:
     """The profile that ships for an architecture. All but Hopper's are Hopper's with published changes."""
     hopper = read_profile(_FOLDER / "sm_90.json")
     if arch in hopper.architectures:
         return hopper
-    published = tomllib.loads((_FOLDER / "published.toml").read_text(encoding="utf-8"))
-    groups = [group for group in published["group"] if arch in group["architectures"]]
-    if not groups:
+    if not (groups := _published(arch)):
         raise Unsupported(f"there is no cycle model of {arch}")
     return reduce(
         Profile.changed,
         (group["changes"] for group in groups),
         replace(hopper, architectures=(arch,), device=""),
     )
+
+
+@cache
+def _published(arch: str) -> list[dict[str, Any]]:
+    groups = tomllib.loads((_FOLDER / "published.toml").read_text(encoding="utf-8"))["group"]
+    return [group for group in groups if arch in group["architectures"]]
 
 
 def read_profile(path: Path) -> Profile:

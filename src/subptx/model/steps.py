@@ -10,6 +10,7 @@ from subptx.model.accesses import loads_shared_words, moves_global_data
 from subptx.model.banks import BANKS, sources_of
 from subptx.model.profile import Cost, Profile
 from subptx.model.records import STEP, Records
+from subptx.model.speed import wgmma_columns
 from subptx.model.trace import Doubt, Trace
 from subptx.target.idioms import WGMMA_COUNTER
 from subptx.target.machine import WARP
@@ -55,7 +56,7 @@ class Steps:
     def _cost(self, effects: Effects) -> Cost:
         mnemonic = effects.opcode, effects.modifiers
         if mnemonic not in self._costs:
-            self._costs[mnemonic] = self._profile.costs.get(self._profile.key_of(effects), Cost())
+            self._costs[mnemonic] = self._profile.cost_of(effects)
         return self._costs[mnemonic]
 
     def _fields(self, index: int, far: int) -> dict[str, int]:
@@ -142,8 +143,7 @@ def _waits(operation: Operation, traits: Traits) -> dict[str, int]:
 
 def _wgmma(operation: Operation, cost: Cost) -> dict[str, int]:
     """A wgmma's time grows with its width. Each of its warps is charged a quarter of its shared reads."""
-    shape = next(modifier for modifier in operation.modifiers if modifier.count("x") == 2)
-    columns = int(shape.split("x")[1])
+    columns = wgmma_columns(operation.modifiers)
     from_registers = getattr(operation.operands[1], "file", None) is File.R
     reading = (columns + (0 if from_registers else _WGMMA_ROWS)) * _WGMMA_BYTES // _PATH_BYTES
     interval = max(columns // 2, reading, cost.interval)

@@ -16,7 +16,7 @@ def balance_banks(kernel: Kernel, task: Task) -> Kernel:
     program = Program(kernel)
     webs, regions = Webs(program, File.R), task.regions(program)
     effort = Effort(task.moves(regions), policy.TEMPERATURE, task.seed)
-    kernel, hints = Scheduler(webs, regions, task.warps).run(effort, webs.bank_movable_nodes())
+    kernel, hints = Scheduler(webs, regions, task.speed, task.warps).run(effort, webs.bank_movable_nodes())
     allocator = reallocator(kernel, task.registers)
     allocator.follow(dict(_by_node(allocator, hints)))
     return allocator.renamed()

@@ -13,7 +13,6 @@ from subptx.analysis.collectives import frozen_tags
 from subptx.ir import ZERO, Control, File, Imm, Instruction, Kernel, Operand, Operation, Reg
 from subptx.model.estimate import Estimate, estimate_blocks
 from subptx.opt.task import Task
-from subptx.target import target_for
 
 _RZ = Reg(File.R, ZERO)
 
@@ -77,7 +76,7 @@ def _chosen(options: dict[int, list[Operation]], estimate: Estimate, interval: i
 def balance_pipes(kernel: Kernel, task: Task) -> Kernel:
     """The kernel with the integer work of the task's loops shared out, or else the very same kernel."""
     program = Program(kernel)
-    interval = target_for(kernel.arch).machine.issue_interval["alu"]
+    interval = task.speed.intervals.get("alu", 1)
     instructions, before = list(program.instructions), {}
     tags = count(max(instruction.tag for instruction in instructions) + 1)
     held = kernel.pinned | frozen_tags(program)
@@ -85,7 +84,7 @@ def balance_pipes(kernel: Kernel, task: Task) -> Kernel:
         indices = (index for block in blocks for index in range(*program.blocks[block]))
         free = (index for index in indices if instructions[index].tag not in held)
         options = {index: steps for index in free if (steps := on_fma_pipe(instructions[index].operation))}
-        for index in _chosen(options, estimate_blocks(program, blocks), interval):
+        for index in _chosen(options, estimate_blocks(program, task.speed, blocks), interval):
             (*first, last), (_, control, tag) = options[index], instructions[index]
             before[index] = [Instruction(each, Control(wait=control.wait), next(tags)) for each in first]
             instructions[index] = Instruction(last, control._replace(wait=0) if first else control, tag)

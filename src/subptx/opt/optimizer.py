@@ -58,6 +58,7 @@ class Optimizer:
         self._kernel, self._program = kernel, Program(kernel)
         self._costs = CostModel(self._program, setting)
         self._task = Task(
+            speed=self._costs.speed,
             warps=self._costs.warps,
             registers=register_budget(kernel, setting.threads),
             original=kernel,

@@ -9,6 +9,7 @@ from subptx.ir import Kernel
 from subptx.model.estimate import LoopLevel, estimate_range, exposed_share, loop_levels
 from subptx.model.loops import Model, Setting
 from subptx.model.occupancy import warps_per_sub_core
+from subptx.model.speed import speed_for
 
 
 class Prediction(NamedTuple):
@@ -62,8 +63,9 @@ class CostModel:
 
     def __init__(self, program: Program, setting: Setting) -> None:
         self._setting = setting
+        self.speed = speed_for(program.kernel.arch, setting.profile)
         self.warps = warps_per_sub_core(program.kernel, setting.threads)
-        self._levels = loop_levels(program)
+        self._levels = loop_levels(program, self.speed)
         outer = {nest[:-1] for nest in program.nests if nest}
         inner = [n for n, level in enumerate(self._levels) if program.nests[level.blocks[0]] not in outer]
         inner.sort(key=lambda n: -self._cycles(self._levels[n]))
@@ -72,7 +74,7 @@ class CostModel:
 
     def losses(self, kernel: Kernel | None = None) -> Losses:
         """What another schedule might save in a build, by default the original."""
-        levels = loop_levels(Program(kernel)) if kernel else self._levels
+        levels = loop_levels(Program(kernel), self.speed) if kernel else self._levels
         return Losses(*map(sum, zip(*map(self._losses_in, levels), strict=True)))
 
     def costly_loops(self) -> list[list[int]]:
@@ -93,7 +95,7 @@ class CostModel:
             for region in regions_of(program)
             if region.block in blocks
             and (
-                estimate_range(program, region.start, region.end).conflicts
+                estimate_range(program, self.speed, region.start, region.end).conflicts
                 or feeding_global_loads(program, range(region.start, region.end))
             )
         )
@@ -102,7 +104,7 @@ class CostModel:
         """The predicted time of a build. Without `simulate` it is quick, and rough."""
         program, loops = Program(kernel), []
         model = Model(program, self._setting) if simulate else None
-        for number, (blocks, weight, estimate) in enumerate(loop_levels(program)):
+        for number, (blocks, weight, estimate) in enumerate(loop_levels(program, self.speed)):
             cycles, nest = estimate.cycles(self.warps), program.nests[blocks[0]]
             if model and number in self._simulated:
                 cycles = model.simulate(nest[-1] if nest else None).cycles

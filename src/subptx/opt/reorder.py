@@ -38,7 +38,7 @@ def _searched(
 ) -> Kernel:
     program = Program(kernel)
     regions = task.regions(program)
-    scheduler = Scheduler(Webs(program, File.R), regions, task.warps, keep_scoreboards)
+    scheduler = Scheduler(Webs(program, File.R), regions, task.speed, task.warps, keep_scoreboards)
     effort = Effort(task.moves(regions), temperature, task.seed)
     kernel, _ = scheduler.run(effort, start=scheduler.list_order() if from_list_order else ())
-    return kernel if keep_scoreboards else reassign_scoreboards(kernel, program)
+    return kernel if keep_scoreboards else reassign_scoreboards(kernel, program, task.speed)

@@ -11,4 +11,4 @@ from subptx.schedule.stalls import settle_stalls
 def settle(kernel: Kernel, task: Task) -> Kernel:
     """Lengthen stalls until every fixed latency is met, then set the reuse flags. Collective regions stay."""
     frozen = frozen_tags(Program(kernel))
-    return assign_reuse(settle_stalls(kernel, frozen, task.original), frozen)
+    return assign_reuse(settle_stalls(kernel, frozen, task.original, task.speed), frozen)

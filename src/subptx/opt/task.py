@@ -7,12 +7,14 @@ from subptx import policy
 from subptx.analysis.cfg import Program
 from subptx.analysis.dependences import Region, regions_of
 from subptx.ir import Kernel
+from subptx.model.speed import Speed
 
 
 @dataclass(frozen=True)
 class Task:
     """Which parts of a kernel to work on, and within what limits."""
 
+    speed: Speed
     warps: int  # on a sub-core
     registers: int  # the highest count that the kernel may declare
     original: Kernel | None = None  # the compiler's, if the code comes from one

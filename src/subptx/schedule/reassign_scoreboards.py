@@ -8,6 +8,7 @@ from subptx.analysis.collectives import frozen_instructions, frozen_tags
 from subptx.analysis.dependences import MemoryOrder, memory_order_of
 from subptx.analysis.pending import Pending, after_waits, bits
 from subptx.ir import Action, Effects, File, Flow, Kernel, Kind
+from subptx.model.speed import Speed
 from subptx.schedule.scoreboards import assign_scoreboards, counted_scoreboard
 
 
@@ -37,7 +38,7 @@ def _observed(effects: Effects, results: int, acquiring: int, sources: int, unif
     return {MemoryOrder.STORE: results, MemoryOrder.LOAD: acquiring}.get(memory_order_of(effects), 0)
 
 
-def reassign_scoreboards(kernel: Kernel, original: Program) -> Kernel:
+def reassign_scoreboards(kernel: Kernel, original: Program, speed: Speed) -> Kernel:
     """Assign all scoreboards of a kernel that has the original's late operations, with the same tags."""
     old, program = Pending(original), Program(kernel)
     new = Pending(program)
@@ -73,4 +74,4 @@ def reassign_scoreboards(kernel: Kernel, original: Program) -> Kernel:
         each if each.tag in frozen else each._replace(control=each.control._replace(wait=0))
         for each in program.instructions
     ]
-    return assign_scoreboards(program.rebuilt(blank), frozen, needs)
+    return assign_scoreboards(program.rebuilt(blank), frozen, needs, speed)

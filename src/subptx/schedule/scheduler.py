@@ -16,6 +16,7 @@ from subptx.analysis.webs import Webs, span
 from subptx.ir import Control, Effects, File, Flow, Instruction, Kernel, Kind, NumberType, Operation
 from subptx.model.banks import SLOTS, VALUES
 from subptx.model.estimate import collision_cost, exposed_share, result_of
+from subptx.model.speed import Speed
 from subptx.schedule import annealing_tables as columns
 from subptx.schedule.annealing_tables import CYCLE, Annealing, Ints, Schedule
 from subptx.schedule.list_scheduling import list_schedule
@@ -67,14 +68,14 @@ class Scheduler:
     """Reorders some regions of a program, within the dependences of the registers that it has now."""
 
     def __init__(
-        self, webs: Webs, regions: Sequence[Region], warps: int, keep_scoreboards: bool = True
+        self, webs: Webs, regions: Sequence[Region], speed: Speed, warps: int, keep_scoreboards: bool = True
     ) -> None:
         self.webs, self.regions, self._warps = webs, regions, warps
         self.pending = pending = Pending(webs.program)
         self.program: Program = webs.program
-        self._machine = self.program.target.machine
+        self._speed = speed
         self._idle_cost = max(1, round(CYCLE * exposed_share(warps)))
-        self._pipes = {unit: 1 + n for n, unit in enumerate(self._machine.issue_interval)}
+        self._pipes = {unit: 1 + n for n, unit in enumerate(self._speed.intervals)}
         self._rows: list[list[int]] = []
         self._edges: list[list[tuple[int, int]]] = []
         self._weak_edges: list[list[tuple[int, ...]]] = []
@@ -106,7 +107,7 @@ class Scheduler:
             effects = self.program.effects[index]
             row[columns.SORT] = columns.LATE if effects.traits.variable else columns.FIXED
             row[columns.PIPE] = min(self._pipes.get(effects.traits.unit, 0), columns.PIPES - 1)
-            row[columns.INTERVAL] = min(self._machine.issue_interval.get(effects.traits.unit, 1), 8)
+            row[columns.INTERVAL] = min(self._speed.intervals.get(effects.traits.unit, 1), 8)
             result = result_of(effects)
             row[columns.RESULT] = self.webs.written[index][result.number] if result else -1
             row[columns.COLLISION] = collision
@@ -122,7 +123,7 @@ class Scheduler:
                 values.pop(number, None)
 
     def _add_weak_edges(self, region: Region, first: int) -> None:
-        for early, late, positions, share in weak_edges_of(region, self.pending, self._warps):
+        for early, late, positions, share in weak_edges_of(region, self.pending, self._speed, self._warps):
             ends = [early if early == START else first + early, first + late]
             for step in set(ends) - {START}:
                 self._weak_edges[step].append((*ends, positions, round(self._idle_cost * share)))
@@ -132,7 +133,9 @@ class Scheduler:
         return [
             first + step
             for region, first in zip(self.regions, self._firsts, strict=True)
-            for step in list_schedule(self.program, region, weak_edges_of(region, self.pending, self._warps))
+            for step in list_schedule(
+                self.program, region, weak_edges_of(region, self.pending, self._speed, self._warps)
+            )
         ]
 
     def run(

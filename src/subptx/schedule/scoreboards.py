@@ -13,6 +13,7 @@ from subptx.analysis.cfg import Program
 from subptx.analysis.pending import Pending, State, after_waits, bits, named_scoreboard
 from subptx.analysis.webs import span
 from subptx.ir import SCOREBOARDS, Action, Control, File, Instruction, Kernel
+from subptx.model.speed import Speed, speed_for
 from subptx.schedule.ordering_waits import bit_of, ordering_needs
 from subptx.target import target_for
 from subptx.target.idioms import NOP
@@ -52,14 +53,10 @@ def counted_scoreboard(program: Program) -> int | None:
     return min((number for number in named if number is not None), default=0)
 
 
-def _sharing_costs(pending: Pending, needs: list[int]) -> dict[int, dict[int, float]]:
+def _sharing_costs(pending: Pending, speed: Speed, needs: list[int]) -> dict[int, dict[int, float]]:
     """For each bit that is ever waited for, the cycles lost if it shares a scoreboard with each other one."""
     program = pending.program
-    machine = program.target.machine
-    latency = [
-        machine.latency_of(program.effects[owner].opcode) if bit % 2 else machine.source_latency
-        for bit, owner in enumerate(pending.owner)
-    ]
+    latency = [speed.latencies(program.effects[owner])[bit % 2] for bit, owner in enumerate(pending.owner)]
     costs: dict[int, dict[int, float]] = {}
     longest = max(latency, default=0)
 
@@ -139,11 +136,14 @@ def _choose(costs: dict[int, dict[int, float]], taken: dict[int, int], allowed: 
     return chosen
 
 
-def assign_scoreboards(kernel: Kernel, fixed: Container[int] = (), more_needs: Sequence[int] = ()) -> Kernel:
+def assign_scoreboards(
+    kernel: Kernel, fixed: Container[int] = (), more_needs: Sequence[int] = (), speed: Speed | None = None
+) -> Kernel:
     """Give scoreboards and waits to all instructions but those whose tags are fixed.
 
     Where an instruction is fixed or cannot wait, a NOP before it does the waiting.
     `more_needs` has, by instruction, further bits of `Pending` that must be over when it issues.
+    `speed` decides which operations share a scoreboard; by default it is the architecture's.
     """
     program = Program(kernel)
     pending = Pending(program)
@@ -158,7 +158,11 @@ def assign_scoreboards(kernel: Kernel, fixed: Container[int] = (), more_needs: S
         and (scoreboard := controls[owner].write if bit % 2 else controls[owner].read) is not None
     }
     counted = counted_scoreboard(program)
-    chosen = _choose(_sharing_costs(pending, needs), written, [s for s in range(SCOREBOARDS) if s != counted])
+    chosen = _choose(
+        _sharing_costs(pending, speed or speed_for(kernel.arch), needs),
+        written,
+        [s for s in range(SCOREBOARDS) if s != counted],
+    )
     for bit in own:
         owner = pending.owner[bit]
         traits = program.effects[owner].traits

@@ -7,7 +7,7 @@ from subptx.analysis.cfg import Program
 from subptx.analysis.collectives import frozen_instructions
 from subptx.analysis.dependences import distance
 from subptx.ir import MAX_STALL, Control, Effects, File, Flow, Instruction, Kernel, Kind
-from subptx.target import target_for
+from subptx.model.speed import Speed, speed_for
 from subptx.target.idioms import NOP
 
 LONG_STALL = 12  # from here on a stall only works with a yield
@@ -123,18 +123,21 @@ class _Stalls:
             self.delay(index - 1, index, 0 if self.fixed[index - 1] else short)
 
 
-def settle_stalls(kernel: Kernel, fixed: Container[int] = (), original: Kernel | None = None) -> Kernel:
+def settle_stalls(
+    kernel: Kernel, fixed: Container[int] = (), original: Kernel | None = None, speed: Speed | None = None
+) -> Kernel:
     """Add the stalls that are missing, with NOPs where the field is too small or its instruction is fixed.
 
     No stall is shortened. A distance between two fixed instructions is left to their author.
     Fences have timing rules of their own, and we may not know them all. So given the compiler's `original`,
     nothing but arithmetic comes closer to a fence than it is there.
+    `speed` tells which units take an instruction every other cycle; by default it is the architecture's.
     """
     program = Program(kernel)
     stalls = _Stalls(program, fixed)
     stalls.gaps = _Stalls(Program(original), ()).fence_gaps() if original else None
     intervals = {
-        unit: cycles for unit, cycles in target_for(kernel.arch).machine.issue_interval.items() if cycles == 2
+        unit: cycles for unit, cycles in (speed or speed_for(kernel.arch)).intervals.items() if cycles == 2
     }
     for block in program.reachable:
         for index in range(*program.blocks[block]):

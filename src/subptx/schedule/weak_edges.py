@@ -11,6 +11,7 @@ from subptx import policy
 from subptx.analysis.dependences import Region, feeding_global_loads
 from subptx.analysis.pending import Pending
 from subptx.model.accesses import loads_shared_words
+from subptx.model.speed import Speed
 
 START = -1  # in place of a step: the start of the region
 
@@ -24,15 +25,14 @@ class WeakEdge(NamedTuple):
     share: float = 1
 
 
-def weak_edges_of(region: Region, pending: Pending, warps: int) -> Iterator[WeakEdge]:
+def weak_edges_of(region: Region, pending: Pending, speed: Speed, warps: int) -> Iterator[WeakEdge]:
     """The weak edges of a region whose dependences have been built."""
     program, last = pending.program, len(region.steps) - 1
-    machine = program.target.machine
-    contention = policy.CONTENTION if warps <= policy.FEW_WARPS else 0
+    margin = policy.FEW_WARPS_MARGIN if warps <= policy.FEW_WARPS else 0
 
     def latency(bit: int) -> int:
-        opcode = program.effects[pending.owner[bit]].opcode
-        return machine.latency_of(opcode) + contention if bit % 2 else machine.source_latency
+        read, write = speed.latencies(program.effects[pending.owner[bit]])
+        return write + margin if bit % 2 else read
 
     def weak_edge(early: int, late: int, cycles: int) -> WeakEdge:
         return WeakEdge(
@@ -52,7 +52,9 @@ def weak_edges_of(region: Region, pending: Pending, warps: int) -> Iterator[Weak
             yield WeakEdge(START, step, min(max(map(latency, results)), step))
     shared = [index for index in issued if loads_shared_words(program.effects[index])]
     for index, following in pairwise(shared):
-        spacing = min(machine.sub_cores * program.effects[index].traits.words, last // len(shared))
+        spacing = min(
+            program.target.machine.sub_cores * program.effects[index].traits.words, last // len(shared)
+        )
         yield WeakEdge(issued[index], issued[following], spacing, policy.CROWDING_WEIGHT)
     for index in sorted(feeding_global_loads(program, range(region.start, region.end - 1))):
         yield WeakEdge(issued[index], last, last, policy.FEEDING_WEIGHT)

@@ -1,10 +1,10 @@
-"""The resources and rates of an SM. Estimates of speed only: nothing here decides whether code is safe."""
+"""The sizes of an SM: its registers, warps and shared memory. Its speed is in `model.profile`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from subptx.errors import Unsupported
-from subptx.ir import Effects, File
+from subptx.ir import File
 
 WARP = 32
 """The threads in a warp."""
@@ -28,26 +28,11 @@ class Machine:
     shared_overhead: int  # taken by each block beside its own
     shared_step: int  # a block's shared memory is granted in multiples of this
     barriers: int | None  # named barriers on one SM, where they can run out
-    issue_interval: Mapping[str, int]  # by unit: cycles between two instructions of a sub-core, if not 1
-    result_latency: Mapping[str, int]  # by opcode: the usual cycles until a scoreboard drops
-    default_latency: int
-    source_latency: int  # the usual cycles until a late operation has read its sources
-
-    def busy_cycles(self, effects: Effects) -> int:
-        """How long an instruction occupies its sub-core's share of its unit."""
-        if effects.traits.unit == "wgmma":
-            shape = next(modifier for modifier in effects.modifiers if modifier.count("x") == 2)
-            return int(shape.split("x")[1]) // 2
-        return self.issue_interval.get(effects.traits.unit, 1)
 
     def registers_for(self, threads: int) -> int:
         """The most registers that a kernel can declare and still run blocks of this size."""
         warps = -(-threads // (32 * self.sub_cores))
         return self.lane_registers // warps // self.register_step * self.register_step
-
-    def latency_of(self, opcode: str) -> int:
-        """The usual cycles until a late operation is complete."""
-        return self.result_latency.get(opcode, self.default_latency)
 
 
 _K = 1024
@@ -66,14 +51,7 @@ _HOPPER = Machine(
     shared_overhead=_K,
     shared_step=128,
     barriers=64,
-    issue_interval={"alu": 2, "imad": 2, "uniform": 2, "xu": 8, "lsu": 4, "half": 2, "fp64": 2, "tensor": 6},
-    result_latency={"LDG": 500, "LD": 500, "LDL": 100, "ATOMG": 700, "ATOM": 700, "TEX": 500, "TLD": 500}
-    | {"LDS": 36, "LDSM": 36, "LDC": 36, "SHFL": 28},
-    default_latency=22,
-    source_latency=14,
 )
-_HALF_RATE_FP32 = {**_HOPPER.issue_interval, "fma": 2}
-_SLOW_FP64 = {"fp64": 64, "tensor": 16}
 _BLACKWELL = replace(_HOPPER, files={**_HOPPER.files, File.UR: 80})
 _SM_120 = replace(
     _BLACKWELL,
@@ -82,7 +60,6 @@ _SM_120 = replace(
     barriers=24,
     shared_bytes=100 * _K,
     block_shared_bytes=99 * _K,
-    issue_interval={**_HOPPER.issue_interval, **_SLOW_FP64},
 )
 _SM_110 = replace(_SM_120, shared_bytes=228 * _K, block_shared_bytes=227 * _K)
 _SM_89 = replace(_SM_120, files=_HOPPER.files, barriers=None)
@@ -92,7 +69,6 @@ _SM_80 = replace(
     barriers=None,
     shared_bytes=164 * _K,
     block_shared_bytes=163 * _K,
-    issue_interval={**_HALF_RATE_FP32, "fp64": 4, "tensor": 8},
 )
 _VOLTA = replace(_SM_80, shared_bytes=96 * _K, block_shared_bytes=96 * _K, shared_overhead=0, shared_step=256)
 _TURING = replace(
@@ -101,7 +77,6 @@ _TURING = replace(
     max_blocks=16,
     shared_bytes=64 * _K,
     block_shared_bytes=64 * _K,
-    issue_interval={**_HALF_RATE_FP32, **_SLOW_FP64},
 )
 _MAXWELL = replace(
     _VOLTA,
@@ -109,7 +84,6 @@ _MAXWELL = replace(
     reserved_registers=0,
     shared_bytes=64 * _K,
     block_shared_bytes=48 * _K,
-    issue_interval={"xu": 4, "lsu": 4, "fp64": 32},
 )
 _KEPLER = replace(_MAXWELL, max_blocks=16, shared_bytes=48 * _K)
 _MACHINES = {
