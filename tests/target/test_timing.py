@@ -1,4 +1,4 @@
-"""The timing table agrees with its evidence, and the tools that gather that still work."""
+"""The timing tables agree with their evidence, and the tools that gather that still work."""
 
 import copy
 
@@ -8,18 +8,16 @@ from subptx import toolkit
 from subptx.module import Cubin
 from subptx.target import target_for
 from subptx.target.facts import facts_for
+from subptx.target.tables import DATA
 from subptx.verify.hazards import find_hazards
 from tests.support.snippets import kernel
-from tools.corpus import ROOT
-from tools.latency import fill, measure, mine
+from tools.latency import fit, measure, mine
+from tools.latency.evidence import MEASURED
 from tools.latency.orders import COMPLETION, DELAY, FORWARDING, GAP, READING, REUSE
 from tools.latency.probes import Probe, effects
 
-ARCH = "sm_90a"
-MINED, MEASURED = (
-    ROOT / "benchmarks" / "results" / name for name in ("ptxas_distances.tsv", "latencies.tsv")
-)
-ROWS = [line.split("\t") for line in MEASURED.read_text().splitlines()[1:]]
+ARCH, TABLE = "sm_90a", "sm_90"
+ROWS = [line.split("\t") for line in MEASURED[TABLE].read_text().splitlines()[1:]]
 needs_ptxas = pytest.mark.skipif(not toolkit.locate("ptxas"), reason="needs the compile extra")
 
 
@@ -29,15 +27,34 @@ def measurements(kind):
     return found
 
 
-def test_no_distance_is_below_the_hardwares_or_differs_from_ptxass():
-    assert fill.fill(copy.deepcopy(facts_for(ARCH, "timing")), MINED, MEASURED) == []
+@pytest.mark.parametrize("name", fit.BASES)
+def test_each_table_is_what_its_evidence_gives(name):
+    assert (DATA / f"{name}.timing.toml").read_text() == fit.text_of(name, fit.fitted(name))
 
 
 def test_a_distance_that_is_too_short_or_too_long_is_put_right():
     facts = copy.deepcopy(facts_for(ARCH, "timing"))
     facts["raw"]["R"]["fma"]["fma"], facts["war"]["UR"]["uniform"]["voteu"] = 9, 1
-    assert len(fill.fill(facts, MINED, MEASURED)) == 2
-    assert facts == facts_for(ARCH, "timing")
+    mended = fit.fitted(TABLE, facts)
+    assert len(mended.changes) == 2
+    assert mended.facts == facts_for(ARCH, "timing")
+
+
+@pytest.mark.parametrize(
+    ("code", "padded"),
+    [
+        ("UMOV UR4, 0x1 | S4; IMAD R3, R1, UR4, RZ", True),
+        # The stall is for the carry.
+        ("IADD3 R2, P0, R0, R1, RZ | S1; UMOV UR4, 0x1 | S4; IMAD.X R3, R1, UR4, RZ, P0", False),
+        # The stall is for whatever follows the label.
+        ("UMOV UR4, 0x1 | S4; top:; IMAD R3, R1, UR4, RZ; @P0 BRA `(top)", False),
+        # Another instruction fills the time.
+        ("UMOV UR4, 0x1 | S1; MOV R5, R6 | S3; IMAD R3, R1, UR4, RZ", False),
+    ],
+)
+def test_a_stall_shows_ptxass_rule_only_if_nothing_else_explains_it(code, padded):
+    sighting = mine.sightings_of(kernel(code), target_for(ARCH).timing)["raw", "UR", "umov", "fma"]
+    assert (sighting.distance, sighting.padded) == (4, padded)
 
 
 def test_operations_of_one_queue_were_never_seen_out_of_order():
@@ -65,11 +82,17 @@ def test_every_stale_read_that_the_hardware_made_is_reported():
 
 @needs_ptxas
 def test_mining_a_chain_finds_ptxas_keeping_the_table():
-    sightings = mine.mine(ARCH, [], chains=1)
+    sightings = mine.mine(ARCH, TABLE, [], chains=1)
     assert sum(each.padded for each in sightings.values()) > 10
     assert [
         cell for cell, each in sightings.items() if each.distance < target_for(ARCH).timing.entry(cell)
     ] == []
+
+
+def test_a_further_cubin_is_evidence(tmp_path):
+    code = kernel("FADD R2, R0, R1 | S3; FMUL R3, R2, R2")
+    (path := tmp_path / "further.cubin").write_bytes(Cubin.from_kernels([code]).to_bytes())
+    assert mine.mine(ARCH, TABLE, [path], chains=0)["raw", "R", "fma", "fma"].distance == 3
 
 
 @needs_ptxas

@@ -1,1 +1,1 @@
-"""Where the safe distances come from: the hardware (`measure`), and what ptxas leaves (`mine`)."""
+"""Where the safe distances come from: the hardware (`measure`), and what ptxas leaves (`fit`)."""

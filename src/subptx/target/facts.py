@@ -27,6 +27,11 @@ def facts_for(arch: str, topic: str) -> dict[str, Any]:
     raise Unsupported(f"{arch} is not supported: there is no table of its {topic}")
 
 
+def facts_named(name: str, topic: str) -> dict[str, Any]:
+    """The table on a topic that has this name, such as "ampere", over those that it extends."""
+    return _extended(_DATA / f"{name}.{topic}.toml", topic)
+
+
 @cache
 def _read(path: Path) -> dict[str, Any]:
     return tomllib.loads(path.read_text(encoding="utf-8"))
@@ -36,7 +41,7 @@ def _extended(path: Path, topic: str) -> dict[str, Any]:
     table = _read(path)
     if "extends" not in table:
         return table
-    base = _extended(_DATA / f"{table['extends']}.{topic}.toml", topic)
+    base = facts_named(table["extends"], topic)
     merged = _merged({key: value for key, value in base.items() if key not in _NOT_INHERITED}, table)
     return merged | {"group": base.get("group", []) + table.get("group", [])}
 

@@ -81,6 +81,10 @@ def test_check_reports_it_in_a_kernel_and_not_in_a_device_function():
         ("sm_90a", "VOTEU.ANY UP0, P1 | S1; PLOP3.LUT P0, PT, PT, PT, UP0, 0x80, 0x0"),
         ("sm_90a", "VOTEU.ANY UP0, P1 | S1; USEL UR9, UR6, UR5, !UP0"),
         *((arch, "UMOV UR4, 0x0 | S2; IMAD.U32 R25, RZ, RZ, UR4") for arch in ("sm_80", "sm_86", "sm_89")),
+        *(
+            (arch, "DADD R16, R8, c[0x0][0x1b8] | S6 W0; R2UR UR5, R17 | B0 W1")
+            for arch in ("sm_86", "sm_89")
+        ),
     ],
 )
 def test_a_distance_that_ptxas_leaves_is_no_finding(arch, code):
