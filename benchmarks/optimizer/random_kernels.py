@@ -4,7 +4,8 @@
     python -m benchmarks.optimizer.random_kernels FOLDER run -o results.json
 
 `build` needs no GPU, uses every core, and builds only what the folder lacks. `run` compares each build with
-its original on a GPU, and exits 1 unless all gave the same bits.
+its original on a GPU, and exits 1 unless all gave the same bits. An original that faults, or is not
+repeatable, tests nothing: it is listed, and counts neither way.
 """
 
 import argparse
@@ -46,7 +47,11 @@ def build(seed: int, folder: Path, ptxas: str | None) -> None:
     source.unlink()
     kernel, builds = original.kernel(name), {"original": original}
     row: Row = {"seed": seed, "opcodes": sorted({each.operation.opcode for each in kernel.instructions})}
-    if skipped := [*kernel.obstacles, *(each.code for each in find_hazards(kernel, uninitialized=True))]:
+    try:
+        skipped = [*kernel.obstacles, *(each.code for each in find_hazards(kernel, uninitialized=True))]
+    except subptx.Unsupported as error:
+        skipped = [str(error)]
+    if skipped:
         row["skipped"] = skipped[0]
     for plan, forced in () if skipped else every_plan(kernel, seed):
         written = Cubin.from_bytes(original.replace(forced).to_bytes())
@@ -88,6 +93,7 @@ def run(folder: Path) -> Row:
         gpu = driver.device_name()
     verdicts = list(screen(cases(rows, folder), timeout=5, repeats=REPEATS, workers=min(cores(), 8)))
     same = [each.label.split() for each in verdicts if each.outcome is RunOutcome.IDENTICAL]
+    untested = [each for each in verdicts if each.outcome is RunOutcome.UNTESTED]
     reached = {opcode for row in rows if row["builds"] for opcode in row["opcodes"]}
     return {
         "format": 1,
@@ -106,7 +112,12 @@ def run(folder: Path) -> Row:
         "corpus_opcodes_never_reached": sorted(
             set(json.loads((folder / "corpus.json").read_text())) - reached
         ),
-        "failures": [each._asdict() for each in verdicts if each.outcome is not RunOutcome.IDENTICAL],
+        "originals_that_fail": dict(
+            sorted((int(x.label.split()[0]), x.detail.split(": ", 2)[-1]) for x in untested)
+        ),
+        "failures": [
+            x._asdict() for x in verdicts if x.outcome not in (RunOutcome.IDENTICAL, RunOutcome.UNTESTED)
+        ],
     }
 
 
