@@ -1,0 +1,1 @@
+"""Rewrites of a kernel's PTX that keep its results, one to a file. rewrite.py has what they share."""
