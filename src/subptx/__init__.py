@@ -25,14 +25,18 @@ if TYPE_CHECKING:
     from subptx.api.views import InstructionView as InstructionView
     from subptx.api.views import KernelView as KernelView
     from subptx.builder.kernel import Builder as Builder
+    from subptx.captures.capturing import capture as capture
+    from subptx.captures.folder import Capture as Capture
     from subptx.compare.results import Diff as Diff
     from subptx.compare.results import KernelDiff as KernelDiff
     from subptx.errors import Error as Error
     from subptx.errors import Unsupported as Unsupported
+    from subptx.programs.entry import tune as tune
+    from subptx.programs.results import TunedKernel as TunedKernel
+    from subptx.programs.results import TunedProgram as TunedProgram
     from subptx.runtime.comparison import KernelRun as KernelRun
     from subptx.runtime.comparison import Run as Run
     from subptx.runtime.launch import Launch as Launch
-    from subptx.tuner.launches import tune as tune
     from subptx.tuner.results import Candidate as Candidate
     from subptx.tuner.results import Tuned as Tuned
     from subptx.verify.findings import Finding as Finding
@@ -41,6 +45,7 @@ _HOMES = {
     "BlockView": "subptx.api.views",
     "Builder": "subptx.builder.kernel",
     "Candidate": "subptx.tuner.results",
+    "Capture": "subptx.captures.folder",
     "CheckResult": "subptx.api.check",
     "Diff": "subptx.compare.results",
     "Error": "subptx.errors",
@@ -60,13 +65,16 @@ _HOMES = {
     "Run": "subptx.runtime.comparison",
     "Tuned": "subptx.tuner.results",
     "Unsupported": "subptx.errors",
+    "TunedKernel": "subptx.programs.results",
+    "TunedProgram": "subptx.programs.results",
+    "capture": "subptx.captures.capturing",
     "check": "subptx.api.check",
     "diff": "subptx.api.diff",
     "explain": "subptx.api.explain",
     "load": "subptx.api.module",
     "optimize": "subptx.api.optimize",
     "run": "subptx.api.run",
-    "tune": "subptx.tuner.launches",
+    "tune": "subptx.programs.entry",
 }
 __all__ = list(_HOMES)
 

@@ -140,7 +140,7 @@ def load(
     rename: str | None = None,
     allow_hazards: bool = False,
 ) -> Module:
-    """Read a cubin, fatbin, object, library or program, or build a `.sass`, `.ptx`, `.cu` or `.cl` file.
+    """Read a cubin, fatbin, object, library, program or capture, or build a `.sass`, `.ptx`, `.cu` or `.cl`.
 
     Source is compiled for `arch`, sm_90a by default; in other input, `arch` selects the cubins to work on.
     `options` go to nvcc or NVRTC for CUDA C++, to the driver for OpenCL C, and to ptxas for PTX. `nvcc` and
@@ -179,6 +179,11 @@ def _read(
     path: Path, arch: str, options: tuple[str, ...], rename: str | None, nvcc: str | None, ptxas: str | None
 ) -> Module:
     suffix = path.suffix.lower()
+    if os.path.isfile(path / "capture.json"):
+        from subptx.captures.bundle import Captured
+        from subptx.captures.folder import Capture
+
+        return Module(Captured(Capture.open(path)))
     if suffix not in SOURCE_SUFFIXES:
         bundle = open_bundle(read_or_map(path), str(path))
         bundle.permissions = permissions_of(path)

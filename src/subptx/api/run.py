@@ -6,10 +6,13 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 
 from subptx import opencl
 from subptx.api.module import Module, Source, load
+from subptx.captures.comparison import compare_on
+from subptx.captures.folder import Capture, is_capture
 from subptx.errors import Error, Unsupported, within
 from subptx.runtime.apis import compare_apis
 from subptx.runtime.bench import TIMEOUT
@@ -23,25 +26,32 @@ _LOOSE = re.compile(r"\b(?:div\.full|sqrt\.approx|rcp\.approx)\b")
 
 
 def run(
-    launch: Launch | str | os.PathLike[str],
+    launch: Launch | Capture | str | os.PathLike[str],
     *sources: Source,
     seconds: float = SECONDS,
     timeout: float = TIMEOUT,
     outputs: bool = False,
     energy: bool = False,
+    kernel: str | None = None,
 ) -> Run:
     """Time builds of one kernel for about `seconds`, and compare their outputs with the first build's.
 
     They run in a child process, on copies of the arrays. A kernel that faults, or takes over `timeout`
     seconds, raises Error. With `outputs`, the result holds the arrays that each build left. With `energy`,
-    each build also runs without a pause for two seconds, while NVML measures power and clock.
+    each build also runs without a pause for two seconds, while NVML measures power and clock. In place of a
+    launch, a capture gives the costliest saved launch of its `kernel`.
     """
     if not sources:
         raise Error("give at least one build to run")
     if not 0 <= seconds < math.inf or not timeout > 0:
         raise Error(f"seconds must be 0 or more and timeout more than 0, not {seconds} and {timeout}")
-    if not isinstance(launch, Launch):
-        launch = Launch.from_file(launch)
+    if isinstance(launch, Capture) or (not isinstance(launch, Launch) and is_capture(launch)):
+        if outputs or energy:
+            raise Error("outputs and energy need a launch, and not a capture")
+        capture = launch if isinstance(launch, Capture) else Capture.open(launch)
+        return compare_on(capture, kernel, [load(source).editable for source in sources], seconds)
+    launch = copy(launch) if isinstance(launch, Launch) else Launch.from_file(launch)
+    launch.kernel = kernel or launch.kernel
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", f".*{opencl.RENDERING}")  # what runs is the driver's own code
         modules = [load(source) for source in sources]

@@ -19,6 +19,9 @@ from subptx.cli.streams import reopen_streams
 from subptx.errors import Error
 
 COMMANDS = [
+    "capture",
+    "tune",
+    "exec",
     "optimize",
     "check",
     "explain",
@@ -27,7 +30,6 @@ COMMANDS = [
     "asm",
     "run",
     "calibrate",
-    "tune",
 ]
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 1_000_000
 """Code is millions of tuples with no cycles, which the collector would otherwise search again and again."""

@@ -1,5 +1,6 @@
 """`subptx optimize`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,7 +10,7 @@ from subptx.cli.options import (
     Jobs,
     Json,
     Kernels,
-    Load,
+    Loader,
     Output,
     Profile,
     Unverified,
@@ -19,18 +20,25 @@ from subptx.cli.options import (
     with_compiler,
 )
 from subptx.cli.output import show, show_json, tell, tell_skipped
-from subptx.errors import Unsupported
+from subptx.cli.tune_program import ship_winners
+from subptx.errors import Error, Unsupported
 
 
 @with_compiler
 def command(
-    load: Load,
+    load: Loader,
     file: File,
     output: Output = None,
     kernels: Kernels = None,
     block_size: Annotated[
         str | None,
         typer.Option(metavar="THREADS", help="Your block, as 256 or 16x16; it may free more registers."),
+    ] = None,
+    tuned: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Write the winners in this tuned capture that need no guard, and do no more."
+        ),
     ] = None,
     unverified: Unverified = False,
     profile: Profile = None,
@@ -49,6 +57,11 @@ def command(
     keep_source(file, output)
     if profile:
         keep_input(profile, output)
+    if tuned:
+        if kernels or block_size:
+            raise Error("--tuned writes what `tune` found, so it goes with neither -k nor --block-size")
+        ship_winners(load(file), tuned, output, load.tools["ptxas"], as_json)
+        return
     with Console(stderr=True).status("Building") as status:
         result = optimize(
             load(file),

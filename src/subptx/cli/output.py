@@ -21,13 +21,13 @@ def harmless(text: str) -> str:
     return "".join(char if char.isprintable() or char in "\n\t" else "?" for char in text)
 
 
-def show(*parts: "RenderableType", soft_wrap: bool = False) -> None:
-    """Print a report on standard output. A string is plain text, and is never wrapped."""
+def show(*parts: "RenderableType", soft_wrap: bool = False, stderr: bool = False) -> None:
+    """Print a report, by default on standard output. A string is plain text, and is never wrapped."""
     from rich.console import Console
     from rich.segment import Segments
     from rich.text import Text
 
-    console = Console()
+    console = Console(stderr=stderr)
     unwrapped = console.options.update(no_wrap=True, overflow="ignore")
     for part in parts:
         options = unwrapped if soft_wrap or isinstance(part, str) else None

@@ -13,7 +13,9 @@ from subptx.cli.output import show, show_json
 @with_compiler
 def command(
     load: Load,
-    launch: Annotated[Path, typer.Argument(metavar="LAUNCH.toml", help="How to launch the kernel.")],
+    launch: Annotated[
+        Path, typer.Argument(metavar="LAUNCH.toml", help="How to launch the kernel, or a capture.")
+    ],
     files: Files,
     kernel: Annotated[
         str | None,
@@ -28,17 +30,17 @@ def command(
     from rich.console import Console
 
     from subptx.api.run import run
+    from subptx.captures.folder import is_capture
     from subptx.opencl import RENDERING
     from subptx.report.run import run_fields, run_report
     from subptx.runtime.launch import Launch
 
-    settings = Launch.from_file(launch)
-    settings.kernel = kernel or settings.kernel
+    settings = launch if is_capture(launch) else Launch.from_file(launch)
     warnings.filterwarnings("ignore", f".*{RENDERING}")  # what runs is the driver's own code
     with Console(stderr=True).status("Building") as status:
         modules = [load(file) for file in files]
         status.update("Running")
-        result = run(settings, *modules, seconds=seconds, timeout=timeout, energy=energy)
+        result = run(settings, *modules, seconds=seconds, timeout=timeout, energy=energy, kernel=kernel)
     if as_json:
         show_json(run_fields(result))
     else:

@@ -1,27 +1,40 @@
 """`subptx tune`."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from subptx.cli.capture import LIMIT, Limit
 from subptx.cli.failures import INTERRUPTED
-from subptx.cli.options import File, Jobs, Json, Loader, Output, keep_input, with_compiler
+from subptx.cli.options import Jobs, Json, Loader, Output, keep_input, with_compiler
 from subptx.cli.output import harmless, show, show_json, tell
+from subptx.cli.tune_program import tune_program
 from subptx.errors import Error
+
+_ARGUMENTS = "A capture; or a program to capture into -o DIR first; or a launch file and the kernel's file."
 
 
 @with_compiler
 def command(
     load: Loader,
-    launch: Annotated[Path, typer.Argument(metavar="LAUNCH.toml", help="How to launch the kernel.")],
-    file: File,
+    arguments: Annotated[
+        list[str],
+        typer.Argument(metavar="DIR | -- COMMAND... | LAUNCH.toml FILE", help=_ARGUMENTS, show_default=False),
+    ],
     output: Output = None,
-    kernel: Annotated[
-        str | None,
-        typer.Option("-k", "--kernel", metavar="NAME", help="Tune this kernel, not the launch file's."),
+    kernels: Annotated[
+        list[str] | None,
+        typer.Option(
+            "-k", "--kernel", metavar="NAME", help="Only this kernel: a name or glob, mangled or not."
+        ),
     ] = None,
+    proved_only: Annotated[
+        bool, typer.Option("--proved-only", help="Of a capture: keep to builds that the proof covers.")
+    ] = False,
+    limit: Limit = LIMIT,
     budget: Annotated[float, typer.Option(metavar="S", help="How many seconds to search.")] = 60,
     record: Annotated[
         Path | None, typer.Option(metavar="PATH", help="The record to resume from; OUT.record by default.")
@@ -31,7 +44,40 @@ def command(
     html: Annotated[Path | None, typer.Option(metavar="OUT", help="Also write the report as a page.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Search compiler variants and schedules on the GPU. OUT defaults to NAME.tuned.cubin beside FILE."""
+    """Search on the GPU for faster builds with the same bits: of a program's kernels, or of one kernel."""
+    # Behind `--` stands a program, unless it is a file that cannot be run, as a launch file is.
+    runs = (
+        "--" in sys.argv
+        and (os.access(arguments[0], os.X_OK) or not os.path.exists(arguments[0]))
+        and not os.path.isdir(arguments[0])
+    )
+    if runs or len(arguments) == 1:
+        if runs != (output is not None) or record:
+            raise Error(
+                "a program is tuned by `subptx tune -o DIR -- COMMAND...`, and a capture by `subptx tune "
+                "DIR`; a launch file needs a FILE too"
+            )
+        if html:
+            _check_outputs([], [html])
+        tune_program(
+            arguments,
+            output,
+            kernels or [],
+            limit,
+            html,
+            as_json,
+            budget=budget,
+            jobs=jobs,
+            proved_only=proved_only,
+            **load.settings(Path()),
+        )
+        return
+    if len(arguments) > 2 or proved_only:
+        raise Error(
+            "give LAUNCH.toml and FILE, or else a capture; "
+            "a program's command stands behind `--`, and --proved-only goes with those"
+        )
+    launch, file = map(Path, arguments)
     from rich.console import Console
     from rich.text import Text
 
@@ -44,7 +90,7 @@ def command(
     record = record or output.parent / f"{output.name}.record"
     _check_outputs([launch, file], [output, record, *([html] if html else [])])
     settings = Launch.from_file(launch)
-    settings.kernel = kernel or settings.kernel
+    settings.kernel = kernels[-1] if kernels else settings.kernel
     try:
         with Console(stderr=True).status("Building") as status:
             result = tune(

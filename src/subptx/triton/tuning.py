@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,10 @@ def tune_kernel(
     try:
         compiled, bound = _launch_plainly(kernel, function, grid, args, kwargs)
         blocks = (*(grid(bound) if callable(grid) else grid), 1, 1)[:3]  # type: ignore[misc]
-        subject, key = subject_of(compiled), winners.key_of(compiled.asm["ptx"], compiled.metadata._asdict())
+        subject, key = (
+            replace(subject_of(compiled), grid=(blocks[0], blocks[1], blocks[2])),
+            winners.key_of(compiled.asm["ptx"], compiled.metadata._asdict()),
+        )
         history = Record(record or winners.place(key, ".record"), subject.digest())
         bench = TritonBench(compiled, blocks, list(bound.values()), initial)
         setup = SearchSetup(partial(run_plan, bench, torch.cuda.get_device_name()), _digest(blocks, bound))

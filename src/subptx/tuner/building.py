@@ -11,6 +11,7 @@ from subptx.model.loops import Setting
 from subptx.module import Cubin
 from subptx.opt.optimizer import Optimizer
 from subptx.tuner.results import Rejection
+from subptx.tuner.rewritings import Rewriting, compile_rewriting
 from subptx.tuner.subject import Subject
 from subptx.tuner.variants import Variant, compile_variant
 
@@ -59,6 +60,14 @@ def build_variant(subject: Subject, variant: Variant) -> list[Built]:
         reason = f"does not compile: {str(error).splitlines()[-1]}"
         return [Built(variant.label).reject(Rejection.DOES_NOT_COMPILE, reason)]
     return [_checked(subject, Built(variant.label, cubin=cubin.to_bytes()), None)]
+
+
+def build_rewriting(subject: Subject, rewriting: Rewriting) -> list[Built]:
+    try:
+        cubin = compile_rewriting(subject, rewriting)
+    except Error as error:
+        return [Built(rewriting.label).reject(Rejection.UNSUPPORTED, str(error).splitlines()[-1])]
+    return [_checked(subject, Built(rewriting.label, cubin=cubin.to_bytes()), None)]
 
 
 def build_optimised(subject: Subject, parent: Built) -> list[Built]:

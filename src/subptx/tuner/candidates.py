@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 from subptx.errors import Error
 from subptx.module import Cubin
 from subptx.tuner import building
-from subptx.tuner.building import ORIGINAL, Built
+from subptx.tuner.building import ORIGINAL, Built, Objection
 from subptx.tuner.record import Record
 from subptx.tuner.results import Rejection
+from subptx.tuner.rewritings import Rewriting, rewritings_of
 from subptx.tuner.subject import Subject
+from subptx.tuner.variant_rounding import rounding_objection
 from subptx.tuner.variants import Variant, variants_of
 from subptx.workers import Workers, spread
 
@@ -35,6 +37,22 @@ class CandidatePool:
     def _variants(self) -> list[Variant]:
         return variants_of(self.subject)
 
+    @cached_property
+    def _rewritings(self) -> list[Rewriting]:
+        return rewritings_of(self.subject)
+
+    def rounding_objection(self, entry: Built) -> Objection | None:
+        """Of a candidate that no pass has made. It takes two more builds, so only a winner is asked."""
+        if entry is self.original or any(entry.label == each.label for each in self._rewritings):
+            return None  # a rewrite is checked as it is built
+        variant = next((each for each in self._variants if each.label == entry.label), None)
+        if not variant:
+            return Objection(
+                Rejection.ROUNDING, "its rounding cannot be checked: it is not built here any more"
+            )
+        reason = rounding_objection(self.subject, variant, Cubin.from_bytes(entry.cubin))
+        return Objection(Rejection.ROUNDING, reason) if reason else None
+
     def usable(self) -> list[Built]:
         return [entry for entry in self.record.entries.values() if not entry.rejected]
 
@@ -42,9 +60,11 @@ class CandidatePool:
         return self.original if entry.parent == ORIGINAL else self.record.entries.get(entry.parent)
 
     def compilations(self) -> list[BuildTask]:
-        """The variants that are still to be built."""
-        missing = (variant for variant in self._variants if variant.label not in self.record.entries)
-        return [BuildTask(building.build_variant, (variant,)) for variant in missing]
+        """The variants and rewrites that are still to be built. Variants with several changes come last."""
+        variants = [BuildTask(building.build_variant, (each,)) for each in self._variants]
+        simple = sum(each.changes < 2 for each in self._variants)
+        variants[simple:simple] = [BuildTask(building.build_rewriting, (each,)) for each in self._rewritings]
+        return [each for each in variants if each.arguments[0].label not in self.record.entries]
 
     def optimisations(self, parents: Sequence[Built]) -> list[BuildTask]:
         missing = (each for each in parents if building.optimised_label(each) not in self.record.entries)

@@ -62,7 +62,7 @@ def tune(
     build.check(launch)
     tools = (None if tool is None else os.fspath(tool) for tool in (nvcc, ptxas))
     ptx = _ptx_of(source, Compiler(arch or DEFAULT_ARCH, tuple(options), *tools))
-    subject = Subject(part.cubin, build.name, math.prod(launch.block), launch.shared_bytes, ptx)
+    subject = Subject(part.cubin, build.name, math.prod(launch.block), launch.shared_bytes, ptx, launch.grid)
 
     def module_with(cubin: Cubin) -> Module | None:
         bundle = module.bundle if cubin is part.cubin else module.bundle.replace(part.number, cubin)

@@ -20,6 +20,7 @@ class Rejection(StrEnum):
     UNSUPPORTED = "unsupported"  # by the checker
     NO_ROOM = "no-room"  # in the file
     DIFFERENT_BITS = "different-bits"
+    ROUNDING = "rounding"  # it may round differently, whatever the launch showed
     FAILS_TO_RUN = "fails-to-run"
     UNTESTABLE = "untestable"  # it has no proof, and the launch's outputs tell nothing
     OTHER = "rejected"  # by a record that gives no code, or lacks the candidate's parent

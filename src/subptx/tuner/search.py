@@ -204,7 +204,7 @@ class Search:
         """The record may be from an earlier subptx, whose checks were weaker."""
         if winner.parent and not (parent and parent.cubin):
             return Objection(Rejection.OTHER, "its parent is not in the record")
-        return objection(self._subject, winner, parent)
+        return objection(self._subject, winner, parent) or self._pool.rounding_objection(parent or winner)
 
     def _result(self, module: Module, winner: Built, batch: Batch, speedup: float, compiler: float) -> Tuned:
         if not self._subject.ptx:

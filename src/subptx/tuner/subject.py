@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from subptx.frontends import Compiler
 from subptx.module import Cubin
+from subptx.ptx.guard import Extent
 from subptx.tuner.ptx import meaning_of
 
 
@@ -27,6 +28,7 @@ class Subject:
     threads: int  # in a block
     shared_bytes: int  # dynamic
     ptx: Ptx | None  # without it there are no compiler variants
+    grid: Extent = (1, 1, 1)  # it only steers which candidates are built
 
     @property
     def path(self) -> Path:

@@ -23,7 +23,7 @@ from subptx.tuner.subject import Subject
 
 USAGE_LEVELS = (0, 10)  # the levels between give the code of one of these, or of the default
 FEWEST_REGISTERS = 24
-_MARK = "_cutlass_subptx"
+CUTLASS_MARK = "_cutlass_subptx"
 """ptxas schedules a kernel in another way if its name holds "cutlass"."""
 _IN_PACKAGES = ("nvidia/*/bin/ptxas", "triton/backends/nvidia/bin/ptxas*", "torch/bin/ptxas")
 _TOOLKITS = ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX")
@@ -36,6 +36,15 @@ class Variant(NamedTuple):
     cutlass: bool
     usage: int | None
     limit: int | None
+
+    @property
+    def changes(self) -> int:
+        return self.cutlass + (self.usage is not None) + bool(self.limit)
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        """What it adds to those of ptxas."""
+        return () if self.usage is None else (f"{_USAGE_OPTIONS[0]}={self.usage}",)
 
     @property
     def label(self) -> str:
@@ -85,7 +94,7 @@ def variants_of(subject: Subject) -> list[Variant]:
         for cutlass in (False, True)
         for release, path in tools.items()
     ]
-    return sorted(variants, key=lambda each: each.cutlass + (each.usage is not None) + bool(each.limit))
+    return sorted(variants, key=lambda each: each.changes)
 
 
 def _runs(release: str) -> bool:
@@ -118,18 +127,17 @@ def compile_variant(subject: Subject, variant: Variant) -> Cubin:
     """The variant's cubin, in which the kernel has its own name."""
     assert subject.ptx
     text, compiler = subject.ptx
-    text = redeclared(text, subject.name, subject.name + _MARK * variant.cutlass, variant.limit)
-    usage = () if variant.usage is None else (f"{_USAGE_OPTIONS[0]}={variant.usage}",)
-    compiler = compiler._replace(ptxas=variant.ptxas, options=compiler.options + usage)
+    text = redeclared(text, subject.name, subject.name + CUTLASS_MARK * variant.cutlass, variant.limit)
+    compiler = compiler._replace(ptxas=variant.ptxas, options=compiler.options + variant.options)
     cubin = Cubin.from_bytes(assemble_ptx(text, subject.path, compiler), subject.cubin.source)
-    return _without_mark(cubin) if variant.cutlass else cubin
+    return without_mark(cubin) if variant.cutlass else cubin
 
 
-def _without_mark(cubin: Cubin) -> Cubin:
+def without_mark(cubin: Cubin) -> Cubin:
     """Each name becomes shorter where it lies, so no offset changes."""
 
     def shortened(string: bytes) -> bytes:
-        return string.replace(_MARK.encode(), b"").ljust(len(string), b"\0")
+        return string.replace(CUTLASS_MARK.encode(), b"").ljust(len(string), b"\0")
 
     sections = tuple(
         each.holding(b"\0".join(map(shortened, each.data.split(b"\0")))) if each.type == STRTAB else each

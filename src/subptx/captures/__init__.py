@@ -1,0 +1,1 @@
+"""Launches from real programs: recording them, keeping them in a folder, and replaying them."""

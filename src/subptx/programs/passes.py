@@ -1,0 +1,43 @@
+"""subptx's own passes on a candidate. They work on machine code, so a kernel with no PTX gets these alone."""
+
+import time
+from itertools import islice
+
+from subptx.api.optimize import optimize
+from subptx.errors import Error
+from subptx.model.loops import Setting
+from subptx.module import Cubin
+from subptx.opt.optimizer import Optimizer
+from subptx.tuner.recipes import Candidate, Change
+from subptx.verify.equivalence.cubins import Comparison
+
+PASSES = Change("subptx's passes", "")
+_MOST_SCHEDULES = 4
+
+
+def _from(parent: Candidate, cubin: bytes) -> Candidate:
+    return parent._replace(cubin=cubin, changes=(*parent.changes, PASSES))
+
+
+def optimized(parent: Candidate, name: str, threads: int, _: float) -> list[Candidate]:
+    """What `optimize` makes of it, which is proved against it."""
+    result = optimize(parent.cubin, kernels=[name], block_size=parent.geometry.threads or threads, jobs=1)
+    return [_from(parent, result.module.to_bytes())] * result.kernels[0].changed
+
+
+def rescheduled(parent: Candidate, name: str, threads: int, seconds: float) -> list[Candidate]:
+    """Proved schedules that the model cannot choose among. It starts no other after half of `seconds`."""
+    deadline, cubin, found = time.monotonic() + seconds / 2, Cubin.from_bytes(parent.cubin), []
+    try:
+        for kernel in islice(
+            Optimizer(cubin.kernel(name), Setting(parent.geometry.threads or threads)).alternatives(),
+            _MOST_SCHEDULES,
+        ):
+            written = cubin.replace(kernel).to_bytes()
+            if not Comparison(Cubin.from_bytes(written), cubin).kernel(name):
+                found.append(_from(parent, written))
+            if time.monotonic() > deadline:
+                break
+    except Error:
+        pass  # the passes do not support it, as `optimized` finds too
+    return found
