@@ -1,9 +1,10 @@
 """A program for the mock GPU. Its first argument is a cubin or fatbin, and each further one a step.
 
-    KERNEL[:n=8][:grid=64][:block=128][:times=1][:same][:graph][:ex]    launch it
+    KERNEL[:n=8][:grid=64][:block=128][:times=1][:same][:count][:graph][:ex]    launch it
     exit=N, crash, child=STEP, closed=LIBRARY
 
-With `same`, both pointers lie in one allocation. At the end it prints the word that the kernels add to.
+With `same`, both pointers lie in one allocation. With `count`, n rises by one after each launch.
+At the end it prints the word that the kernels add to.
 """
 
 import ctypes
@@ -48,6 +49,7 @@ def launch(module, out, name, *settings):
             cuda.cuLaunchKernelEx((c_uint * 14)(*shape), function, arguments, None)
         else:
             cuda.cuLaunchKernel(function, *shape, None, arguments, None)
+        values[2].value += "count" in given
 
 
 def main(image, *steps):

@@ -52,9 +52,16 @@ def test_with_proved_only_or_without_ptx_nothing_is_rewritten(options, image, on
     assert (kernel["speedup"], kernel["evidence"]) == (1, "proved")
 
 
+def test_launches_past_the_limit_on_distinct_ones_count_too(on_mock, tmp_path):
+    kernel = on_mock("tune", "--json", "-o", tmp_path, "--", "repeat:count:times=3000").kernels["repeat"]
+    (last,) = (each for each in subptx.Capture.open(tmp_path).kernels[0].usage if each.widest)
+    assert (last.launches, last.configuration.word(16), last.widest.word(16)) == (3000 - 1024, 0, 4095)
+    assert kernel["versions"][0]["guard"] and kernel["versions"][0]["coverage"] == pytest.approx(1)
+
+
 def test_winners_run_in_every_kind_of_launch_and_process(run):
     (*tuned, original), done = run(
-        "divide:times=2", "divide:ex", "divide:graph", "child=divide", "divide:n=9"
+        "divide:times=2", "divide:ex", "divide:graph", "child=divide", "divide:n=9:block=64"
     )
     assert len(tuned) == 5 and set(tuned) == {min(tuned)} and tuned[0] < original
     assert done.kernels["divide"] | {"name": ""} == {
@@ -89,12 +96,12 @@ def test_a_kernel_with_constants_is_substituted_outside_graphs(run):
     ],
 )
 def test_where_anything_has_changed_the_program_runs_as_it_is(settings, message, run):
-    (first, second), done = run("divide", "divide:n=9", "exit=5", **settings)
+    (first, second), done = run("divide", "divide:n=9:block=64", "exit=5", **settings)
     assert first == second and done.returncode == 5 and message in " ".join(done.fields["notes"])
 
 
 def test_the_summary_leaves_standard_output_to_the_program(on_mock, tuned):
-    done = on_mock("exec", tuned[0], "--", "divide", "divide:n=9:times=2")
+    done = on_mock("exec", tuned[0], "--", "divide", "divide:n=9:block=64:times=2")
     assert done.stdout == "result 14\n" and "divide: 1 launch substituted, 2 missed the guard" in done.stderr
 
 

@@ -51,11 +51,20 @@ class SavedLaunch:
 
 
 class Usage(NamedTuple):
-    """All the launches of a kernel that had one configuration."""
+    """All the launches of a kernel that had one configuration.
 
-    configuration: Configuration | None  # None for those past the limit on distinct ones
+    Those past the limit on distinct ones are counted together. `configuration` then has the bits that are set
+    in all of them, and `widest` those that are set in any. What holds for both holds for each.
+    """
+
+    configuration: Configuration
     launches: int
     seconds: float
+    widest: Configuration | None = None
+
+    @property
+    def configurations(self) -> tuple[Configuration, ...]:
+        return (self.configuration, self.widest) if self.widest else (self.configuration,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,10 +99,10 @@ class CapturedKernel:
         )
 
     @cached_property
-    def seconds_by_shape(self) -> dict[Configuration | None, float]:
-        totals: dict[Configuration | None, float] = defaultdict(float)
-        for configuration, _, seconds in self.usage:
-            totals[configuration and shape_of(configuration, self.saved)] += seconds
+    def seconds_by_shape(self) -> dict[Configuration, float]:
+        totals: dict[Configuration, float] = defaultdict(float)
+        for configuration, _, seconds, _ in self.usage:
+            totals[shape_of(configuration, self.saved)] += seconds
         return totals
 
     def by_cost(self) -> list[SavedLaunch]:

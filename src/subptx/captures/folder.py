@@ -144,7 +144,10 @@ class Capture:
 
 
 def _kernel_fields(kernel: CapturedKernel) -> dict[str, object]:
-    usage = [(each.configuration and each.configuration.to_bytes().hex(), *each[1:]) for each in kernel.usage]
+    usage = [
+        (each.launches, each.seconds, *(x.to_bytes().hex() for x in each.configurations))
+        for each in kernel.usage
+    ]
     saved = [
         vars(launch) | {"configuration": launch.configuration.to_bytes().hex()} for launch in kernel.saved
     ]
@@ -157,7 +160,9 @@ def _configuration(digits: str) -> Configuration:
 
 
 def _kernel(fields: dict[str, Any]) -> CapturedKernel:
-    usage = (Usage(_configuration(a) if a else None, int(b), float(c)) for a, b, c in fields["usage"])
+    usage = (
+        Usage(_configuration(c), int(a), float(b), *map(_configuration, d)) for a, b, c, *d in fields["usage"]
+    )
     files = file_name(fields["cubin"]), file_name(fields["ptx"])
     saved = tuple(map(_launch, fields["saved"]))
     name, image, reason = (str(fields[key]) for key in ("name", "image", "reason"))

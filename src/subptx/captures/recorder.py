@@ -71,9 +71,10 @@ class _Counted:
     """The launches that the library counts together."""
 
     kernel: _Kernel
-    configuration: Configuration | None
+    configuration: Configuration
     launches: float = 0
     seconds: float = 0.0
+    widest: Configuration | None = None  # as in Usage
 
 
 class Recorder:
@@ -108,12 +109,15 @@ class Recorder:
                         kernels[number] = _Kernel(text_in(name), int(image), int(registers), int(capability))
                         self._screen(kernels[number], closed == "1")
                     case ["configuration", number, kernel, in_graph, data]:
-                        configuration = Configuration.from_bytes(bytes_in(data)) if bytes_in(data) else None
+                        configuration = Configuration.from_bytes(bytes_in(data))
                         counted[number] = self._count(kernels[kernel], configuration)
-                        if configuration and in_graph == "1":
+                        if in_graph == "1":
                             self._in_graphs[channel, kernels[kernel].name, *configuration[:2]].append(
                                 counted[number]
                             )
+                    case ["widened", number, *limits]:
+                        rest = counted[number]
+                        rest.configuration, rest.widest = map(Configuration.from_bytes, map(bytes_in, limits))
                     case ["named", number, name, extents]:
                         named[number] = text_in(name), Configuration.from_bytes(bytes_in(extents))
                     case ["time", number, launches, nanoseconds]:
@@ -124,7 +128,7 @@ class Recorder:
                     case ["offer", number, count, carveout]:
                         self._offer(channel, counted[number], int(count), int(carveout), images)
 
-    def _count(self, kernel: _Kernel, configuration: Configuration | None) -> _Counted:
+    def _count(self, kernel: _Kernel, configuration: Configuration) -> _Counted:
         self._counted.append(_Counted(kernel, configuration))
         return self._counted[-1]
 
@@ -172,7 +176,7 @@ class Recorder:
     ) -> None:
         kernel, configuration = counted.kernel, counted.configuration
         never = kernel.declined or kernel.attempts >= _MOST_ATTEMPTS
-        if never or not configuration or not self._wants(kernel, configuration, count):
+        if never or not self._wants(kernel, configuration, count):
             channel.send(_NEVER if never else _NOT_NOW)
             return
         kernel.attempts += 1
@@ -239,12 +243,12 @@ class Recorder:
         return capture
 
     def _kernel(self, name: str, digest: str, group: list[_Counted]) -> CapturedKernel:
-        totals: dict[Configuration | None, tuple[float, float]] = defaultdict(lambda: (0, 0))
+        totals: dict[tuple[Configuration, Configuration | None], tuple[float, float]] = {}
         for each in group:
-            launches, seconds = totals[each.configuration]
-            totals[each.configuration] = launches + each.launches, seconds + each.seconds
+            launches, seconds = totals.get(key := (each.configuration, each.widest), (0, 0))
+            totals[key] = launches + each.launches, seconds + each.seconds
         usage = [
-            Usage(key, round(launches), seconds) for key, (launches, seconds) in totals.items() if launches
+            Usage(key, round(count), time, widest) for (key, widest), (count, time) in totals.items() if count
         ]
         usage.sort(key=lambda each: -each.seconds)
         seconds, own = sum(each.seconds for each in usage), list(dict.fromkeys(each.kernel for each in group))

@@ -26,7 +26,8 @@ typedef struct Configuration {
 typedef struct {
   int configurations;
   bool declined;
-  Configuration* rest;
+  Configuration* rest;       // all those past the limit, which are counted together
+  unsigned char *all, *any;  // the bits of a launch that are set in all of those, and in any
 } KernelState;
 // A graph's kernel, to be offered once the graph has run.
 typedef struct Node {
@@ -52,6 +53,21 @@ static Configuration* new_configuration(void) {
   return configuration;
 }
 
+static Configuration* widen(KernelState* state, const Launch* launch) {
+  const unsigned char* bytes = (const void*)&launch->extents;
+  bool wider = false;
+  for (size_t at = 0; at < LAUNCH_BYTES(launch); at++) {
+    wider |= (state->all[at] & ~bytes[at]) || (bytes[at] & ~state->any[at]);
+    state->all[at] &= bytes[at], state->any[at] |= bytes[at];
+  }
+  if (wider) {
+    fprintf(to_supervisor, "widened %d", state->rest->id);
+    send_hex(state->all, LAUNCH_BYTES(launch)), send_hex(state->any, LAUNCH_BYTES(launch));
+    fputc('\n', to_supervisor);
+  }
+  return state->rest;
+}
+
 static Configuration* configuration_of(const Launch* launch, bool in_graph) {
   Kernel* kernel = launch->kernel;
   if (!kernel->state) introduce(kernel), kernel->state = calloc(1, sizeof(KernelState));
@@ -59,15 +75,16 @@ static Configuration* configuration_of(const Launch* launch, bool in_graph) {
   uint64_t key = hash_of(&launch->extents, LAUNCH_BYTES(launch)) + 2 * kernel->id + in_graph;
   Configuration* configuration = table_get(&configurations, key);
   if (configuration) return configuration;
-  if (state->rest) return state->rest;
-  // Past the limit, all further ones are counted together, under an empty description.
-  bool last = ++state->configurations > MOST_CONFIGURATIONS;
+  if (state->rest) return widen(state, launch);
   configuration = new_configuration();
-  *(last ? (void**)&state->rest : table_slot(&configurations, key)) = configuration;
   fprintf(to_supervisor, "configuration %d %d %d", configuration->id, kernel->id, in_graph);
-  send_hex(&launch->extents, last ? 0 : LAUNCH_BYTES(launch));
+  send_hex(&launch->extents, LAUNCH_BYTES(launch));
   fputc('\n', to_supervisor);
-  return configuration;
+  if (++state->configurations <= MOST_CONFIGURATIONS)
+    return *table_slot(&configurations, key) = configuration;
+  state->all = memcpy(malloc(LAUNCH_BYTES(launch)), &launch->extents, LAUNCH_BYTES(launch));
+  state->any = memcpy(malloc(LAUNCH_BYTES(launch)), &launch->extents, LAUNCH_BYTES(launch));
+  return state->rest = configuration;
 }
 
 // A graph's kernels, and those that no watched call launched, are known only by name and extents.

@@ -20,7 +20,7 @@ def overall(kernel: CapturedKernel, versions: Sequence[Measured]) -> tuple[float
     served, left = [0.0] * len(versions), 0.0
     shapes = [shape_of(each.configuration, kernel.saved) for each in kernel.saved]
     for usage in kernel.usage:
-        shape = usage.configuration and shape_of(usage.configuration, kernel.saved)
+        shape = shape_of(usage.configuration, kernel.saved)
         index, speedup = _serving(
             kernel, usage, [at for at, each in enumerate(shapes) if each == shape], versions
         )
@@ -38,11 +38,9 @@ def _serving(
         # Where their own pointers lead is not known, so a saved launch stands in for them.
         stand_in = kernel.saved[(*alike, *speedups)[0]]
         apart = Guard(pointers=guard.pointers).admits(stand_in.configuration, stand_in.allocation)
-        if usage.configuration:
-            admitted = apart and replace(guard, pointers={}).admits(usage.configuration, stand_in.allocation)
-        else:
-            admitted = not guard
-        if admitted:
+        if apart and all(
+            replace(guard, pointers={}).admits(x, stand_in.allocation) for x in usage.configurations
+        ):
             known = {at: kernel.saved[at].seconds or 1 for at in alike if at in speedups}
             left = sum(seconds / speedups[at] for at, seconds in known.items())
             return index, sum(known.values()) / left if known else min(speedups.values())

@@ -66,6 +66,12 @@ def shape_guard(kernel: CapturedKernel, launch: SavedLaunch) -> Guard:
     return guard
 
 
+def is_for_one_problem(guard: Guard) -> bool:
+    """Whether it holds a launch to the values of parameters, or to the exact size of its grid."""
+    exact = (place for place, (mask, _) in guard.bits.items() if mask == 0xFF)
+    return any(place >= PARAMETERS or place in range(GRID, BLOCK, 4) for place in exact)
+
+
 def described(guard: Guard) -> Iterator[str]:
     """What a guard holds a launch to."""
     starts = {max(start for start in _PARTS if start <= place) for place in guard.bits}

@@ -118,4 +118,7 @@ def search(bench: Bench, setting: Setting, start: Recipe | None, workers: Worker
         if time.monotonic() > deadline or (number and best.candidate.recipe == earlier.candidate.recipe):
             break
         recipes = moves.around(centre.candidate.recipe)
-    return bench.best(best, bench.add(built(moves.simpler(best.candidate.recipe), None)))
+    general = best.candidate.recipe.having(parameters=None, grid=None)  # for launches that were not captured
+    unguarded = general.having(block=None, pointers=None, merge=None, bounds=None, size=None)
+    last = [*moves.simpler(best.candidate.recipe), general, unguarded]
+    return bench.best(best, bench.add(built(last, None)))

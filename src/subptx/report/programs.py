@@ -54,8 +54,8 @@ def _extent(extent: Sequence[int]) -> str:
 def _shapes(kernel: CapturedKernel) -> list[tuple[Configuration, int, float]]:
     """Each grid, block and amount of shared memory with its launches and seconds, the costliest first."""
     totals: dict[Configuration, tuple[int, float]] = {}
-    for configuration, launches, seconds in kernel.usage:
-        if configuration:
+    for configuration, launches, seconds, widest in kernel.usage:
+        if not widest or widest[:3] == configuration[:3]:
             known = totals.get(key := configuration._replace(parameters=b""), (0, 0))
             totals[key] = known[0] + launches, known[1] + seconds
     return sorted(((key, *total) for key, total in totals.items()), key=lambda row: -row[2])
