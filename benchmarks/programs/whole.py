@@ -16,6 +16,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -26,15 +27,21 @@ Row = dict[str, Any]
 
 
 def run(row: Row, folder: Path, *command: object) -> subprocess.CompletedProcess[str]:
+    print(time.strftime("%X"), row["program"], *command, flush=True)
     return subprocess.run(
         list(map(str, command)), cwd=folder / row["program"], capture_output=True, text=True, errors="replace"
     )
 
 
+def capture(folder: Path, captures: Path, row: Row) -> None:
+    run(row, folder, *SUBPTX, "capture", "-o", captures / row["program"], "--", *shlex.split(row["command"]))
+
+
 def tune(options: argparse.Namespace, captures: Path, row: Row) -> Row:
-    settings = "--json", "--budget", options.budget, "-j", 2, "-o", captures / row["program"]
-    done = run(row, options.folder, *SUBPTX, "tune", *settings, "--", *shlex.split(row["command"]))
-    return json.loads(done.stdout or "{}")
+    settings = "--json", "--budget", options.budget, "-j", 2
+    return json.loads(
+        run(row, options.folder, *SUBPTX, "tune", *settings, captures / row["program"]).stdout or "{}"
+    )
 
 
 def compare(row: Row, key: str, folder: Path, captures: Path) -> Row:
@@ -64,6 +71,9 @@ def main() -> int:
         rows = list(csv.DictReader(file, delimiter="\t"))
     programs = {}
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(rows)) as pool:
+        list(
+            pool.map(partial(capture, options.folder, Path(scratch)), rows)
+        )  # no program runs while any is tuned
         reports = list(pool.map(partial(tune, options, Path(scratch)), rows))
         for row, report in zip(rows, reports, strict=True):
             runs = {key: compare(row, key, options.folder, Path(scratch)) for key in ("command", "other")}

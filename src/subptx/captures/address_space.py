@@ -7,8 +7,8 @@ from subptx.errors import Error
 from subptx.runtime import driver
 
 PAGE = 2 << 20
-_RESERVATION = 64 << 20
-"""The driver hands addresses out in large pieces, so ranges are asked for in multiples of this."""
+_RESERVATIONS = (32 << 20, 64 << 20, PAGE)
+"""The driver hands addresses out in large pieces, so ranges are asked for in multiples of these, in turn."""
 
 Span = tuple[int, int]
 """The first address, and the one after the last."""
@@ -34,14 +34,17 @@ class AddressSpace:
 
     def __init__(self, spans: Iterable[Span]) -> None:
         self._mapped: list[Span] = []
-        for start, end in merged(spans, _RESERVATION):
-            status, address = driver.api().cuMemAddressReserve(end - start, PAGE, start, 0)
-            if status or int(address) != start:
-                raise AddressTaken(f"the addresses from {start:#x} that the program used cannot be had")
+        self._taken = merged(spans, PAGE)
+        for alignment in _RESERVATIONS:
+            for start, end in (each for each in merged(self._taken, alignment) if _reserve(*each)):
+                self._taken = [each for each in self._taken if not start <= each[0] < end]
 
     def back(self, spans: Iterable[Span]) -> None:
         """Have memory behind these spans, and no others. Its contents are undefined."""
         cuda, wanted = driver.api(), merged(spans, PAGE)
+        for start, end in wanted:
+            if any(start < last and first < end for first, last in self._taken):
+                raise AddressTaken(f"the addresses from {start:#x} that the program used cannot be had")
         for start, end in [each for each in self._mapped if each not in wanted]:
             driver.call("cuMemUnmap", start, end - start)
             self._mapped.remove((start, end))
@@ -56,6 +59,15 @@ class AddressSpace:
             driver.call("cuMemRelease", handle)  # the mapping keeps it
             driver.call("cuMemSetAccess", start, end - start, [access], 1)
             self._mapped.append((start, end))
+
+
+def _reserve(start: int, end: int) -> bool:
+    """The driver may ignore the wish, and give other addresses."""
+    cuda = driver.api()
+    status, address = cuda.cuMemAddressReserve(end - start, PAGE, start, 0)
+    if not status and int(address) != start:
+        cuda.cuMemAddressFree(address, end - start)
+    return not status and int(address) == start
 
 
 def _on_this_gpu(location: Any) -> None:  # noqa: ANN401

@@ -17,14 +17,14 @@ from subptx.runtime import driver
 from subptx.runtime.sandbox import Sandbox
 
 T = TypeVar("T")
-_PROCESSES = 6  # that are tried, until one leaves the program's addresses free
+_RETRIES = 5  # new processes that are tried in all, for one that leaves the program's addresses free
 
 
 class Replayer:
     """Runs jobs on the launches of one capture."""
 
     def __init__(self, capture: Capture) -> None:
-        self._capture, self._sandbox = capture, Sandbox()
+        self._capture, self._sandbox, self._retries = capture, Sandbox(), _RETRIES
         regions = (
             region for kernel in capture.kernels for launch in kernel.saved for region in launch.regions
         )
@@ -47,12 +47,13 @@ class Replayer:
 
     def stream(self, job: Callable[..., Iterable[T]], subject: Subject, *arguments: object) -> Iterator[T]:
         """What `job(subject, *arguments)` yields in the sandbox."""
-        for attempt in range(1, _PROCESSES + 1):
+        while True:
             try:
                 yield from self._sandbox.stream(job, subject, *arguments)
                 return
             except AddressTaken:
-                if attempt == _PROCESSES:
+                self._retries -= 1
+                if self._retries < 0:
                     raise
 
 

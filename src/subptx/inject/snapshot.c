@@ -63,13 +63,13 @@ static bool follow(Address word) {
   size_t size, range_size = 0, more;
   unsigned type = 0, managed = 0;
   if (misses[granule % MISSES] == granule) return true;
-  if (driver.cuPointerGetAttribute(&type, MEMORY_TYPE, word) ||
-      driver.cuMemGetAddressRange_v2(&start, &size, word)) {
+  bool known = !driver.cuPointerGetAttribute(&type, MEMORY_TYPE, word);
+  if (known) driver.cuPointerGetAttribute(&managed, IS_MANAGED, word);
+  if (known && type == HOST_MEMORY && !managed) return false;
+  if (!known || driver.cuMemGetAddressRange_v2(&start, &size, word)) {
     misses[granule % MISSES] = granule;
     return true;
   }
-  driver.cuPointerGetAttribute(&managed, IS_MANAGED, word);
-  if (type == HOST_MEMORY && !managed) return false;
   // With virtual memory, an array can run on through neighbouring mappings of one reserved range.
   driver.cuPointerGetAttribute(&range, RANGE_START, word);
   driver.cuPointerGetAttribute(&range_size, RANGE_SIZE, word);

@@ -1,5 +1,6 @@
 """The reports of `capture`, of `tune` on a capture, and of `exec`."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -22,6 +23,7 @@ from subptx.report.pages import write_page
 
 _SHAPES_SHOWN = 3
 _LONGEST_NAME = 60
+_ABI_TAG = re.compile(r"\[abi:\w+\]")  # Numba puts long ones in every name
 _EVIDENCE = (
     "Measured by replaying saved launches beside the original.",
     "proved: a static proof says that the bits are the same.",
@@ -37,7 +39,7 @@ _REPLAYS = {
 
 def title_of(name: str) -> str:
     """A kernel's name with its template arguments, unless they are long."""
-    forms = spellings(name)
+    forms = [_ABI_TAG.sub("", each) for each in spellings(name)]
     title = forms[3] if len(forms) > 1 and len(forms[3]) <= _LONGEST_NAME else forms[-1]
     return title if len(title) <= _LONGEST_NAME else f"{title[: _LONGEST_NAME - 3]}..."
 

@@ -51,6 +51,7 @@ class Search:
         self._notes: list[str] = []
         self._comparable = True  # whether equal outputs say anything
         self._conditions = ""
+        self._complete = False
         self._batch_size = BATCH_SIZE
 
     def run(self, deadline: float) -> Tuned:
@@ -66,6 +67,8 @@ class Search:
             pass
         if fault and fault.outcome is Rejection.UNSUPPORTED and not self._pool.usable():
             raise Unsupported(f"{self._build.place}: {fault.reason}")
+        # This is judged now, since the final may change which variants rank first.
+        self._complete = not (self._compilations() or self._untried() or self._refinements(0))
         return self._conclude(baseline)
 
     def _pass(self, deadline: float) -> bool:
@@ -222,7 +225,7 @@ class Search:
             compiler_speedup=compiler,
             noise=max(batch.noise, LEAST_NOISE),
             seconds=batch.seconds,
-            complete=not (self._compilations() or self._untried() or self._refinements(0)),
+            complete=self._complete,
             notes=tuple(self._notes),
             candidates=tuple(sorted(candidates, key=lambda each: -(each.speedup or 0))),
         )
