@@ -43,7 +43,11 @@ def build(seed: int, folder: Path, ptxas: str | None) -> None:
     name, ptx, _ = wide_kernel(seed)
     source = folder / f"{seed}.ptx"
     source.write_text(ptx)
-    original = subptx.load(source, ptxas=ptxas).cubin
+    try:
+        original = subptx.load(source, ptxas=ptxas).cubin
+    except subptx.Error as error:  # as when the kernel's limit of registers is too low for a wgmma
+        print(error, file=sys.stderr)
+        return
     source.unlink()
     kernel, builds = original.kernel(name), {"original": original}
     row: Row = {"seed": seed, "opcodes": sorted({each.operation.opcode for each in kernel.instructions})}
