@@ -135,6 +135,7 @@ class Replay:
         self._initial, self._reference = (self._allocate(self._offsets[-1]) for _ in range(2))
         self._flags = self._allocate(self._first_flags[-1])
         self._upload()
+        _compare_kernel()  # loaded before any graph is recorded
         with gpu_to_ourselves():
             self._keep(self._initial)
             first = self.load(subject.original, self._cleanup)
@@ -179,15 +180,25 @@ class Replay:
                         self._stream,
                     )
 
+    def _compare(self, left: int, right: int, size: int, flags: int) -> None:
+        values = (left, right, size, flags), (ctypes.c_uint64,) * 4
+        blocks = min(_MOST_BLOCKS, size // (_WORD * _THREADS) + 1)
+        driver.call("cuLaunchKernel", _compare_kernel(), blocks, 1, 1, _THREADS, 1, 1, 0, self._stream, values, 0)
+
+    def _warm(self) -> None:
+        """Read the written memory if it fits in L2. A program would have left it there, where putting it back
+        fills half of the cache with the copy's source."""
+        spans = [(max(a, x), min(b, y)) for a, b in self._written for x, y in self._ranges if a < y and x < b]
+        cache_bytes = driver.device_attribute("L2_CACHE_SIZE")
+        if cache_bytes / 8 < sum(end - start for start, end in spans) <= cache_bytes:
+            for start, end in spans:
+                self._compare(start, start, end - start, self._flags)
+
     def _differing(self, copy: int) -> list[Span]:
         flags = np.zeros(self._first_flags[-1] + 1, np.uint8)
         driver.call("cuMemsetD8Async", self._flags, 0, len(flags) - 1, self._stream)
         for (start, end), offset, flag in zip(self._ranges, self._offsets, self._first_flags, strict=False):
-            values = (start, copy + offset, end - start, self._flags + flag), (ctypes.c_uint64,) * 4
-            blocks = min(_MOST_BLOCKS, (end - start) // (_WORD * _THREADS) + 1)
-            driver.call(
-                "cuLaunchKernel", _compare_kernel(), blocks, 1, 1, _THREADS, 1, 1, 0, self._stream, values, 0
-            )
+            self._compare(start, copy + offset, end - start, self._flags + flag)
         driver.call("cuMemcpyDtoHAsync", flags.ctypes.data, self._flags, len(flags) - 1, self._stream)
         driver.call("cuStreamSynchronize", self._stream)
         spans = []
@@ -225,6 +236,7 @@ class Replay:
         driver.call("cuStreamBeginCapture", stream, cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
         try:
             self._restore(self._written)
+            self._warm()
             for copy in copies * code.is_original:
                 driver.call("cuMemcpyDtoDAsync", *copy, stream)
             driver.call("cuEventRecordWithFlags", events[0], stream, external)
