@@ -11,6 +11,7 @@ from typing import TypeGuard, cast
 from subptx.api.block_sizes import BlockSize, threads_of
 from subptx.api.module import Module, Source, load
 from subptx.errors import Error, Unsupported
+from subptx.ir import Kernel
 from subptx.module import Cubin
 from subptx.module.bundle import LTO_WARNING, Bundle, Part
 from subptx.module.search import compiled_files
@@ -20,6 +21,7 @@ from subptx.verify.equivalence.cubins import Comparison
 from subptx.verify.equivalence.resources import differing
 from subptx.verify.findings import Finding
 from subptx.verify.hazards import find_hazards
+from subptx.verify.races.static import find_warnings
 from subptx.workers import Workers, batches, collecting_rarely, spread
 
 Progress = Callable[[int, int], None]
@@ -39,10 +41,11 @@ class KernelCheck:
     findings: tuple[Finding, ...] = ()
     unsupported: str | None = None  # why it could not be checked
     repaired: tuple[Finding, ...] = ()  # what it had before `fix`
+    warnings: tuple[Finding, ...] = ()  # what may be a bug, but is sometimes meant
 
     @property
     def passed(self) -> bool:
-        """Whether it was checked, and nothing was found."""
+        """Whether it was checked, and has no finding. Warnings do not count."""
         return not self.findings and self.unsupported is None
 
 
@@ -53,12 +56,14 @@ class CheckResult:
     kernels: tuple[KernelCheck, ...]
     errors: tuple[Error, ...] = ()  # of files, or parts of files, that could not be read
     module: Module | None = None  # with `fix`, the repaired code, unless a finding remains
+    strict: bool = False  # whether a warning counts as a finding in `exit_status` and `passed`
 
     @property
     def exit_status(self) -> int:
         """The lowest of 1 for a finding, 2 for an unreadable file and 3 for unsupported code; else 0."""
         statuses = [error.exit_status for error in self.errors]
         statuses += [_FOUND if k.findings else Unsupported.exit_status for k in self.kernels if not k.passed]
+        statuses += [_FOUND for kernel in self.kernels if self.strict and kernel.warnings]
         return min(statuses, default=0)
 
     @property
@@ -82,20 +87,21 @@ def check(
     executor: Executor | None = None,
     progress: Progress | None = None,
     block_size: BlockSize = None,
+    strict: bool = False,
 ) -> CheckResult:
     """Find the hazards in a file or Module, in the compiled files under a directory, or in a list of these.
 
     With `against`, also prove that it computes what that original does; `block_size` then promises that no
     block has more threads, as it does to `optimize`. With `fix`, repair it first, which
     needs `unverified` for a GPU whose timing was never measured. `kernels` selects by name or glob. The work
-    is shared among `jobs` processes, one for each core by default, or among the workers of `executor`. For
-    the rest see `load`.
+    is shared among `jobs` processes, one for each core by default, or among the workers of `executor`. With
+    `strict`, a warning fails the check as a finding does. For the rest see `load`.
     """
     loader = partial(load, arch=arch, options=options, nvcc=nvcc, ptxas=ptxas)
     sources = list(source) if isinstance(source, list | tuple) else [cast("Source", source)]
     patterns = [kernels] if isinstance(kernels, str) else kernels
     workers = jobs if executor is None else executor
-    checker = Checker(loader, patterns, workers, progress, threads_of(block_size))
+    checker = Checker(loader, patterns, workers, progress, threads_of(block_size), strict)
     return checker.run(sources, against, fix, unverified)
 
 
@@ -108,6 +114,7 @@ class Checker:
     workers: Workers
     progress: Progress | None = None
     block_size: int | None = None
+    strict: bool = False
 
     @collecting_rarely()
     def run(
@@ -116,6 +123,8 @@ class Checker:
         """The trouble with a single file is raised; among several it is recorded, and the rest go on."""
         if fix and against is not None:
             raise Error("--fix cannot go with --against: a repair adds waits that the original lacks")
+        if self.strict and against is not None:
+            raise Error("--strict cannot go with --against: the proof gives no warnings")
         if self.block_size is not None and against is None:
             raise Error("--block-size goes with --against")
         if len(sources) != 1 or _is_directory(sources[0]):
@@ -127,18 +136,18 @@ class Checker:
         elif against is not None:
             result = self._prove(self._read(sources[0]).bundle, self._read(against).bundle)
         else:
-            result = self._check(self._read(sources[0]).bundle, strict=True)
+            result = self._check(self._read(sources[0]).bundle, must_match=True)
         if not result.kernels and not result.errors:
             places = ", ".join(os.fspath(each) for each in sources if isinstance(each, str | os.PathLike))
             wanted = f"matches {', '.join(self.patterns)}" if self.patterns else "was found"
             raise Error(f"{places or 'the input'}: no kernel {wanted}")
-        return result
+        return replace(result, strict=self.strict)
 
     def _read(self, source: Source) -> Module:
         return self.load(source, allow_hazards=True)
 
-    def _check(self, bundle: Bundle, strict: bool) -> CheckResult:
-        return CheckResult(self._inspect(bundle.select(self.patterns, strict)), _skipped(bundle))
+    def _check(self, bundle: Bundle, must_match: bool) -> CheckResult:
+        return CheckResult(self._inspect(bundle.select(self.patterns, must_match)), _skipped(bundle))
 
     def _inspect(self, parts: Sequence[Part], originals: Sequence[Cubin] = ()) -> tuple[KernelCheck, ...]:
         total = sum(len(part.names) for part in parts)
@@ -217,7 +226,7 @@ class Checker:
         if isinstance(file, Error):
             return CheckResult((), (file,))
         try:
-            return self._check(self._read(file).bundle, strict=False)
+            return self._check(self._read(file).bundle, must_match=False)
         except Error as error:
             return CheckResult((), (error,))
 
@@ -231,16 +240,24 @@ def _verdicts(
     for name in names:
         verdict = KernelCheck(cubin.source, name, cubin.arch)
         try:
-            findings = (
-                comparison.kernel(name)
-                if comparison
-                else find_hazards(cubin.kernel(name), uninitialized=True)
-            )
-            verdicts.append(replace(verdict, findings=tuple(findings)))
+            if comparison:
+                verdict = replace(verdict, findings=tuple(comparison.kernel(name)))
+            else:
+                kernel = cubin.kernel(name)
+                findings = tuple(find_hazards(kernel, uninitialized=True))
+                verdict = replace(verdict, findings=findings, warnings=_warnings(kernel))
+            verdicts.append(verdict)
         except Unsupported as error:
             reason = str(error).removeprefix(f"{cubin.source}: ").removeprefix(f"{name}: ")
             verdicts.append(replace(verdict, unsupported=reason))
     return verdicts
+
+
+def _warnings(kernel: Kernel) -> tuple[Finding, ...]:
+    try:
+        return tuple(find_warnings(kernel))
+    except Unsupported:  # it holds an illegal word, which is a finding already
+        return ()
 
 
 def _skipped(*bundles: Bundle) -> tuple[Error, ...]:

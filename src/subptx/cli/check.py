@@ -38,6 +38,7 @@ def command(
     ] = False,
     output: Output = None,
     unverified: Unverified = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on a warning too.")] = False,
     kernels: Kernels = None,
     jobs: Jobs = None,
     as_json: Json = False,
@@ -60,6 +61,7 @@ def command(
             jobs,
             lambda done, total: status.update(f"Checked {done} of {total}"),
             threads_of(extents_of(block_size)),
+            strict,
         )
         result = checker.run(files, against, fix, unverified)
     written = None

@@ -163,6 +163,8 @@ class Description:
     writes: frozenset[Space] = frozenset()
     access_bytes: int = 4  # what one thread moves, if it loads or stores
     asynchronous: bool = False  # its accesses go on after later instructions have issued, until a wait
+    async_proxy: bool = False  # it reaches shared memory by another way than loads and stores do
+    from_shared: bool = False  # a copy whose source is shared memory
     read_only: bool = False  # nothing writes what it loads while the kernel runs
     strong: bool = False  # other threads may access the same place meanwhile
     block_scope: bool = False  # but only those of its own block
@@ -179,6 +181,10 @@ class Description:
     may_not_return: bool = False  # a call that ptxas also uses as a long jump
     synchronizes: bool = False  # a barrier, a fence or a wait
     polls: bool = False  # it tests an mbarrier, in a loop that repeats it
+    arrives: bool = False  # it counts as an arrival at an mbarrier
+    tracks_copies: bool = False  # an mbarrier is told when the thread's earlier cp.async copies are done
+    proxy_fence: bool = False  # it orders loads and stores of shared memory with the async proxy's accesses
+    waits_for_grid: bool = False  # griddepcontrol.wait: the kernel before this one is then complete
 
     takes_effect: Stage | None = None  # which of its scoreboards tells that it has done its job
     awaited: bool = False  # that scoreboard must be waited for before anything but arithmetic

@@ -21,7 +21,7 @@ _NAME = 160
 
 
 def check_lines(result: CheckResult, *, proof: bool) -> Iterator[Text]:
-    """Whatever did not pass or was repaired, and then a summary."""
+    """Whatever did not pass, was repaired or has a warning, and then a summary."""
     for (_, reason), group in groupby(result.kernels, lambda kernel: (kernel.file, kernel.unsupported)):
         first, *others = group
         if reason:
@@ -37,6 +37,8 @@ def check_lines(result: CheckResult, *, proof: bool) -> Iterator[Text]:
             else "no register hazard on any path"
         )
         yield Text(f"Static proof: {claim}.")
+        if not proof:
+            yield Text("Not looked at: most races through memory, which need --launch.")
     if arches := sorted({kernel.arch for kernel in result.kernels if _uncalibrated(kernel)}):
         yield Text(
             f"The timing of {', '.join(arches)} is not calibrated: it rests on what ptxas emits.", "yellow"
@@ -55,6 +57,7 @@ def check_fields(result: CheckResult) -> dict[str, object]:
             "unsupported": kernel.unsupported,
             "findings": [_finding_fields(finding) for finding in kernel.findings],
             "repaired": [_finding_fields(finding) for finding in kernel.repaired],
+            "warnings": [_finding_fields(warning) for warning in kernel.warnings],
         }
         for kernel in result.kernels
     ]
@@ -92,18 +95,22 @@ def _heading(kernel: KernelCheck, more: str = "") -> Text:
 
 
 def _kernel_lines(kernel: KernelCheck) -> Iterator[Text]:
-    if kernel.findings or kernel.repaired:
+    if kernel.findings or kernel.repaired or kernel.warnings:
         yield _heading(kernel)
     for finding in kernel.repaired[:_SHOWN]:
         yield Text(f"  repaired {finding.code} at {finding.offset:#06x}: {finding.message}")
     for finding in kernel.findings[:_SHOWN]:
-        yield from _finding_lines(finding)
+        yield from _finding_lines(finding, Text(finding.code, "bold red"))
     if (hidden := len(kernel.findings or kernel.repaired) - _SHOWN) > 0:
         yield Text(f"  and {hidden} more, which --json lists")
+    for warning in kernel.warnings[:_SHOWN]:
+        yield from _finding_lines(warning, Text(f"warning {warning.code}", "bold yellow"))
+    if (hidden := len(kernel.warnings) - _SHOWN) > 0:
+        yield Text(f"  and {_counted(hidden, 'more warning')}, which --json lists")
 
 
-def _finding_lines(finding: Finding) -> Iterator[Text]:
-    yield Text.assemble("  ", (finding.code, "bold red"), printable(f": {finding.message}"))
+def _finding_lines(finding: Finding, label: Text) -> Iterator[Text]:
+    yield Text.assemble("  ", label, printable(f": {finding.message}"))
     for site in (finding.origin, finding.site):
         if site:
             yield _site_line(site)
@@ -135,7 +142,9 @@ def _summary(result: CheckResult) -> str:
     unread = f"; {_counted(n, 'file')} could not be read" if (n := len(result.errors) - skipped) else ""
     unread += f"; {_counted(skipped, 'input')} not supported" if skipped else ""
     cubins = _counted(len({kernel.file for kernel in kernels}), "cubin")
-    return f"{_counted(len(kernels), 'kernel')} in {cubins}: {', '.join(parts)}{unread}."
+    warned = f"; {_counted(n, 'warning')}" if (n := sum(len(kernel.warnings) for kernel in kernels)) else ""
+    warned += ", which --strict does not allow" if warned and result.strict else ""
+    return f"{_counted(len(kernels), 'kernel')} in {cubins}: {', '.join(parts)}{warned}{unread}."
 
 
 def _counted(count: int, noun: str) -> str:

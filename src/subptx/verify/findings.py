@@ -7,7 +7,7 @@ from subptx.ir import SourceLine
 
 
 class Code(StrEnum):
-    """The kinds of finding. The values are public and stable."""
+    """The kinds of finding and of warning. The values are public and stable."""
 
     STALL_RAW = "stall-raw"
     STALL_WAW = "stall-waw"
@@ -32,6 +32,10 @@ class Code(StrEnum):
     DIFFERENT_COLLECTIVE = "different-collective"
     LOST_WAIT = "lost-wait"
     DIFFERENT_RESOURCES = "different-resources"
+    LOAD_BEFORE_GRID_WAIT = "load-before-grid-wait"
+    EARLY_ARRIVAL = "early-arrival"
+    UNFENCED_STORE = "unfenced-store"
+    UNAWAITED_COPY = "unawaited-copy"
 
 
 @dataclass(frozen=True)

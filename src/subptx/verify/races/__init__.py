@@ -1,0 +1,1 @@
+"""Races through memory: accesses that no barrier, wait or fence puts in order."""
