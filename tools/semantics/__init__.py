@@ -1,0 +1,1 @@
+"""Asking a GPU what instructions compute. docs/emulator.md has the commands."""
