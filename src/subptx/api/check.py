@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeGuard, cast
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 from subptx.api.block_sizes import BlockSize, threads_of
 from subptx.api.module import Module, Source, load
@@ -19,14 +20,20 @@ from subptx.schedule.repair import repair_cubin
 from subptx.target import target_for
 from subptx.verify.equivalence.cubins import Comparison
 from subptx.verify.equivalence.resources import differing
-from subptx.verify.findings import Finding
+from subptx.verify.findings import Code, Finding
 from subptx.verify.hazards import find_hazards
 from subptx.verify.races.static import find_warnings
 from subptx.workers import Workers, batches, collecting_rarely, spread
 
+if TYPE_CHECKING:  # a check with no launch starts faster without them
+    from subptx.api.problems import LaunchLike
+    from subptx.verify.races.emulated import Emulated
+
 Progress = Callable[[int, int], None]
 """Called with the work done and the work in all: kernels for one file, and files for several."""
 _FOUND = 1
+_ILLEGAL = (Code.MISALIGNED, Code.ILLEGAL_CONTROL, Code.YIELD_TRAP)
+"""Findings about a word that cannot be decoded, and so cannot be emulated."""
 _WORTH_SHARING = 200_000
 """Bytes of code. Less is checked before other processes could start."""
 
@@ -42,6 +49,7 @@ class KernelCheck:
     unsupported: str | None = None  # why it could not be checked
     repaired: tuple[Finding, ...] = ()  # what it had before `fix`
     warnings: tuple[Finding, ...] = ()  # what may be a bug, but is sometimes meant
+    emulated: "Emulated | None" = None  # what a launch covered, where one was given for it
 
     @property
     def passed(self) -> bool:
@@ -88,6 +96,8 @@ def check(
     progress: Progress | None = None,
     block_size: BlockSize = None,
     strict: bool = False,
+    launch: "LaunchLike | None" = None,
+    limit: int | None = None,
 ) -> CheckResult:
     """Find the hazards in a file or Module, in the compiled files under a directory, or in a list of these.
 
@@ -95,13 +105,19 @@ def check(
     block has more threads, as it does to `optimize`. With `fix`, repair it first, which
     needs `unverified` for a GPU whose timing was never measured. `kernels` selects by name or glob. The work
     is shared among `jobs` processes, one for each core by default, or among the workers of `executor`. With
-    `strict`, a warning fails the check as a finding does. For the rest see `load`.
+    `strict`, a warning fails the check as a finding does. With a `launch` or a capture, a few blocks are also
+    emulated, each for at most `limit` warp instructions, to find races. For the rest see `load`.
     """
-    loader = partial(load, arch=arch, options=options, nvcc=nvcc, ptxas=ptxas)
+    settings: dict[str, Any] = {"arch": arch, "options": options, "nvcc": nvcc, "ptxas": ptxas}
+    loader = partial(load, **settings)
     sources = list(source) if isinstance(source, list | tuple) else [cast("Source", source)]
     patterns = [kernels] if isinstance(kernels, str) else kernels
     workers = jobs if executor is None else executor
     checker = Checker(loader, patterns, workers, progress, threads_of(block_size), strict)
+    if launch is not None:
+        return checker.run_launch(sources, launch, limit, lambda _: settings, fix or against is not None)
+    if limit is not None:
+        raise Error("--limit goes with --launch")
     return checker.run(sources, against, fix, unverified)
 
 
@@ -142,6 +158,42 @@ class Checker:
             wanted = f"matches {', '.join(self.patterns)}" if self.patterns else "was found"
             raise Error(f"{places or 'the input'}: no kernel {wanted}")
         return replace(result, strict=self.strict)
+
+    def run_launch(
+        self,
+        sources: Sequence[Source],
+        launch: "LaunchLike",
+        limit: int | None,
+        settings_of: Callable[[Path], dict[str, Any]],
+        edits: bool,
+    ) -> CheckResult:
+        """Check the kernels that a launch runs, and emulate them. `settings_of` gives keywords for `load`."""
+        from subptx.api import check_launch, problems
+        from subptx.captures.folder import is_capture
+        from subptx.runtime.launch import Launch
+
+        if edits or self.block_size is not None:
+            raise Error("--launch cannot go with --fix, --against or --block-size")
+        if len(sources) != 1 or (_is_directory(sources[0]) and not is_capture(sources[0])):
+            raise Error("--launch takes one file or capture, not several or a directory")
+        most, opened = problems.limit_of(limit), problems.opened(launch)
+        if isinstance(opened, Launch) and self.patterns:
+            if len(self.patterns) > 1:
+                raise Error("a launch file runs one kernel; give -k once")
+            opened.kernel = self.patterns[0]
+        origin = None
+        if isinstance(sources[0], str | os.PathLike):
+            origin = check_launch.origin_of(Path(sources[0]), settings_of(Path(sources[0])))
+        module = self.load(sources[0], options=origin.options) if origin else self._read(sources[0])
+        posed, verdicts = list(problems.problems_for(opened, module.editable, self.patterns)), []
+        for each in posed:
+            (verdict,) = _verdicts(each.cubin, [each.name])
+            if not any(finding.code in _ILLEGAL for finding in verdict.findings):
+                verdict = _joined(verdict, check_launch.check_launch(each, most, self.workers, origin))
+            verdicts.append(verdict)
+            if self.progress:
+                self.progress(len(verdicts), len(posed))
+        return CheckResult(tuple(verdicts), strict=self.strict)
 
     def _read(self, source: Source) -> Module:
         return self.load(source, allow_hazards=True)
@@ -251,6 +303,12 @@ def _verdicts(
             reason = str(error).removeprefix(f"{cubin.source}: ").removeprefix(f"{name}: ")
             verdicts.append(replace(verdict, unsupported=reason))
     return verdicts
+
+
+def _joined(verdict: KernelCheck, found: "Emulated") -> KernelCheck:
+    findings, warned = verdict.findings + found.findings, verdict.warnings + found.warnings
+    unsupported = verdict.unsupported or (None if findings else found.unsupported)
+    return replace(verdict, findings=findings, warnings=warned, unsupported=unsupported, emulated=found)
 
 
 def _warnings(kernel: Kernel) -> tuple[Finding, ...]:

@@ -1,11 +1,11 @@
-"""Running builds side by side on a GPU."""
+"""Running builds side by side, on a GPU or in the emulator."""
 
 import math
 import os
 import re
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
 
@@ -33,6 +33,10 @@ def run(
     outputs: bool = False,
     energy: bool = False,
     kernel: str | None = None,
+    cpu: bool = False,
+    limit: int | None = None,
+    jobs: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
 ) -> Run:
     """Time builds of one kernel for about `seconds`, and compare their outputs with the first build's.
 
@@ -40,11 +44,24 @@ def run(
     seconds, raises Error. With `outputs`, the result holds the arrays that each build left. With `energy`,
     each build also runs without a pause for two seconds, while NVML measures power and clock. In place of a
     launch, a capture gives the costliest saved launch of its `kernel`.
+
+    With `cpu` they run in the emulator, on `jobs` cores, and are not timed. A cluster may then run `limit`
+    warp instructions, and `progress` is told how many clusters are done, and of how many.
     """
     if not sources:
         raise Error("give at least one build to run")
     if not 0 <= seconds < math.inf or not timeout > 0:
         raise Error(f"seconds must be 0 or more and timeout more than 0, not {seconds} and {timeout}")
+    if cpu:
+        from subptx.api.emulate import emulate
+        from subptx.api.problems import limit_of, opened
+
+        if energy:
+            raise Error("--energy needs a GPU, and cannot go with --cpu")
+        settings, most = opened(launch, kernel), limit_of(limit)
+        return emulate(settings, [load(each) for each in sources], kernel, outputs, most, jobs, progress)
+    if limit is not None:
+        raise Error("--limit goes with --cpu")
     if isinstance(launch, Capture) or (not isinstance(launch, Launch) and is_capture(launch)):
         if outputs or energy:
             raise Error("outputs and energy need a launch, and not a capture")

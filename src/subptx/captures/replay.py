@@ -183,7 +183,9 @@ class Replay:
     def _compare(self, left: int, right: int, size: int, flags: int) -> None:
         values = (left, right, size, flags), (ctypes.c_uint64,) * 4
         blocks = min(_MOST_BLOCKS, size // (_WORD * _THREADS) + 1)
-        driver.call("cuLaunchKernel", _compare_kernel(), blocks, 1, 1, _THREADS, 1, 1, 0, self._stream, values, 0)
+        driver.call(
+            "cuLaunchKernel", _compare_kernel(), blocks, 1, 1, _THREADS, 1, 1, 0, self._stream, values, 0
+        )
 
     def _warm(self) -> None:
         """Read the written memory if it fits in L2. A program would have left it there, where putting it back

@@ -1,7 +1,7 @@
 """`subptx check`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -10,6 +10,7 @@ from subptx.cli.options import (
     Json,
     Kernels,
     Load,
+    Loader,
     Output,
     Unverified,
     extents_of,
@@ -20,6 +21,7 @@ from subptx.cli.output import show, show_json, tell
 from subptx.errors import Error
 
 _FILES = "Files as for the other commands, or directories to search for compiled code."
+_LAUNCH = "Also emulate this launch file or capture, and report races and bad accesses."
 _AGAINST = "Also prove that FILE computes what this does."
 
 
@@ -39,11 +41,15 @@ def command(
     output: Output = None,
     unverified: Unverified = False,
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on a warning too.")] = False,
+    launch: Annotated[Path | None, typer.Option("--launch", metavar="LAUNCH", help=_LAUNCH)] = None,
+    limit: Annotated[
+        int | None, typer.Option(metavar="N", help="With --launch: warp instructions that a cluster may run.")
+    ] = None,
     kernels: Kernels = None,
     jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
-    """Find hazards: registers that are used too early or overwritten too soon. Needs no GPU."""
+    """Find registers that are used too early or overwritten too soon, and races. Needs no GPU."""
     from rich.console import Console
 
     from subptx.api.block_sizes import threads_of
@@ -52,6 +58,8 @@ def command(
 
     if fix != (output is not None):
         raise Error("--fix and -o OUT go together")
+    if limit is not None and not launch:
+        raise Error("--limit goes with --launch")
     if output:
         keep_source(files[0], output)
     with Console(stderr=True).status("Checking") as status:
@@ -63,7 +71,11 @@ def command(
             threads_of(extents_of(block_size)),
             strict,
         )
-        result = checker.run(files, against, fix, unverified)
+        if launch:
+            settings_of = cast("Loader", load).settings
+            result = checker.run_launch(files, launch, limit, settings_of, fix or against is not None)
+        else:
+            result = checker.run(files, against, fix, unverified)
     written = None
     if output and result.module:
         result.module.save(output)

@@ -104,11 +104,16 @@ def _is_approximate(each: Instruction) -> bool:
     return "approx" in each.modifiers or "full" in each.modifiers
 
 
+def approximates(module: Module) -> bool:
+    """Whether it has an operation that ptxas may work out exactly in one build, and not in another."""
+    return any(_is_approximate(each) for function in _functions(module) for each in function.instructions)
+
+
 def leaves_a_choice(module: Module) -> bool:
     """Whether two builds of it could round differently."""
     code = [each for function in _functions(module) for each in function.instructions]
     fusable = any(_is_unrounded(x, "add", "sub") for x in code) and any(_is_unrounded(x, "mul") for x in code)
-    return fusable or any(map(_is_approximate, code))
+    return fusable or approximates(module)
 
 
 def pin(module: Module, traced: Kernel) -> Pinned:

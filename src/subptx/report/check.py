@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 
@@ -10,8 +11,12 @@ from subptx.errors import Unsupported
 from subptx.module.names import demangle
 from subptx.target import target_for
 from subptx.text.listing import printable
-from subptx.verify.findings import Finding, Site
+from subptx.verify.findings import Code, Finding, Site
 
+if TYPE_CHECKING:
+    from subptx.verify.races.emulated import Emulated
+
+_COVERAGE = ("blocks", "instructions", "harmless", "compared")
 _SHOWN = 20
 """Findings printed for one kernel. JSON has them all."""
 _RUNS = 8
@@ -37,12 +42,27 @@ def check_lines(result: CheckResult, *, proof: bool) -> Iterator[Text]:
             else "no register hazard on any path"
         )
         yield Text(f"Static proof: {claim}.")
-        if not proof:
+        if emulated := [kernel.emulated for kernel in result.kernels if kernel.emulated]:
+            yield from map(Text, _coverage(emulated))
+        elif not proof:
             yield Text("Not looked at: most races through memory, which need --launch.")
     if arches := sorted({kernel.arch for kernel in result.kernels if _uncalibrated(kernel)}):
         yield Text(
             f"The timing of {', '.join(arches)} is not calibrated: it rests on what ptxas emits.", "yellow"
         )
+
+
+def _coverage(emulated: list["Emulated"]) -> Iterator[str]:
+    blocks = [block for each in emulated for block in each.blocks]
+    which = ", ".join(blocks) if len(emulated) == 1 else _counted(len(blocks), "block")
+    harmless = sum(each.harmless for each in emulated)
+    apart = f", but for {_counted(harmless, 'race')} whose values reach no output" if harmless else ""
+    yield f"Emulation: no race or bad access in {which}{apart}."
+    compared = all(each.compared for each in emulated)
+    if compared and not any(x.code is Code.WRONG_VALUE for each in emulated for x in each.warnings):
+        yield "Emulation: the outputs agree with those of a build at -O0."
+    values = "" if compared else "; the compiler's values, which need the source or PTX"
+    yield f"Not looked at: other blocks and inputs; races through global memory{values}."
 
 
 def check_fields(result: CheckResult) -> dict[str, object]:
@@ -58,6 +78,7 @@ def check_fields(result: CheckResult) -> dict[str, object]:
             "findings": [_finding_fields(finding) for finding in kernel.findings],
             "repaired": [_finding_fields(finding) for finding in kernel.repaired],
             "warnings": [_finding_fields(warning) for warning in kernel.warnings],
+            "emulated": kernel.emulated and {name: getattr(kernel.emulated, name) for name in _COVERAGE},
         }
         for kernel in result.kernels
     ]
@@ -86,7 +107,12 @@ def _finding_fields(finding: Finding) -> dict[str, object]:
 def _site_fields(site: Site | None) -> dict[str, object] | None:
     if site is None:
         return None
-    return {"offset": site.offset, "text": site.text, "source": site.source and site.source._asdict()}
+    return {
+        "offset": site.offset,
+        "text": site.text,
+        "source": site.source and site.source._asdict(),
+        "thread": site.thread,
+    }
 
 
 def _heading(kernel: KernelCheck, more: str = "") -> Text:
@@ -110,7 +136,9 @@ def _kernel_lines(kernel: KernelCheck) -> Iterator[Text]:
 
 
 def _finding_lines(finding: Finding, label: Text) -> Iterator[Text]:
-    yield Text.assemble("  ", label, printable(f": {finding.message}"))
+    first, *others = finding.message.split("\n")
+    yield Text.assemble("  ", label, printable(f": {first}"))
+    yield from (Text(printable(f"    {line}")) for line in others)
     for site in (finding.origin, finding.site):
         if site:
             yield _site_line(site)

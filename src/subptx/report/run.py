@@ -11,6 +11,8 @@ from subptx.runtime.comparison import KernelRun, Run
 
 def run_report(run: Run) -> Group:
     """A row for each build, and what the reader must know to trust them."""
+    if run.cpu:
+        return _emulation_report(run)
     hosted = run.kernels[0].launch_seconds is not None
     titles = ("Device time", "Speed-up", "Host launch") if hosted else ("Time", "Speed-up")
     numbers = (Column(title, justify="right", no_wrap=True) for title in titles)
@@ -23,6 +25,17 @@ def run_report(run: Run) -> Group:
         table.add_row(Text(kernel.source), *cells, verdict)
     heading = Text(f"{run.kernels[0].name}, measured on {run.gpu}", "bold")
     return Group(heading, table, *_energy(run), *map(Text, _notes(run)))
+
+
+def _emulation_report(run: Run) -> Group:
+    counts = Column("Warp instructions", justify="right", no_wrap=True)
+    table = Table(Column("Build", overflow="fold"), counts, "Outputs", box=None, pad_edge=False)
+    for index, kernel in enumerate(run.kernels):
+        table.add_row(
+            Text(kernel.source), f"{kernel.instructions:,}", _verdict(kernel) if index else "baseline"
+        )
+    heading = Text(f"{run.kernels[0].name}, emulated on the CPU", "bold")
+    return Group(heading, table, *map(Text, _notes(run)))
 
 
 def _energy(run: Run) -> list[Table]:
@@ -47,8 +60,10 @@ def _verdict(kernel: KernelRun) -> Text:
 
 
 def _notes(run: Run) -> Iterator[str]:
-    yield f"Noise of an unchanged control: {run.noise:.2%}"
+    if not run.cpu:
+        yield f"Noise of an unchanged control: {run.noise:.2%}"
     for kernel in run.kernels:
+        yield from (f"{kernel.source}: a GPU may give other bits: {why}." for why in kernel.inexact)
         for array, elements, first, ulps in kernel.differences:
             size = "" if ulps is None else f" by up to {ulps:,} ULP"
             yield f"{kernel.source}: {array} differs in {elements:,} elements{size}, first at {list(first)}"
@@ -68,9 +83,12 @@ def run_fields(run: Run) -> dict[str, object]:
             "name": kernel.name,
             "source": kernel.source,
             "api": kernel.api,
-            "seconds": kernel.seconds,
+            "seconds": None if run.cpu else kernel.seconds,
             "launch_seconds": kernel.launch_seconds,
-            "speedup": kernel.speedup,
+            "speedup": None if run.cpu else kernel.speedup,
+            "instructions": kernel.instructions,
+            "printed": kernel.printed,
+            "inexact": kernel.inexact,
             "energy": kernel.energy and kernel.energy._asdict(),
             "identical": kernel.identical,
             "ulps": kernel.ulps,
@@ -80,4 +98,11 @@ def run_fields(run: Run) -> dict[str, object]:
     ]
     overall = {"identical": run.identical, "repeatable": run.repeatable, "written": run.written}
     caveats = [caveat._asdict() for caveat in run.caveats]
-    return {"gpu": run.gpu, "noise": run.noise, **overall, "caveats": caveats, "kernels": kernels}
+    return {
+        "gpu": run.gpu,
+        "cpu": run.cpu,
+        "noise": run.noise,
+        **overall,
+        "caveats": caveats,
+        "kernels": kernels,
+    }

@@ -32,6 +32,10 @@ class KernelRun:
     api: str = CUDA  # or "opencl"
     launch_seconds: float | None = None  # the host's time to queue a launch, where OpenCL takes part
     energy: Energy | None = None  # where it was asked for
+    # The emulator gives these, and NaN for the time and the speed-up.
+    instructions: int | None = None  # that warps ran
+    printed: str = ""
+    inexact: tuple[str, ...] = ()  # why a GPU may give other bits
 
     @property
     def identical(self) -> bool:
@@ -62,6 +66,7 @@ class Run:
     repeatable: bool  # whether the first build gave the same bits twice
     written: tuple[str, ...]  # the arrays that the first build changed
     caveats: tuple[Caveat, ...] = ()
+    cpu: bool = False  # whether they ran in the emulator instead
 
     @property
     def identical(self) -> bool:

@@ -1,6 +1,6 @@
 """Arguments as the bytes that a kernel receives."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from subptx.errors import Error
 from subptx.runtime import elements, tensor_maps
@@ -12,7 +12,13 @@ Addresses = Mapping[Array, int]
 _Fields = list[tuple[int, Argument]]
 
 
-def pack(argument: Argument, size: int, addresses: Addresses | None, cuda: int = 0) -> bytes:
+def pack(
+    argument: Argument,
+    size: int,
+    addresses: Addresses | None,
+    cuda: int = 0,
+    encode: Callable[[TensorMap, int], bytes] = tensor_maps.encode,
+) -> bytes:
     """An argument's bytes. Without addresses, pointers are left as zeros.
 
     The parameter's `size` gives a Number its width. It also decides the layout of a struct that holds a
@@ -26,16 +32,12 @@ def pack(argument: Argument, size: int, addresses: Addresses | None, cuda: int =
         case Array():
             return (addresses[argument] if addresses else 0).to_bytes(POINTER_BYTES, "little")
         case TensorMap():
-            return (
-                tensor_maps.encode(argument, addresses[argument.array])
-                if addresses
-                else bytes(tensor_maps.SIZE)
-            )
+            return encode(argument, addresses[argument.array]) if addresses else bytes(tensor_maps.SIZE)
         case Struct():
             fields, total = _fitting_layout(argument, size, cuda)
             data = b""
             for offset, field in fields:
-                data = data.ljust(offset, b"\0") + pack(field, 0, addresses)
+                data = data.ljust(offset, b"\0") + pack(field, 0, addresses, encode=encode)
             return data.ljust(total, b"\0")
 
 

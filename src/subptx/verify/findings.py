@@ -36,6 +36,18 @@ class Code(StrEnum):
     EARLY_ARRIVAL = "early-arrival"
     UNFENCED_STORE = "unfenced-store"
     UNAWAITED_COPY = "unawaited-copy"
+    SHARED_RACE = "shared-race"
+    NOT_AWAITED = "not-awaited"
+    MISSING_PROXY_FENCE = "missing-proxy-fence"
+    UNINITIALIZED_SHARED = "uninitialized-shared"
+    MBARRIER_NOT_READY = "mbarrier-not-ready"
+    BLOCK_NOT_RUNNING = "block-not-running"
+    DIVERGENT_BARRIER = "divergent-barrier"
+    OUT_OF_BOUNDS = "out-of-bounds"
+    MISALIGNED_ACCESS = "misaligned-access"
+    DEADLOCK = "deadlock"
+    TRAP = "trap"
+    WRONG_VALUE = "wrong-value"
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,7 @@ class Site:
     offset: int
     text: str
     source: SourceLine | None = None
+    thread: str | None = None  # that ran it, where an emulated launch tells
 
 
 @dataclass(frozen=True)
