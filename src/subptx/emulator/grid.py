@@ -111,7 +111,7 @@ class Grid:
                     raise deadlock(stuck)
                 if first in waiting and outcome.executed > self.limit:
                     raise Halt(Trouble.NEEDS_OTHERS, "it waits for more of the grid than the limit lets run")
-                if waiting and moved:
+                if (waiting and moved) or first in ended:
                     continue
                 # While all wait, the newcomers double in number, so that none is tried again too often.
                 newcomers = [

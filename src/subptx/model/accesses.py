@@ -4,7 +4,7 @@ import numpy as np
 
 from subptx.ir import Action, Address, Effects, OperandRole, Operation, Space
 from subptx.model.lanes import Mask
-from subptx.semantics.integers import Words
+from subptx.semantics.arrays import Words
 from subptx.target.machine import WARP
 
 BANKS = 32

@@ -1,20 +1,21 @@
 """What the threads of one block compute, as far as it decides their branches and addresses.
 
-Integer arithmetic is carried out. What the code cannot tell is made up: a parameter is a round number, and
-data is a hash of whatever it came from, so that it differs between exactly those threads for which it can
-differ. A value's `doubt` has a flag for each kind of made-up thing that went into it. Nothing here decides
-whether code is safe.
+`semantics` carries out integer arithmetic. What the code cannot tell is made up: a parameter is a round
+number, and data is a hash of whatever it came from, so that it differs between exactly those threads for
+which it can differ. A value's `doubt` has a flag for each kind of made-up thing that went into it. Nothing
+here decides whether code is safe.
 """
 
 import operator
 import struct
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from subptx.errors import Unsupported
 from subptx.ir import (
     GUARD,
     ZERO,
@@ -32,7 +33,10 @@ from subptx.ir import (
     Reg,
 )
 from subptx.model.occupancy import warps_of
-from subptx.semantics.integers import ORDERS, WORD, Sources, Words, combined, evaluate
+from subptx.semantics.arrays import Formula, Words
+from subptx.semantics.reading import ConstantWord, Input, Location
+from subptx.semantics.rules import meaning_of
+from subptx.semantics.terms import WORD
 from subptx.target.abi import Abi
 from subptx.target.effects import is_indexed
 from subptx.target.machine import WARP
@@ -45,8 +49,7 @@ GUESS, DATA, COLUMN, ROW = 1, 2, 4, 8
 BLOCK = COLUMN | ROW  # the block's index: x, and y or z
 PARAMETER = 1 << 14
 _FLOAT_UNITS = ("fma", "fp64", "half", "tensor", "wgmma")
-_FLAGS = 7
-_EVERY_FLAG = (1 << _FLAGS) - 1
+_ORDERS = {name: getattr(operator, name.lower()) for name in ("LT", "LE", "GT", "GE")}
 _PREDICATES = (File.P, File.UP)
 
 
@@ -68,9 +71,18 @@ def _is_known(address: Address) -> bool:
     return address.prefix == "c" and address.selector == 0 and not is_indexed(address)
 
 
-def _shift_of(byte: str) -> int:
-    """Where the byte that a suffix such as .B1 names begins."""
-    return 8 * int(byte[-1:] or 0)
+@lru_cache(1 << 12)
+def _integer_writes(operation: Operation, effects: Effects) -> tuple[list[Location], Formula] | None:
+    """None for an instruction that needs memory, or floating point."""
+    if effects.traits.unit in _FLOAT_UNITS:
+        return None
+    try:
+        writes = meaning_of(operation, effects).writes
+    except Unsupported:
+        return None
+    formula = Formula([value for _, value in writes])
+    in_other_bank = any(isinstance(each, ConstantWord) and each.bank for each in formula.inputs)
+    return ([place for place, _ in writes], formula) if formula.is_integer and not in_other_bank else None
 
 
 def _double(operand: Float) -> float:
@@ -142,26 +154,42 @@ class Lanes:
 
     def execute(self, operation: Operation, effects: Effects, active: Mask | None, doubt: int = 0) -> None:
         """Run an instruction in these threads, or with None in all."""
-        writes = [access for access in effects.accesses if access.write]
-        if not writes:
+        if not any(access.write for access in effects.accesses):
             return
-        numbers, flags, new_doubt = self._results(operation, effects)
+        results, new_doubt = self._computed(operation, effects) or self._made_up(operation, effects)
         if operation.guard:
             holds, guard_doubt = self.holds(operation.guard)
             active, doubt = (
                 np.logical_and(self.present if active is None else active, holds),
                 doubt | guard_doubt,
             )
-        for access in writes:
+        for place, words in results.items():
+            self._write(place, Value(words, new_doubt | doubt), active)
+
+    def _input(self, what: Input) -> Value:
+        if isinstance(what, Location):
+            return self._register(Reg(*what))
+        return self._constant(what.offset) if isinstance(what, ConstantWord) else self._special(what.name)
+
+    def _computed(self, operation: Operation, effects: Effects) -> tuple[dict[Location, Words], int] | None:
+        if not (found := _integer_writes(operation, effects)):
+            return None
+        places, formula = found
+        values = {each: self._input(each) for each in formula.inputs}
+        results = formula({each: value.words for each, value in values.items()}, len(self._zero))
+        doubt = reduce(operator.or_, (value.doubt for value in values.values()), 0)
+        return {place: words & WORD for place, words in zip(places, results, strict=True)}, doubt
+
+    def _made_up(self, operation: Operation, effects: Effects) -> tuple[dict[Location, Words], int]:
+        numbers, flags, doubt = self._stand_ins(operation, effects)
+        results = {}
+        for access in (each for each in effects.accesses if each.write):
             is_flag = access.file in _PREDICATES
             for part in range(access.width):
-                results = flags if is_flag else numbers
-                if effects.traits.action is Action.UNPACK_PREDICATES:
-                    which = access.number + part
-                else:
-                    which = effects.role_of(access) is OperandRole.PREDICATE2 if is_flag else part
-                words = results[min(which, len(results) - 1)]
-                self._write((access.file, access.number + part), Value(words, new_doubt | doubt), active)
+                choices = flags if is_flag else numbers
+                which = effects.role_of(access) is OperandRole.PREDICATE2 if is_flag else part
+                results[Location(access.file, access.number + part)] = choices[min(which, len(choices) - 1)]
+        return results, doubt
 
     def _write(self, register: tuple[File, int], value: Value, active: Mask | None) -> None:
         old = self.registers.get(register)
@@ -169,7 +197,7 @@ class Lanes:
             value = Value(np.where(active, value.words, old.words), value.doubt | old.doubt)
         self.registers[register] = value
 
-    def _results(self, operation: Operation, effects: Effects) -> tuple[list[Words], list[Words], int]:
+    def _stand_ins(self, operation: Operation, effects: Effects) -> tuple[list[Words], list[Words], int]:
         """The words for its registers, those for its predicates, and the doubt about them."""
         traits, modifiers = effects.traits, operation.modifiers
         if traits.action is Action.MBARRIER:  # whatever is awaited has arrived
@@ -183,32 +211,14 @@ class Lanes:
         values = values or [(OperandRole.OTHER, Value(self._zero))]
         sources = {role: value.words for role, value in values}
         doubt = reduce(operator.or_, (value.doubt for _, value in values))
-        if traits.action is Action.UNPACK_PREDICATES and not traits.uniform:
-            shift = _shift_of(getattr(effects.operand(operation, OperandRole.A), "suffix", ""))
-            return [], [sources[OperandRole.A] >> shift + bit & 1 for bit in range(_FLAGS)], doubt
-        if traits.action is Action.PACK_PREDICATES and not traits.uniform:
-            old = dict(values).get(OperandRole.A, Value(self._zero))
-            mask = sources.get(OperandRole.MASK, self._zero + _EVERY_FLAG)
-            return self._packed_predicates(old.words, mask, _shift_of("".join(modifiers)), old.doubt)
         if compares_floats:
             return [], self._compare_floats(dict(operands), sources, modifiers), doubt | DATA
-        from_memory = any(isinstance(each, Address) and not _is_known(each) for _, each in operands)
-        if not from_memory and (results := evaluate(effects, sources)):
-            return *results, doubt
         self._salt += 1
         words = [_hash([value.words for _, value in values], self._salt + part) for part in range(2)]
         if traits.unit == "xu" and traits.action is not Action.FLOAT_TO_INT:
             words = [_ordinary(words[0])]
         slow_path = traits.action is Action.CHECK_DIVISION
         return words, [self._zero if slow_path else words[0] >> 9 & 1], doubt | DATA
-
-    def _packed_predicates(
-        self, old: Words, mask: Words, shift: int, doubt: int
-    ) -> tuple[list[Words], list[Words], int]:
-        flags = {bit: self._register(Reg(File.P, bit)) for bit in range(_FLAGS) if mask[0] >> bit & 1}
-        packed = sum((flag.words << bit for bit, flag in flags.items()), self._zero)
-        doubts = (flag.doubt for flag in flags.values())
-        return [old & ~(mask << shift) | packed << shift], [], reduce(operator.or_, doubts, doubt)
 
     def _arithmetic(self, operation: Operation, effects: Effects) -> tuple[list[Words], list[Words], int]:
         """Floating-point results are ordinary positive numbers, so that no slow path is taken for them."""
@@ -224,20 +234,24 @@ class Lanes:
         return [words], [self._zero], reduce(operator.or_, (value.doubt for value in values), DATA)
 
     def _compare_floats(
-        self, operands: Mapping[OperandRole, Operand], sources: Sources, modifiers: tuple[str, ...]
+        self,
+        operands: Mapping[OperandRole, Operand],
+        sources: Mapping[OperandRole, Words],
+        modifiers: tuple[str, ...],
     ) -> list[Words]:
         """Ordinary numbers are unequal and far from the format's limits. Other tests go either way."""
         order = modifiers[0].removesuffix("U")
         a, b = operands[OperandRole.A], operands[OperandRole.B]
         limit = _double(b) if isinstance(b, Float) else 1.0
-        if order not in ORDERS or order in ("EQ", "NE"):
+        if order not in _ORDERS:
             holds = self.present & (order in ("NE", "NUM", "T"))
         elif not 1e-15 < abs(limit) < (4 if getattr(a, "absolute", False) else 64):
-            holds = self.present & ORDERS[order](1.0, limit)
+            holds = self.present & _ORDERS[order](1.0, limit)
         else:
             self._salt += 1
             holds = _hash([sources[OperandRole.A], sources[OperandRole.B]], self._salt) >> 9 & 1 != 0
-        return combined(holds, sources[OperandRole.CONDITION], modifiers)
+        join = operator.or_ if "OR" in modifiers else operator.xor if "XOR" in modifiers else operator.and_
+        return [join(each, sources[OperandRole.CONDITION]) for each in (holds, ~holds)]
 
 
 def _ordinary(words: Words) -> Words:

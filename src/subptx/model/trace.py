@@ -16,7 +16,7 @@ from subptx.ir import Action, Address, File, Flow, Name, Operation, Reg, Traits
 from subptx.model.accesses import address_of, is_global, is_shared, moves_global_data, passes_of
 from subptx.model.backward_slice import steering_instructions
 from subptx.model.lanes import BLOCK, DATA, GUESS, Lanes, Mask, Shape, Value
-from subptx.semantics.integers import Words
+from subptx.semantics.arrays import Words
 from subptx.target.machine import WARP
 
 ABSENT = -1

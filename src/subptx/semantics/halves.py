@@ -9,7 +9,9 @@ from subptx.semantics.terms import Term, packed
 
 
 def _format(reading: Reading) -> Format:
-    return BF16 if reading.has("BF16_V2") else F16
+    if not reading.has("BF16_V2"):
+        return F16
+    return reading.refuse() if reading.take("FTZ", "SAT") else BF16  # the hardware traps on these
 
 
 def _columns(reading: Reading, form: Format, flush: bool) -> list[list[Term]]:

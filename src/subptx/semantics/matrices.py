@@ -16,6 +16,8 @@ _INTEGERS = {"U8": (UNSIGNED, 8), "S8": (SIGNED, 8)}
 _USUAL = {"H": (F16.code, 16), "D": (F64.code, 64), "B": (UNSIGNED, 1)}
 """The code and bits of elements that no modifier names, by the opcode's first letter."""
 _KEPT_BITS, _KEPT_BITS_OF_FP8 = 25, 13
+_ROW_BITS = (128, 256)
+"""Of A as it is stored. The hardware traps on an HMMA of another shape."""
 _SHAPE = re.compile(r"(16|8)(8)(\d+)|(\d+)x(\d+)x(\d+)")
 ABSENT = -1
 
@@ -54,6 +56,8 @@ def product_of(reading: Reading, steps: Steps) -> Product:
     saturates, rounding = reading.has("SAT"), reading.rounding() if letter == "D" else Rounding.NEAREST
     reading.take("AND"), reading.take("POPC")
     reading.finish()
+    if letter == "H" and (k >> sparse) * bits not in _ROW_BITS:
+        reading.refuse()
     operands = dict.fromkeys((Role.A, Role.B, Role.C, Role.RESULT, Role.OTHER), ABSENT)
     negates, selector = reading.suffix(Role.DESCRIPTOR).count(".neg") == 1, 0
     for role, operand in zip(reading.effects.roles, reading.operation.operands, strict=True):
