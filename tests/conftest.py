@@ -16,6 +16,9 @@ from tools.corpus import ROOT, cubins
 COMPUTE_CAPABILITY = (75, 76)
 """The device attributes that hold its major and minor numbers."""
 
+os.environ["SUBPTX_CACHE_SIZE"] = "0"  # a test that wants a cache takes the fixture `cache_folder`
+os.environ.pop("SUBPTX_WRAP", None)
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -86,6 +89,14 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture
+def cache_folder(tmp_path, monkeypatch):
+    """An empty cache, for this process and its children."""
+    monkeypatch.setenv("SUBPTX_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.delenv("SUBPTX_CACHE_SIZE")
+    return tmp_path / "cache"
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 The names in `__all__` are the public interface. Each is imported on first use, so that commands start fast.
 """
 
+import time
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -41,6 +42,8 @@ if TYPE_CHECKING:
     from subptx.tuner.results import Tuned as Tuned
     from subptx.verify.findings import Finding as Finding
 
+_IMPORTED_AT = time.time_ns()
+"""The cache stores nothing from a process during whose life subptx's source has changed."""
 _HOMES = {
     "BlockView": "subptx.api.views",
     "Builder": "subptx.builder.kernel",

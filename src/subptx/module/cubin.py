@@ -1,8 +1,9 @@
 """A cubin: immutable, with kernels that are decoded on demand."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from subptx.codec import codec_for
 from subptx.container.elf import Elf
@@ -61,6 +62,11 @@ class Cubin:
     def to_bytes(self) -> bytes:
         """The file. Unless a kernel was changed, these are the bytes that were read."""
         return self.elf.to_bytes()
+
+    @cached_property
+    def content_digest(self) -> str:
+        """What the cache knows it by. Its `source` plays no part."""
+        return hashlib.sha256(self.to_bytes()).hexdigest()
 
     def select(self, patterns: Iterable[str] | None = None) -> list[str]:
         """The names that any name or glob matches, mangled or not, in the file's order; with none, all."""
