@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from subptx.container.fatbin import Data
 from subptx.errors import Error, Unsupported, within
 from subptx.files import permissions_of, read_or_map, write_atomically
 from subptx.module import Cubin
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 DEFAULT_ARCH = "sm_90a"
 TEXT_SUFFIX = ".sass"
 SOURCE_SUFFIXES = (".cu", ".cl", ".ptx")
+_ZIP = b"PK\x03\x04"
 
 
 class Module:
@@ -140,7 +142,7 @@ def load(
     rename: str | None = None,
     allow_hazards: bool = False,
 ) -> Module:
-    """Read a cubin, fatbin, object, library, program or capture, or build a `.sass`, `.ptx`, `.cu` or `.cl`.
+    """Read a cubin, fatbin, library, program, wheel or capture, or build a `.sass`, `.ptx`, `.cu` or `.cl`.
 
     Source is compiled for `arch`, sm_90a by default; in other input, `arch` selects the cubins to work on.
     `options` go to nvcc or NVRTC for CUDA C++, to the driver for OpenCL C, and to ptxas for PTX. `nvcc` and
@@ -157,13 +159,21 @@ def load(
     if isinstance(source, Module):
         module = source
     elif isinstance(source, bytes | bytearray | memoryview):
-        module = Module(open_bundle(bytes(source), "cubin"))
+        module = Module(_opened(bytes(source), "cubin"))
     elif Path(source).suffix.lower() == TEXT_SUFFIX:
         module = Module(_assemble(Path(source), allow_hazards))
     else:
         tools = (None if tool is None else os.fspath(tool) for tool in (nvcc, ptxas))
         module = _read(Path(source), arch or DEFAULT_ARCH, tuple(options), rename, *tools)
     return module if arch is None else Module(module.bundle.for_arch(arch), module.opencl)
+
+
+def _opened(data: Data, source: str) -> Bundle:
+    if data[: len(_ZIP)] == _ZIP:
+        from subptx.module.wheel import Wheel
+
+        return Wheel(data, source)
+    return open_bundle(data, source)
 
 
 def _assemble(path: Path, allow_hazards: bool) -> Cubin:
@@ -185,7 +195,7 @@ def _read(
 
         return Module(Captured(Capture.open(path)))
     if suffix not in SOURCE_SUFFIXES:
-        bundle = open_bundle(read_or_map(path), str(path))
+        bundle = _opened(read_or_map(path), str(path))
         bundle.permissions = permissions_of(path)
         return Module(bundle)
     from subptx import frontends

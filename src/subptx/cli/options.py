@@ -16,7 +16,7 @@ from subptx.errors import Error
 if TYPE_CHECKING:
     from subptx.api.module import Module
 
-_INPUTS = "A .cubin, .sass, .ptx, .cu or .cl file, or a fatbin, object, library or program."
+_INPUTS = "A .cubin, .sass, .ptx, .cu or .cl file, or a fatbin, object, library, program or wheel."
 File = Annotated[Path, typer.Argument(metavar="FILE", help=_INPUTS, show_default=False)]
 Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help=_INPUTS, show_default=False)]
 Output = Annotated[Path | None, typer.Option("-o", "--output", metavar="OUT", help="The file to write.")]
