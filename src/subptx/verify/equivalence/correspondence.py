@@ -7,7 +7,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from subptx.verify.cfg import Block
-from subptx.verify.equivalence.memory_order import LOOSE, Ordering, ordering_of
+from subptx.verify.equivalence.memory_order import LOOSE, Ordering, is_shared_store, ordering_of
 from subptx.verify.findings import Code, Finding
 from subptx.verify.program import Program
 
@@ -23,7 +23,7 @@ class Mismatch(Exception):
 class Epoch(NamedTuple):
     """Where a loose load stands in its block."""
 
-    others: int  # the stores, atomics and fences before it, which it may not cross
+    others: int  # the stores, atomics and fences before it that it may not cross
     flags: int  # the ordered loads before it, which a weak load may not overtake
 
 
@@ -38,14 +38,16 @@ class Anchors:
         """By block, the other anchors, which keep their order."""
         for start, block in program.graph.blocks.items():
             self.anchors[start] = []
-            others = flags = 0
+            others = flags = shared_stores = 0
             for index, ordering in enumerate(self.orderings[start : block.stop], start):
                 if ordering in LOOSE:
-                    self.epochs[index] = Epoch(others, flags if ordering is Ordering.WEAK_LOAD else 0)
+                    crossed = shared_stores * program.effects[index].traits.read_only
+                    self.epochs[index] = Epoch(others - crossed, flags * (ordering is Ordering.WEAK_LOAD))
                 elif ordering is not Ordering.PURE:
                     self.anchors[start].append(index)
                     others += ordering is Ordering.OTHER
                     flags += ordering is Ordering.ORDERED_LOAD
+                    shared_stores += is_shared_store(program.effects[index])
 
 
 class Correspondence:

@@ -1,47 +1,33 @@
-"""Each instruction as a formula for value numbering: what it computes, whichever R registers it uses."""
+"""Each instruction as the proof runs it: its pattern, and the places that it reads and writes."""
 
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from subptx.ir import (
-    GUARD,
-    Action,
-    Address,
-    Effects,
-    File,
-    Kind,
-    LabelRef,
-    NumberType,
-    Operand,
-    Operation,
-    Reg,
-)
-from subptx.semantics.sums import negates_both, terms_of
+from subptx.ir import ZERO, Action, File, Kind, LabelRef, Name, Operation
+from subptx.symbolic.patterns import Pattern, is_always, match
 from subptx.verify.equivalence.correspondence import block_numbers
 from subptx.verify.program import Program
 from subptx.verify.register_sets import BASE
 
-_ANY = -2
-"""Stands for the number of an R register, which the value that it holds replaces."""
+NEVER = -1
+"""The place of PT, in the guard @!PT."""
+_ZERO_PAIR = Name("SRZ")
 
 
-class Source(NamedTuple):
-    """An operand: its spelling, and the places that it reads, as bits of a register set."""
-
-    shape: Hashable
-    places: tuple[int, ...]
+class Guard(NamedTuple):
+    place: int
+    holds: bool  # False for @!P
+    file: File
 
 
 class Formula(NamedTuple):
-    """Two instructions with equal heads, fed equal values, give equal results."""
+    """A place is a register's bit in a register set."""
 
-    head: Hashable
-    guard: Source | None
-    ordered: tuple[int, ...]  # the places that are read, other than by commuting sources
-    commuting: tuple[Source, ...]
-    results: tuple[int, ...]
-    terms: tuple[tuple[int, tuple[Source, ...]], ...] | None = None
-    """For a sum: each coefficient with its factors. A register among them has no shape."""
+    pattern: Pattern
+    guard: Guard | None
+    reads: tuple[int, ...]
+    writes: tuple[int, ...]
+    extras: Hashable  # whatever else decides what it does; None if nothing does
 
 
 class Formulas:
@@ -58,80 +44,38 @@ class Formulas:
         return self._known[index]
 
     def _formula(self, index: int) -> Formula:
-        operation, effects = self._program.operations[index], self._program.effects[index]
-        reads: dict[int, tuple[int, ...]] = {}
-        results: list[int] = []
-        layout = []
-        for access in effects.accesses:
-            first = BASE[access.file] + access.number
-            places = tuple(range(first, first + access.width))
-            if access.write:
-                results += places
-            else:
-                reads[access.operand] = reads.get(access.operand, ()) + places
-            layout.append((access.operand, access.part))
-        shapes = [self._shape(operand, i, layout) for i, operand in enumerate(operation.operands)]
-        guard = Source(operation.guard, reads.pop(GUARD, ())) if operation.guard else None
-        _, control, tag = self._program.instructions[index]
-        patch = self._program.patches.get(tag)
-        if len(results) == 1 and not patch and not control.other and (terms := terms_of(operation)):
-            sums = tuple(
-                (coefficient, tuple(_factor(shapes[i], reads.get(i, ())) for i in factors))
-                for coefficient, factors in terms
-                if coefficient
+        program, effects = self._program, self._program.effects[index]
+        operation, control, tag = program.instructions[index]
+        pattern, *words = match(program.kernel.arch, self._with_block_numbers(operation))
+        reads, writes = (tuple(BASE[file] + number for file, number in each) for each in words)
+        guard = None
+        if (named := operation.guard) and not is_always(named):
+            guard = Guard(
+                NEVER if named.number == ZERO else BASE[named.file] + named.number,
+                not named.invert,
+                named.file,
             )
-            return Formula(None, guard, (), (), tuple(results), sums)
-        positions = _commuting(operation, effects)
-        commuting = tuple(Source(shapes[i], reads.pop(i, ())) for i in positions)
-        fixed = tuple(None if i in positions else shape for i, shape in enumerate(shapes))
         # Metadata names the registers of a pinned anchor, so their numbers matter.
-        pinned = tag in self._program.kernel.pinned and effects.traits.kind is not Kind.PURE
-        named = effects.accesses if pinned else None
+        pinned = tag in program.kernel.pinned and effects.traits.kind is not Kind.PURE
         # A DEPBAR counts groups of copies by the scoreboard that closes them, so that is like an operand.
         counter = (control.read, control.write) if effects.traits.action is Action.COMMIT else None
-        head = (
-            operation.opcode,
-            operation.modifiers,
-            operation.hidden,
-            control.other,
-            fixed,
-            patch,
-            named,
-            counter,
+        extras = control.other, program.patches.get(tag), effects.accesses if pinned else None, counter
+        return Formula(pattern, guard, reads, writes, extras if any(extras) else None)
+
+    def _with_block_numbers(self, operation: Operation) -> Operation:
+        if not any(type(each) is LabelRef for each in operation.operands):
+            return operation
+        places = self._program.graph.places
+        operands = (
+            x._replace(label=str(self._numbers.get(places[x.label]))) if isinstance(x, LabelRef) else x
+            for x in operation.operands
         )
-        ordered = tuple(place for places in reads.values() for place in places)
-        ordered += tuple(results) * effects.merges
-        return Formula(head, guard, ordered, commuting, tuple(results))
-
-    def _shape(self, operand: Operand, position: int, layout: list[tuple[int, int]]) -> Hashable:
-        """The operand without the numbers of those R registers whose values are accounted for."""
-        if isinstance(operand, Reg):
-            return _blank(operand, (position, 0) in layout)
-        if isinstance(operand, Address):
-            first = isinstance(operand.selector, Reg)
-            terms = tuple(
-                _blank(t, (position, part) in layout) for part, t in enumerate(operand.terms, first)
-            )
-            return operand._replace(terms=terms)
-        if isinstance(operand, LabelRef):
-            return "block", self._numbers.get(self._program.graph.places[operand.label]), operand.addend
-        return operand
+        return operation._replace(operands=tuple(operands))
 
 
-def _blank(register: Reg, accounted: bool) -> Reg:
-    return Reg(File.R, _ANY, *register[2:]) if accounted and register.file is File.R else register
-
-
-def _factor(shape: Hashable, places: tuple[int, ...]) -> Source:
-    """A register or a constant, without its sign."""
-    return Source(shape._replace(negate=False) if isinstance(shape, Address) else None, places)
-
-
-def _commuting(operation: Operation, effects: Effects) -> list[int]:
-    """The positions of the sources that may trade places, each with its own sign and bars."""
-    traits = effects.traits
-    positions = [position for position, role in enumerate(effects.roles) if role in traits.commutative]
-    if traits.action is Action.ADD and traits.type is NumberType.INT:
-        has_carries = len(positions) + 1 < len(operation.operands)  # which tell the order of the additions
-        return [] if has_carries or negates_both(operation.operands) else positions
-    return positions
+def reads_clock(program: Program) -> bool:
+    """Whether it may time its own code."""
+    return any(
+        effects.traits.action is Action.READ_CLOCK and _ZERO_PAIR not in operation.operands
+        for operation, effects in zip(program.operations, program.effects, strict=True)
+    )

@@ -38,3 +38,9 @@ def ordering_of(effects: Effects) -> Ordering:
     if traits.loads(Space.SHARED):
         return Ordering.WEAK_LOAD if traits.matrix else Ordering.ORDERED_LOAD
     return Ordering.OTHER
+
+
+def is_shared_store(effects: Effects) -> bool:
+    """Whether it is a plain store to the block's own shared memory, which a read-only load may cross."""
+    traits = effects.traits
+    return traits.action is Action.STORE and traits.kind is Kind.MEMORY and traits.writes == {Space.SHARED}

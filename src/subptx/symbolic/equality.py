@@ -1,0 +1,189 @@
+"""Proving that two nodes are always equal.
+
+A proof looks only at a *window*: the nodes not far below the two. Whatever lies outside it may have any
+value, so what holds for the window holds for the whole. Windows grow until samples agree in one. The normal
+form for sums, or else the solver, then decides. Samples only ever choose what is tried.
+"""
+
+from collections.abc import Hashable, Iterator
+
+import numpy as np
+
+from subptx.semantics.terms import WORD
+from subptx.symbolic.functions import Samples, sampled
+from subptx.symbolic.graph import SAMPLES, Graph, Node, leader_of, scrambled
+from subptx.symbolic.linear import Sum, Sums, modulo, number
+from subptx.symbolic.solver import always_equal
+
+_DEPTHS = (1, 2, 3, 4, 6, 8, 11, 15, 20)
+_LARGEST_WINDOW = 160
+_QUESTIONS = 3
+"""For one pair of nodes. Each further window is less likely to help."""
+_MOST_UNDECIDED = 6
+"""After so many questions that the solver gave up on, it gets no more. That bounds a proof's time."""
+_DEEPEST_CONGRUENCE = 40
+_CANDIDATES = 3
+
+
+class Prover:
+    """Equalities among the nodes of one graph. Each that is proved is recorded there, by a leader."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._unproved: set[tuple[Node, Node]] = set()
+        self._undecided = 0
+        self._alike: dict[Hashable, list[Node]] = {}
+        self._indexed = 0
+
+    def equal(self, first: Node, second: Node, depth: int = _DEEPEST_CONGRUENCE) -> bool:
+        """True only if they are equal whatever the unknowns are."""
+        first, second = leader_of(first), leader_of(second)
+        if first is second:
+            return True
+        if (first.value is None, first.number) > (second.value is None, second.number):
+            first, second = second, first
+        if not depth or (first, second) in self._unproved or self.key(first) != self.key(second):
+            return False
+        if self._congruent(first, second, depth) or self._decided(first, second, depth):
+            first, second = sorted(map(leader_of, (first, second)), key=lambda x: (x.value is None, x.number))
+            if first is not second:
+                second.leader = first
+            return True
+        self._unproved.add((first, second))
+        return False
+
+    def key(self, node: Node) -> bytes:
+        """The same for equal nodes, and seldom for others."""
+        return self.graph.samples(node).tobytes()
+
+    def merge(self, node: Node) -> None:
+        """Look for an older node that equals this one."""
+        while self._indexed < node.number:
+            for key in self._keys(older := self.graph.nodes[self._indexed]):
+                self._alike.setdefault(key, []).append(older)
+            self._indexed += 1
+        for key in self._keys(node):
+            for older in reversed(self._alike.get(key, [])[-_CANDIDATES:]):
+                if older is not node and self.equal(node, older):
+                    return
+
+    def _keys(self, node: Node) -> Iterator[Hashable]:
+        """Its function with the samples of its arguments, and then its own unless they say too little."""
+        if node.arguments:
+            keys = [hash(self.key(each)) for each in node.arguments]
+            yield id(node.function), *(sorted(keys) if node.function.commutes else keys)
+        samples = self.graph.samples(node)
+        if (node.function.steps or not node.arguments) and np.count_nonzero(
+            samples != samples[0]
+        ) > SAMPLES // 8:
+            yield self.key(node)
+
+    def _congruent(self, first: Node, second: Node, depth: int) -> bool:
+        if first.function is not second.function or not first.arguments:
+            return False
+        ours, theirs = first.arguments, second.arguments
+        orders = [theirs, (theirs[1], theirs[0], *theirs[2:])] if first.function.commutes else [theirs]
+        return any(
+            len(ours) == len(order)
+            and all(self.key(a) == self.key(b) for a, b in zip(ours, order, strict=True))
+            and all(self.equal(a, b, depth - 1) for a, b in zip(ours, order, strict=True))
+            for order in orders
+        )
+
+    def _decided(self, first: Node, second: Node, depth: int) -> bool:
+        questions, seen = 0, set()
+        for inner in self._windows(first, second, depth):
+            first, second = leader_of(first), leader_of(second)
+            if inner in seen:
+                continue
+            seen.add(inner)
+            if not _samples_agree(first, second, inner):
+                continue
+            if _same_sum(first, second, inner):
+                return True
+            if questions < _QUESTIONS and self._undecided < _MOST_UNDECIDED:
+                answer = always_equal(first, second, inner)
+                if answer:
+                    return True
+                questions += 1 if answer is False else _QUESTIONS
+                self._undecided += answer is None
+        return False
+
+    def _windows(self, first: Node, second: Node, depth: int) -> Iterator[tuple[Node, ...]]:
+        """The inner nodes of ever larger windows. Each depth is first tried without what the two share."""
+        for levels in _DEPTHS:
+            ours, theirs = _below(first, levels), _below(second, levels)
+            if len(ours | theirs) > _LARGEST_WINDOW:
+                return
+            if self._join_unknown_functions(ours, theirs, depth):
+                ours, theirs = _below(first, levels), _below(second, levels)
+            opened = {node for side in (ours, theirs) for node, level in side.items() if level < levels}
+            yield _inner(first, second, opened - (ours.keys() & theirs.keys()))
+            yield _inner(first, second, opened)
+            if all(node in opened or not node.function.steps for node in ours | theirs):
+                return
+
+    def _join_unknown_functions(self, ours: dict[Node, int], theirs: dict[Node, int], depth: int) -> bool:
+        """A window ends at these, so their equality must be known beforehand."""
+        closed = {self.key(x): x for x in theirs if x.arguments and not x.function.steps and x not in ours}
+        pairs = [
+            (x, closed.get(self.key(x))) for x in ours if closed and x.arguments and not x.function.steps
+        ]
+        return sum(other is not None and self.equal(x, other, depth - 1) for x, other in pairs) > 0
+
+
+def _below(root: Node, levels: int) -> dict[Node, int]:
+    """The nodes within so many levels of integer arithmetic, each with its level."""
+    found, row = {leader_of(root): 0}, [leader_of(root)]
+    for level in range(1, levels + 1):
+        sources = (leader_of(each) for node in row if node.function.steps for each in node.arguments)
+        row = [each for each in dict.fromkeys(sources) if each not in found]
+        found |= dict.fromkeys(row, level)
+    return found
+
+
+def _inner(first: Node, second: Node, opened: set[Node]) -> tuple[Node, ...]:
+    """Those of the opened nodes that the two depend on directly, each after its arguments."""
+    order: dict[Node, None] = {}
+
+    def visit(node: Node) -> None:
+        if node in opened and node.function.steps and node not in order:
+            for each in node.arguments:
+                visit(leader_of(each))
+            order[node] = None
+
+    visit(leader_of(first))
+    visit(leader_of(second))
+    return tuple(order)
+
+
+def _samples_agree(first: Node, second: Node, inner: tuple[Node, ...]) -> bool:
+    values: dict[Node, Samples] = {}
+
+    def value_of(node: Node) -> Samples:
+        if node not in values:
+            free = node.value is None
+            values[node] = (
+                scrambled(len(values), (), node.function.flag)
+                if free
+                else np.full(SAMPLES, node.value, np.uint64)
+            )
+        return values[node]
+
+    for node in inner:
+        values[node] = sampled(node.function, [value_of(leader_of(each)) for each in node.arguments])
+    return bool((value_of(first) == value_of(second)).all())
+
+
+def _same_sum(first: Node, second: Node, inner: tuple[Node, ...]) -> bool:
+    sums = Sums()
+    values: dict[Node, Sum] = {}
+
+    def value_of(node: Node) -> Sum:
+        if node.value is not None:
+            return number(node.value)
+        return values.get(node) or sums.atom(node, 0, 1 if node.function.flag else WORD)
+
+    for node in inner:
+        values[node] = sums.applied(node.function, [value_of(leader_of(each)) for each in node.arguments])
+    return modulo(value_of(first).form, 32) == modulo(value_of(second).form, 32)
