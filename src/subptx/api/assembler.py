@@ -88,7 +88,9 @@ def _unedited_code(written: KernelText, base: Cubin) -> bytes | None:
         placement = Placement(kernel, len(base.code(kernel.name)))
         if not placement.moved and written.origins == placement.origins:
             code = codec_for(kernel.arch).encode(placement.resolved())
-            return code if fingerprint(placement, code) == written.fingerprint else None
+            return (
+                code if fingerprint(placement.kernel, placement.labels, code) == written.fingerprint else None
+            )
     return None
 
 

@@ -3,14 +3,17 @@
 from collections.abc import Iterator, Sequence
 
 from subptx.errors import Unsupported, within
+from subptx.ir import RAW
 from subptx.module import Cubin
 from subptx.module.bundle import Part
+from subptx.module.direct_text import direct_text_for
 from subptx.module.fingerprint import fingerprint
 from subptx.module.names import demangle
-from subptx.module.placement import Placement
 from subptx.target import target_for
+from subptx.target.abi import START
+from subptx.text.instructions import format_instruction
 from subptx.text.opaque import format_container
-from subptx.text.printer import Remarks, format_kernel, format_opening
+from subptx.text.printer import Code, Remarks, format_kernel, format_opening, indented
 
 
 def disassemble_parts(parts: Sequence[Part], lines: bool = False, whole: bool = True) -> str:
@@ -46,13 +49,22 @@ def disassemble(cubin: Cubin, kernels: Sequence[str] = (), lines: bool = False, 
 
 
 def _kernel_lines(cubin: Cubin, name: str, lines: bool) -> Iterator[str]:
-    kernel, code = cubin.kernel(name), cubin.code(name)
-    placement = Placement(kernel, len(code))
+    arch, words = cubin.arch, cubin.words(name)
+    texts = direct_text_for(arch).lines(words)
+    notable = [index for index, text in enumerate(texts) if not text]
+    kernel, lifted = cubin.outline(name, words, lines, notable)
+    raw = {}
+    for index in lifted.edited.union(notable):
+        instruction = lifted.instruction(index)
+        texts[index] = indented(format_instruction(instruction, arch))
+        if instruction.operation.opcode == RAW:
+            raw[index] = words[index]
+    labels, place_of = lifted.labels(), target_for(arch).tables.layout.place_of
+    places = {label: place_of(index) for index, label in labels} | {START: 0}
     remarks = Remarks(
         title=demangle(name),
-        fingerprint=fingerprint(placement, code),
-        offsets=list(map(placement.offset_of, range(len(placement.instructions)))),
+        fingerprint=fingerprint(kernel, places, cubin.code(name)),
         subroutines=cubin.subroutines(name),
         relocations=cubin.relocations(name),
     )
-    return format_kernel(kernel, remarks, lines)
+    return format_kernel(kernel, Code(texts, labels, raw), remarks)

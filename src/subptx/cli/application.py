@@ -64,6 +64,7 @@ def main() -> None:
     reopen_streams()
     with unwinding_on_signals():
         status = _run(sys.argv[1:])
+    gc.freeze()  # or Python would search all that the command made once more as it ends
     sys.exit(status)
 
 

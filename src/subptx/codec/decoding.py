@@ -1,6 +1,6 @@
 """Bits to operations. A reading is given only if it encodes to the same bits."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -22,13 +22,14 @@ class Reading(NamedTuple):
     reusable: int
 
 
-class _Plan(NamedTuple):
+class Plan(NamedTuple):
     """How to read every word that differs from another only in its printed numbers."""
 
     modifiers: tuple[str, ...]
     operands: Sequence[tuple[int, Memo[int, Operand]]]
     is_usual: bool  # the encoder would give just these bits, so none are hidden
     reusable: int
+    reuse: Mapping[int, int]  # by reuse flag, the operand that it marks
 
 
 class Decoder:
@@ -39,7 +40,7 @@ class Decoder:
         self._encoder = encoder
         self._body = ~(GUARD_MASK << tables.guard_at)
         self._forms = Memo(self._forms_with_key)
-        self._plans = Memo(self._plan)
+        self.plans = Memo(self._plan)
         self._operands: Memo[tuple[Slot, str, tuple[int, ...]], Memo[int, Operand]]
         self._operands = Memo(lambda key: Memo(partial(read_operand, *key)))
 
@@ -60,11 +61,11 @@ class Decoder:
         ]
 
     def _read(self, form: Form, word: int, wording: int, elision: Elision) -> Reading | None:
-        modifiers, readers, is_usual, reusable = self._plans[form, word & wording, elision]
+        modifiers, readers, is_usual, reusable, _ = self.plans[form, word & wording, elision]
         bits = word >> self._tables.guard_at & GUARD_MASK
         if misplaced(form, word) or (not form.guard and bits != self._tables.unguarded):
             return None
-        guard = _GUARDS[form.guard, bits] if form.guard else None
+        guard = GUARDS[form.guard, bits] if form.guard else None
         operands = tuple([reader[word & mask] for mask, reader in readers])
         operation = tuple.__new__(Operation, (form.opcode, modifiers, operands, guard, 0))
         controls = form.controls
@@ -79,7 +80,7 @@ class Decoder:
         aliased = form.opcode == ALIASED and not self._tables.older_spelling
         return Reading(with_alias(operation) if aliased else operation, controls, reusable)
 
-    def _plan(self, key: tuple[Form, int, Elision]) -> _Plan:
+    def _plan(self, key: tuple[Form, int, Elision]) -> Plan:
         form, word, elision = key
         dropped = elision.dropped
         modifiers, dresses = form.wording(word)
@@ -89,13 +90,15 @@ class Decoder:
         ]
         spellings = spellings_of(self._tables, form.read(word, dropped))
         if not spellings:
-            return _Plan(modifiers, readers, False, 0)
+            return Plan(modifiers, readers, False, 0, {})
         first = spellings[0]
         unprinted = form.numbers & ~first.numbers
         plain = (
             first.form is form and first.dropped == dropped and not (first.bits ^ elision.match) & unprinted
         )
-        return _Plan(modifiers, readers, plain and word == first.bits & ~form.numbers, first.reusable)
+        return Plan(
+            modifiers, readers, plain and word == first.bits & ~form.numbers, first.reusable, first.reuse
+        )
 
 
 def _guard(key: tuple[str, int]) -> Reg | None:
@@ -104,4 +107,4 @@ def _guard(key: tuple[str, int]) -> Reg | None:
     return guard if guard.number != ZERO or guard.invert else None
 
 
-_GUARDS = Memo(_guard)
+GUARDS = Memo(_guard)

@@ -21,21 +21,21 @@ class Codec:
         self._control_mask = (1 << controls.WIDTH) - 1 << tables.control_at
         self._metadata_flag = tables.metadata_flag
         self._encoder = Encoder(tables)
-        self._decoder = Decoder(tables, self._encoder)
+        self.decoder = Decoder(tables, self._encoder)
         self._readings = Memo(self._read)
         self._words = Memo(self._encode_operation)
-        self._controls = Memo(self._decode_control)
+        self.controls = Memo(self._decode_control)
         self._control_bits = Memo(self._encode_control)
 
     def decode(self, code: bytes) -> list[Instruction]:
         """The instructions, tagged with their indices. A RAW one holds its control code too."""
         return self.decode_words(self._layout.unpack(code))
 
-    def decode_words(self, words: Iterable[int]) -> list[Instruction]:
-        """Decode instructions that are given as one number each."""
-        mask, readings, known = self._control_mask, self._readings, self._controls
+    def decode_words(self, words: Iterable[int], first: int = 0) -> list[Instruction]:
+        """Decode instructions that are given as one number each. Their tags count from `first`."""
+        mask, readings, known = self._control_mask, self._readings, self.controls
         instructions, make = [], tuple.__new__  # twice as fast as a named tuple's own constructor
-        for index, word in enumerate(words):
+        for index, word in enumerate(words, first):
             bits = word & mask
             reading = readings[word ^ bits]
             if reading and (control := known[bits, reading.controls, reading.reusable]):
@@ -57,7 +57,7 @@ class Codec:
         """The reading in which some control bits are a modifier, or else the raw word."""
         bits = word & self._control_mask & ~(controls.PHASE << self._control_at)
         reading = self._readings[word ^ bits]
-        control = reading and self._controls[bits, reading.controls, reading.reusable]
+        control = reading and self.controls[bits, reading.controls, reading.reusable]
         if reading and control and not reading.operation.hidden & self._control_mask:
             return Instruction(reading.operation, control, index)
         return Instruction(Operation(RAW, hidden=word), tag=index)
@@ -96,9 +96,9 @@ class Codec:
 
     def _read(self, word: int) -> Reading | None:
         """Hidden bits are kept only beside a text that reads the same without them."""
-        reading = self._decoder.decode(word)
+        reading = self.decoder.decode(word)
         if reading and reading.operation.hidden:
-            plain = self._decoder.decode(word ^ reading.operation.hidden)
+            plain = self.decoder.decode(word ^ reading.operation.hidden)
             return reading if plain and plain.operation[:4] == reading.operation[:4] else None
         return reading
 

@@ -21,6 +21,7 @@ from subptx.module.metadata import Metadata, move_metadata, read_metadata
 from subptx.module.names import matching, no_match
 from subptx.module.placement import Placement, label_at
 from subptx.module.resources import read_resources, write_resources
+from subptx.target import target_for
 
 CAPMERC_WARNING = "its .nv.capmerc section still holds the old code, so the driver may not honour the edit"
 _LISTED = 8
@@ -116,25 +117,38 @@ class Cubin:
         return self._decoded(name)
 
     def _decode(self, name: str) -> Kernel:
+        declared, code = self.outline(name, self.words(name), lines=True)
+        return replace(declared, body=code.body(), pinned=frozenset(code.pinned()))
+
+    def words(self, name: str) -> list[int]:
+        """The instructions of a text section, as one number each."""
+        code = self.code(name)
+        with within(f"{self.source}: {name}"):
+            target_for(self.arch).require_readable()
+            self._require_whole(code)
+            return target_for(self.arch).tables.layout.unpack(code)
+
+    def outline(
+        self, name: str, words: Sequence[int], lines: bool, notable: Sequence[int] | None = None
+    ) -> tuple[Kernel, Lifting]:
+        """A kernel without its body, and what the body is made from. For `notable`, see Lifting."""
         image, declared = self._image, self.resources(name)
         with within(f"{self.source}: {name}"):
             function, metadata = self._read(name)
-            code = Lifting(self.arch, self.code(name), metadata, sorted(image.subroutines(function)))
-            return replace(
-                declared,
-                body=code.body,
-                destinations=code.destinations,
-                pinned=code.pinned,
-                lines=source_lines(image, metadata.debug, code.count),
-                obstacles=tuple(code.obstacles[:_LISTED]),
-            )
+            code = Lifting(self.arch, words, metadata, sorted(image.subroutines(function)), notable)
+            places = source_lines(image, metadata.debug, code.count) if lines else {}
+        obstacles = tuple(code.obstacles[:_LISTED])
+        return replace(declared, destinations=code.destinations, lines=places, obstacles=obstacles), code
 
     def _read(self, name: str) -> tuple[Function, Metadata]:
-        function, codec = self._image.function(name), codec_for(self.arch)
-        size = len(self.code(name))
-        if codec.place_of(codec.index_of(size)) != size:
-            raise Malformed("its code ends in the middle of an instruction")
+        function = self._image.function(name)
+        self._require_whole(self.code(name))
         return function, read_metadata(self._image, function)
+
+    def _require_whole(self, code: bytes) -> None:
+        codec = codec_for(self.arch)
+        if codec.place_of(codec.index_of(len(code))) != len(code):
+            raise Malformed("its code ends in the middle of an instruction")
 
     def replace(self, *kernels: Kernel) -> "Cubin":
         """A cubin with these kernels in place of those of the same names, and all metadata kept true.

@@ -1,14 +1,14 @@
 """A digest by which the assembler knows a kernel that nobody has edited."""
 
 import json
+from collections.abc import Mapping
 from hashlib import blake2b
 
-from subptx.module.placement import Placement
+from subptx.ir import Kernel
 
 
-def fingerprint(placement: Placement, code: bytes) -> str:
+def fingerprint(kernel: Kernel, labels: Mapping[str, int], code: bytes) -> str:
     """It covers the code, the declarations and the labels' places, but not the labels' names."""
-    kernel, labels = placement.kernel, placement.labels
     sizes = (kernel.registers, kernel.shared_bytes, kernel.local_bytes, kernel.barriers)
     limits = [limit or 0 for limit in (kernel.max_threads, kernel.required_threads, kernel.max_registers)]
     tables = [

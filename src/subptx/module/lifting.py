@@ -1,10 +1,11 @@
 """From decoded instructions, which hold code addresses as numbers, to a body with labels."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from subptx.codec import codec_for
+from subptx.codec.memo import Memo
 from subptx.ir import (
     RAW,
     ZERO,
@@ -38,15 +39,31 @@ from subptx.target.code_addresses import (
 )
 from subptx.target.idioms import NOP
 
-_WATCHED = WITH_BASE | POPS | ABSOLUTE | {EXIT, READS_OWN_ADDRESS, RAW}
+WATCHED = WITH_BASE | POPS | ABSOLUTE | {EXIT, READS_OWN_ADDRESS, RAW}
+"""Lifting must see every instruction that has one of these opcodes, or a Relative operand."""
 
 
 class Lifting:
-    """One text section's code, lifted. Its fields are those of Kernel."""
+    """One text section's code, lifted. Its fields are those of Kernel.
 
-    def __init__(self, arch: str, data: bytes, metadata: Metadata, subroutines: list[int]) -> None:
+    If `notable` lists, in order, at least the instructions that must be seen, others are decoded on demand.
+    """
+
+    def __init__(
+        self,
+        arch: str,
+        words: Sequence[int],
+        metadata: Metadata,
+        subroutines: list[int],
+        notable: Sequence[int] | None = None,
+    ) -> None:
         self._codec = codec_for(arch)
-        self._code = self._codec.decode(data)
+        self._code: list[Instruction] | Memo[int, Instruction]
+        if notable is None:
+            self._code, notable = self._codec.decode_words(words), range(len(words))
+        else:
+            self._code = Memo(lambda index: self._codec.decode_words([words[index]], index)[0], limit=None)
+        self.edited: set[int] = set()  # the instructions in which a number has become a label
         self._metadata = metadata
         self._has_stack = target_for(arch).abi.call_stack
         self._subroutines = subroutines
@@ -54,9 +71,10 @@ class Lifting:
         self._watched: list[int] = []
         self.destinations: dict[int, tuple[str, ...]] = {}
         self.obstacles = list(metadata.obstacles)
-        self.count = len(self._code)
-        for index, (operation, _, _) in enumerate(self._code):
-            if operation.opcode in _WATCHED:
+        self.count = len(words)
+        for index in notable:
+            operation = self._code[index].operation
+            if operation.opcode in WATCHED:
                 self._watched.append(index)
             if Relative in map(type, operation.operands):
                 self._set_operands(index, [self._lift(index, operand) for operand in operation.operands])
@@ -67,8 +85,10 @@ class Lifting:
             self._refuse(raw[0], f"could not be decoded{more}")
         elif [self._codec.offset_of(index) for index in self._having(EXIT)] != metadata.marks.exits:
             self.obstacles.append("the list of its exits does not match the code")
-        self.pinned = frozenset(self._pinned())
-        self.body = self._body()
+
+    def instruction(self, index: int) -> Instruction:
+        """One instruction, lifted."""
+        return self._code[index]
 
     def _having(self, opcode: str) -> list[int]:
         return [index for index in self._watched if self._code[index].operation.opcode == opcode]
@@ -78,7 +98,10 @@ class Lifting:
 
     def _set_operands(self, index: int, operands: list[Operand]) -> None:
         operation, control, tag = self._code[index]
-        self._code[index] = Instruction(operation._replace(operands=tuple(operands)), control, tag)
+        self.edited.add(index)
+        self._code[index] = Instruction(
+            Operation(*operation[:2], tuple(operands), *operation[3:]), control, tag
+        )
 
     def _target(self, offset: int) -> LabelRef:
         self._labels[label_at(offset)] = offset
@@ -200,7 +223,7 @@ class Lifting:
         own = self._subroutine_at(entry)
         return next((_register(self._code[at].operation) for at in self._having(RETURN) if at in own), None)
 
-    def _pinned(self) -> Iterator[int]:
+    def pinned(self) -> Iterator[int]:
         """The instructions that are relocated or marked with a register, and those registers' writers."""
         yield from map(self._codec.index_of, self._metadata.relocated)
         for offset, number in self._metadata.marks.registers:
@@ -212,14 +235,19 @@ class Lifting:
             earlier = range(index - 1, -1, -1) if number != ZERO else ()
             yield next((at for at in earlier if named in self._code[at].operation.operands[:2]), index)
 
-    def _body(self) -> tuple[Item, ...]:
+    def labels(self) -> list[tuple[int, str]]:
+        """In order, each label's name behind the index of the instruction that it stands before."""
+        ordered = sorted(self._labels.items(), key=lambda label: (label[1], label[0] != START))
+        return [(min(self._codec.index_of(offset), self.count), name) for name, offset in ordered]
+
+    def body(self) -> tuple[Item, ...]:
+        """The instructions and labels."""
         body: list[Item] = []
-        start = 0
-        for name, offset in sorted(self._labels.items(), key=lambda label: (label[1], label[0] != START)):
-            index = self._codec.index_of(offset)
-            body += [*self._code[start:index], Label(name)]
+        start, instruction = 0, self._code.__getitem__
+        for index, name in self.labels():
+            body += [*map(instruction, range(start, index)), Label(name)]
             start = index
-        return (*body, *self._code[start:])
+        return (*body, *map(instruction, range(start, self.count)))
 
 
 def _register(operation: Operation) -> Reg | None:

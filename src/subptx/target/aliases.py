@@ -1,6 +1,6 @@
 """IMAD.MOV, IMAD.SHL and IMAD.IADD: names for an IMAD with particular operands, and no part of its bits."""
 
-from subptx.ir import ZERO, File, Imm, Operand, Operation, Reg, registers_of
+from subptx.ir import ZERO, Address, File, Imm, Operand, Operation, Reg, registers_of
 
 ALIASED = "IMAD"
 _ALIASES = ("MOV", "SHL", "IADD")
@@ -16,18 +16,20 @@ def without_alias(operation: Operation) -> Operation:
 
 def with_alias(operation: Operation) -> Operation:
     """The operation as nvdisasm names it."""
-    if (
-        operation.opcode != ALIASED
-        or operation.modifiers not in ((), ("U32",))
-        or len(operation.operands) != 4
-    ):
+    if not takes_alias(operation.opcode, operation.modifiers, len(operation.operands)):
         return operation
-    alias = _alias(*operation.operands[1:])
+    alias = alias_of(*operation.operands[1:])
     return Operation(ALIASED, (alias, *operation.modifiers), *operation[2:]) if alias else operation
 
 
-def _alias(a: Operand, b: Operand, c: Operand) -> str | None:
-    if any(register.file is File.UR for source in (b, c) for register in registers_of(source)):
+def takes_alias(opcode: str, modifiers: tuple[str, ...], operands: int) -> bool:
+    """Whether some operands would give such an operation an alias."""
+    return opcode == ALIASED and modifiers in ((), ("U32",)) and operands == 4
+
+
+def alias_of(a: Operand, b: Operand, c: Operand) -> str | None:
+    """The alias that these sources give."""
+    if _is_uniform(b) or _is_uniform(c):
         return None
     factor = b.value if isinstance(b, Imm) else None
     if _is_zero(a) or _is_zero(b) or factor == 0 or (factor == 1 and _is_zero(c)):
@@ -37,6 +39,12 @@ def _alias(a: Operand, b: Operand, c: Operand) -> str | None:
     if factor and factor > 0 and factor.bit_count() == 1 and factor not in _UNNAMED_SHIFTS and _is_zero(c):
         return "SHL"
     return None
+
+
+def _is_uniform(operand: Operand) -> bool:
+    if isinstance(operand, Address):
+        return any(register.file is File.UR for register in registers_of(operand))
+    return isinstance(operand, Reg) and operand.file is File.UR
 
 
 def _is_zero(operand: Operand) -> bool:

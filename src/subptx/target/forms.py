@@ -6,7 +6,7 @@ choice (a table of modifiers, signs and names), to the free bits that the text d
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from subptx.ir import Operand, Operation
@@ -36,7 +36,12 @@ class Slot(NamedTuple):
 
 def read_operand(slot: Slot, dress: str, lost: tuple[int, ...], word: int) -> Operand:
     """One operand of a word, without the registers of an address that are not printed."""
-    return without_terms(build(slot.kind, dress, [part.get(word) for part in slot.fields]), lost)
+    return _operand(slot.kind, dress, lost, *[part.get(word) for part in slot.fields])
+
+
+@lru_cache(maxsize=1 << 14)
+def _operand(kind: str, dress: str, lost: tuple[int, ...], *numbers: int) -> Operand:
+    return without_terms(build(kind, dress, numbers), lost)
 
 
 class Wording(NamedTuple):

@@ -5,6 +5,7 @@ instruction is always one number: its own word, with its share of the control wo
 """
 
 from collections.abc import Sequence
+from struct import Struct
 from typing import NamedTuple
 
 from subptx.errors import Error
@@ -54,7 +55,8 @@ class Layout(NamedTuple):
         size, unit = self.word_bytes, self.word_bytes * (self.group + 1)
         if len(code) % unit:
             raise Error(f"{len(code):,} bytes of code is not a multiple of {unit}")
-        words = [int.from_bytes(code[at : at + size], "little") for at in range(0, len(code), size)]
+        pieces = Struct(f"{size}s" * (len(code) // size)).unpack(code)
+        words = [int.from_bytes(piece, "little") for piece in pieces]
         if not self.group:
             return words
         width, mask, joined = 8 * size, (1 << self.share) - 1, []

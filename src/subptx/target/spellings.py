@@ -61,18 +61,15 @@ def spellings_of(tables: Tables, operation: Operation) -> tuple[Spelling, ...]:
 def layouts(form: Form) -> Iterator[tuple[Elision, tuple[str, ...]]]:
     """Each list of operand kinds that a form can print, with the elision that gives it."""
     for elision in (NO_ELISION, *(elision for elision in reversed(form.elisions) if elision.dropped)):
-        shown = form.printed(elision.dropped)
-        yield (
-            elision,
-            tuple(
-                kind_of(read_operand(form.slots[i], form.slots[i].dress, lost, form.usual))
-                for i, lost in shown
-            ),
-        )
+        shown = [(form.slots[index], lost) for index, lost in form.printed(elision.dropped)]
+        kinds = [kind_of(read_operand(x, x.dress, lost, form.usual)) if lost else x.kind for x, lost in shown]
+        yield elision, tuple(kinds)
 
 
 def fits(wanted: tuple[str, ...], kinds: tuple[str, ...]) -> bool:
     """Whether operands of the wanted kinds can fill a layout. A LabelRef stands for a number to come."""
+    if TARGET not in wanted:
+        return wanted == kinds
     pairs = zip(wanted, kinds, strict=True)
     return len(wanted) == len(kinds) and all(a == b or (a == TARGET and b in (LABEL, IMM)) for a, b in pairs)
 

@@ -58,6 +58,13 @@ def format_instruction(instruction: Instruction, arch: str = DEFAULT_ARCH) -> st
     return body if operation.opcode == RAW else f"{format_control(control)} {body}"
 
 
+def format_source(operand: Operand, reuse: bool, older: bool, suffix_outside: bool) -> str:
+    """An operand. Some opcodes print a register's suffix outside its bars, as `|R0|.H1`."""
+    if suffix_outside and isinstance(operand, Reg) and operand.file is File.R:
+        return format_operand(operand._replace(suffix=""), reuse) + operand.suffix
+    return format_operand(operand, reuse, older)
+
+
 @cache
 def format_control(control: Control) -> str:
     """The prefix of an instruction."""
@@ -129,8 +136,7 @@ def _format_text(operation: Operation, reused: tuple[int, ...], older: bool = Fa
     for index in reused:
         texts[index] = format_operand(operands[index], True, older)
     for index, x in enumerate(operands) if opcode in HALF_OUTSIDE_BARS else ():
-        if isinstance(x, Reg) and x.file is File.R:
-            texts[index] = format_operand(x._replace(suffix=""), index in reused) + x.suffix
+        texts[index] = format_source(x, index in reused, older, suffix_outside=True)
     if opcode in BASE_AND_OFFSET and len(operands) > 1:
         base = operands[-2]
         if isinstance(base, Reg) and base.file in (File.R, File.UR):

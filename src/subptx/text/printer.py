@@ -1,17 +1,21 @@
 """Kernels as the lines of a `.sass` file."""
 
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from operator import add
 from typing import NamedTuple
 
-from subptx.ir import RAW, Address, Kernel, Label, Operation, Parameter
+from subptx.ir import Kernel, Parameter
 from subptx.target import target_for
-from subptx.text.instructions import format_instruction
+from subptx.target.layout import Layout
 from subptx.text.kepler import schedule_of
 from subptx.text.listing import RESOURCES, VERSION, printable, quoted
 
-_MARK_COLUMN = 76
+INDENT = "    "
+MARK_COLUMN = 76
+_CONSTANT = re.compile(r"c\[0x0\] ?\[[^]]*?(-?0x[0-9a-f]+)\]")
 
 
 class Remarks(NamedTuple):
@@ -19,9 +23,16 @@ class Remarks(NamedTuple):
 
     title: str  # the demangled name
     fingerprint: str
-    offsets: list[int]  # by tag
     subroutines: Mapping[str, str]  # by label
     relocations: Mapping[int, str]  # by tag
+
+
+class Code(NamedTuple):
+    """A kernel's body. An instruction's tag is its index."""
+
+    lines: Sequence[str]  # each instruction, as `indented` gives it
+    labels: Sequence[tuple[int, str]]  # in order, behind the tags of the instructions that they stand before
+    raw: Mapping[int, int]  # by tag, the words that could not be decoded
 
 
 def format_opening(arch: str) -> Iterator[str]:
@@ -30,8 +41,8 @@ def format_opening(arch: str) -> Iterator[str]:
     yield f".arch {arch}"
 
 
-def format_kernel(kernel: Kernel, remarks: Remarks, lines: bool) -> Iterator[str]:
-    """A kernel's declarations and code; with `lines`, also where in the source each stretch came from."""
+def format_kernel(kernel: Kernel, code: Code, remarks: Remarks) -> Iterator[str]:
+    """A kernel's declarations and code, and where in the source each stretch came from, if it says."""
     yield ""
     if remarks.title != kernel.name:
         yield f"// {printable(remarks.title)}"
@@ -39,7 +50,8 @@ def format_kernel(kernel: Kernel, remarks: Remarks, lines: bool) -> Iterator[str
     yield from _format_declarations(kernel)
     yield f".original {remarks.fingerprint}"
     yield ""
-    yield from _format_body(kernel, remarks, lines)
+    if body := _format_body(kernel, code, remarks):
+        yield "\n".join(body)
 
 
 def _format_declarations(kernel: Kernel) -> Iterator[str]:
@@ -54,37 +66,46 @@ def _format_declarations(kernel: Kernel) -> Iterator[str]:
         yield f".immovable {json.dumps(obstacle)}"
 
 
-def _format_body(kernel: Kernel, remarks: Remarks, lines: bool) -> Iterator[str]:
-    arch, offsets, source = kernel.arch, remarks.offsets, None
-    base = target_for(arch).abi.parameter_base
-    parameter_at = cache(lambda offset: _parameter(kernel.parameters, offset - base))
+def indented(text: str) -> str:
+    """An instruction's line, up to the mark that gives its offset."""
+    return f"{INDENT}{text.ljust(MARK_COLUMN)} @"
+
+
+def _format_body(kernel: Kernel, code: Code, remarks: Remarks) -> list[str]:
+    layout, base = target_for(kernel.arch).tables.layout, target_for(kernel.arch).abi.parameter_base
+    marks = _marks(layout, len(code.lines).bit_length())
+    lines = list(map(add, code.lines, marks))
     endings = {tag: f"  // relocated: {printable(symbol)}" for tag, symbol in remarks.relocations.items()}
     for tag, labels in kernel.destinations.items():
         endings[tag] = (f" -> {', '.join(labels)}" if labels else "") + endings.get(tag, "")
-    for item in kernel.body:
-        if isinstance(item, Label):
-            name = remarks.subroutines.get(item.name)
-            yield f"\n{item.name}:  // {printable(name)}" if name else f"{item.name}:"
-            continue
-        if lines and kernel.lines.get(item.tag, source) != source:
-            source = kernel.lines[item.tag]
-            yield f"    // {printable(source.file)}:{source.line}"
-        text = format_instruction(item, arch)
-        ending = endings.get(item.tag) or (
-            parameter_at(_constant(item.operation)) if "c[0x0]" in text else ""
-        )
-        if item.operation.opcode == RAW:
-            ending += schedule_of(target_for(arch).tables.layout, item.operation.hidden)
-        yield f"    {text.ljust(_MARK_COLUMN)} @{_mark(offsets[item.tag])}{ending}"
+    parameter_at = cache(lambda offset: _parameter(kernel.parameters, offset - base))
+    for tag in [tag for tag, line in enumerate(lines) if "c[0x0]" in line]:
+        endings[tag] = endings.get(tag) or parameter_at(_constant(lines[tag]))
+    for tag, word in code.raw.items():
+        endings[tag] = endings.get(tag, "") + schedule_of(layout, word)
+    for tag, ending in endings.items():
+        if 0 <= tag < len(lines):
+            lines[tag] += ending
+    source = None
+    for tag, place in sorted(kernel.lines.items()):
+        if place != source and tag < len(lines):
+            lines[tag] = f"    // {printable((source := place).file)}:{place.line}\n{lines[tag]}"
+    for tag, label in reversed(code.labels):
+        name = remarks.subroutines.get(label)
+        lines.insert(tag, f"\n{label}:  // {printable(name)}" if name else f"{label}:")
+    return lines
 
 
 @cache
-def _mark(offset: int) -> str:
-    return f"{offset:04x}"
+def _marks(layout: Layout, bits: int) -> list[str]:
+    """The offsets of the first 2**bits instructions."""
+    first = _marks(layout, bits - 1) if bits else []
+    return first + [f"{layout.offset_of(index):04x}" for index in range(len(first), 1 << bits)]
 
 
-def _constant(operation: Operation) -> int:
-    return next((x.offset for x in operation.operands if isinstance(x, Address) and x.prefix == "c"), 0)
+def _constant(line: str) -> int:
+    found = _CONSTANT.search(line)
+    return int(found[1], 16) if found else 0
 
 
 def _parameter(parameters: tuple[Parameter, ...], offset: int) -> str:
