@@ -6,6 +6,7 @@ form for sums, or else the solver, then decides. Samples only ever choose what i
 """
 
 from collections.abc import Hashable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,12 +18,23 @@ from subptx.symbolic.solver import always_equal
 
 _DEPTHS = (1, 2, 3, 4, 6, 8, 11, 15, 20)
 _LARGEST_WINDOW = 160
-_QUESTIONS = 3
-"""For one pair of nodes. Each further window is less likely to help."""
-_MOST_UNDECIDED = 6
-"""After so many questions that the solver gave up on, it gets no more. That bounds a proof's time."""
-_DEEPEST_CONGRUENCE = 40
+_MOST_WASTED = 200_000
+"""The solver's work on questions that it gives up on, a few seconds. After that it gets no more of them."""
 _CANDIDATES = 3
+
+
+class Effort(NamedTuple):
+    """How hard to try."""
+
+    questions: int  # to the solver, for one pair of nodes
+    work: int  # for each question
+    depth: int = 40  # of unknown functions, within which the two may differ
+
+
+QUICK = Effort(1, 500)
+"""For a guess, of which many are wrong."""
+THOROUGH = Effort(3, 20_000)
+"""For what must hold if a proof is to go on."""
 
 
 class Prover:
@@ -30,26 +42,30 @@ class Prover:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self._unproved: set[tuple[Node, Node]] = set()
-        self._undecided = 0
+        self._unproved: set[tuple[Node, Node, int]] = set()
+        self._wasted = 0
         self._alike: dict[Hashable, list[Node]] = {}
         self._indexed = 0
 
-    def equal(self, first: Node, second: Node, depth: int = _DEEPEST_CONGRUENCE) -> bool:
+    def equal(self, first: Node, second: Node, effort: Effort = THOROUGH) -> bool:
         """True only if they are equal whatever the unknowns are."""
         first, second = leader_of(first), leader_of(second)
         if first is second:
             return True
         if (first.value is None, first.number) > (second.value is None, second.number):
             first, second = second, first
-        if not depth or (first, second) in self._unproved or self.key(first) != self.key(second):
+        if (
+            not effort.depth
+            or (first, second, effort.work) in self._unproved
+            or self.key(first) != self.key(second)
+        ):
             return False
-        if self._congruent(first, second, depth) or self._decided(first, second, depth):
+        if self._congruent(first, second, effort) or self._decided(first, second, effort):
             first, second = sorted(map(leader_of, (first, second)), key=lambda x: (x.value is None, x.number))
             if first is not second:
                 second.leader = first
             return True
-        self._unproved.add((first, second))
+        self._unproved.add((first, second, effort.work))
         return False
 
     def key(self, node: Node) -> bytes:
@@ -64,7 +80,7 @@ class Prover:
             self._indexed += 1
         for key in self._keys(node):
             for older in reversed(self._alike.get(key, [])[-_CANDIDATES:]):
-                if older is not node and self.equal(node, older):
+                if older is not node and self.equal(node, older, QUICK):
                     return
 
     def _keys(self, node: Node) -> Iterator[Hashable]:
@@ -78,7 +94,7 @@ class Prover:
         ) > SAMPLES // 8:
             yield self.key(node)
 
-    def _congruent(self, first: Node, second: Node, depth: int) -> bool:
+    def _congruent(self, first: Node, second: Node, effort: Effort) -> bool:
         if first.function is not second.function or not first.arguments:
             return False
         ours, theirs = first.arguments, second.arguments
@@ -86,13 +102,16 @@ class Prover:
         return any(
             len(ours) == len(order)
             and all(self.key(a) == self.key(b) for a, b in zip(ours, order, strict=True))
-            and all(self.equal(a, b, depth - 1) for a, b in zip(ours, order, strict=True))
+            and all(
+                self.equal(a, b, effort._replace(depth=effort.depth - 1))
+                for a, b in zip(ours, order, strict=True)
+            )
             for order in orders
         )
 
-    def _decided(self, first: Node, second: Node, depth: int) -> bool:
+    def _decided(self, first: Node, second: Node, effort: Effort) -> bool:
         questions, seen = 0, set()
-        for inner in self._windows(first, second, depth):
+        for inner in self._windows(first, second, effort):
             first, second = leader_of(first), leader_of(second)
             if inner in seen:
                 continue
@@ -101,21 +120,22 @@ class Prover:
                 continue
             if _same_sum(first, second, inner):
                 return True
-            if questions < _QUESTIONS and self._undecided < _MOST_UNDECIDED:
-                answer = always_equal(first, second, inner)
+            if self._wasted < _MOST_WASTED:
+                answer = always_equal(first, second, inner, effort.work)
                 if answer:
                     return True
-                questions += 1 if answer is False else _QUESTIONS
-                self._undecided += answer is None
+                self._wasted += effort.work * (answer is None)
+                if answer is None or (questions := questions + 1) == effort.questions:
+                    break
         return False
 
-    def _windows(self, first: Node, second: Node, depth: int) -> Iterator[tuple[Node, ...]]:
+    def _windows(self, first: Node, second: Node, effort: Effort) -> Iterator[tuple[Node, ...]]:
         """The inner nodes of ever larger windows. Each depth is first tried without what the two share."""
         for levels in _DEPTHS:
             ours, theirs = _below(first, levels), _below(second, levels)
             if len(ours | theirs) > _LARGEST_WINDOW:
                 return
-            if self._join_unknown_functions(ours, theirs, depth):
+            if self._join_unknown_functions(ours, theirs, effort):
                 ours, theirs = _below(first, levels), _below(second, levels)
             opened = {node for side in (ours, theirs) for node, level in side.items() if level < levels}
             yield _inner(first, second, opened - (ours.keys() & theirs.keys()))
@@ -123,13 +143,19 @@ class Prover:
             if all(node in opened or not node.function.steps for node in ours | theirs):
                 return
 
-    def _join_unknown_functions(self, ours: dict[Node, int], theirs: dict[Node, int], depth: int) -> bool:
+    def _join_unknown_functions(self, ours: dict[Node, int], theirs: dict[Node, int], effort: Effort) -> bool:
         """A window ends at these, so their equality must be known beforehand."""
         closed = {self.key(x): x for x in theirs if x.arguments and not x.function.steps and x not in ours}
         pairs = [
             (x, closed.get(self.key(x))) for x in ours if closed and x.arguments and not x.function.steps
         ]
-        return sum(other is not None and self.equal(x, other, depth - 1) for x, other in pairs) > 0
+        return (
+            sum(
+                other is not None and self.equal(x, other, effort._replace(depth=effort.depth - 1))
+                for x, other in pairs
+            )
+            > 0
+        )
 
 
 def _below(root: Node, levels: int) -> dict[Node, int]:

@@ -1,15 +1,12 @@
-"""Asking the Z3 solver whether two expressions can differ. Its limit counts work, so answers are
-repeatable."""
+"""Asking the solver, Bitwuzla, whether two expressions can differ."""
 
 from collections.abc import Sequence
 from functools import lru_cache
-from threading import Lock
+from itertools import count
 
 from subptx.semantics.terms import Op
 from subptx.symbolic.graph import Node, leader_of
 
-_WORK = 2_000_000
-"""In Z3's own units: about half a second. Whatever needs more is not proved."""
 _TRUTH = "(ite ({} {{}} {{}}) (_ bv1 64) (_ bv0 64))"
 _SPELLINGS = {
     Op.ADD: "(bvadd {} {})",
@@ -25,13 +22,13 @@ _SPELLINGS = {
     Op.EQUAL: _TRUTH.format("="),
     Op.SELECT: "(ite (distinct {} (_ bv0 64)) {} {})",
 }
-_LOCK = Lock()
 
 
-def always_equal(first: Node, second: Node, inner: Sequence[Node]) -> bool | None:
+def always_equal(first: Node, second: Node, inner: Sequence[Node], work: int) -> bool | None:
     """Whether two nodes agree for all values of the nodes that are not `inner`; None if it cannot tell.
 
-    `inner` has nodes with steps, each after its arguments.
+    `inner` has nodes with steps, each after its arguments. The solver gives up once it has asked `work` times
+    whether to go on, which unlike a time is the same on every run.
     """
     names: dict[Node, str] = {}
     declarations: list[str] = []
@@ -60,19 +57,18 @@ def always_equal(first: Node, second: Node, inner: Sequence[Node]) -> bool | Non
                 )
         names[node] = values[-1]
     differ = f"(distinct {name_of(first)} {name_of(second)})"
-    return _is_impossible(f"{''.join(declarations)}(assert {''.join(bindings)}{differ}{')' * len(bindings)})")
+    assertion = f"(assert {''.join(bindings)}{differ}{')' * len(bindings)})"
+    return _is_impossible("".join(declarations) + assertion, work)
 
 
 @lru_cache(maxsize=1 << 12)
-def _is_impossible(problem: str) -> bool | None:
-    """Unrolled code asks the same question many times. A context of its own keeps earlier ones from
-    mattering."""
-    import z3  # most proofs never need it
+def _is_impossible(problem: str, work: int) -> bool | None:
+    """Unrolled code asks the same question many times."""
+    import bitwuzla  # most proofs never need it
 
-    with _LOCK:
-        context = z3.Context()
-        solver = z3.SolverFor("QF_BV", ctx=context)
-        solver.set("rlimit", _WORK)
-        solver.from_string(problem)
-        answer = solver.check()
-    return None if answer == z3.unknown else bool(answer == z3.unsat)
+    parser, polls = bitwuzla.Parser(bitwuzla.TermManager(), bitwuzla.Options()), count()
+    parser.parse(f"(set-logic QF_BV){problem}", True, False)
+    solver = parser.bitwuzla()
+    solver.configure_terminator(lambda: next(polls) > work)
+    answer = solver.check_sat()
+    return None if answer == bitwuzla.Result.UNKNOWN else bool(answer == bitwuzla.Result.UNSAT)
