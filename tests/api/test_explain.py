@@ -39,7 +39,7 @@ def test_json_has_the_public_fields(cli, sample):
 
 
 def test_the_report_gives_source_lines_assumptions_and_its_evidence(cli):
-    done = cli("explain", CUBINS / "flow_lineinfo.12.8.cubin", "-k", "flow_divergent", COLUMNS="160")
+    done = cli("explain", CUBINS / "flow_lineinfo.12.8.cubin", "-k", "flow_divergent", "--all", COLUMNS="160")
     for words in (
         "Occupancy",
         "needed to hide it",

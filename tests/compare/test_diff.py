@@ -147,6 +147,11 @@ def test_control_codes_alone_can_be_the_cause(control, code):
     edited = rebuilt(path, "outer_product", edit)
     (kernel,) = subptx.diff(path, edited, block_size=128, blocks_per_sm=2).kernels
     assert (kernel.causes[0].code, kernel.slower, notes(kernel)[0]) == (code, "b", "control-only")
+    assert (
+        kernel.changed
+        and ("stall counts" if "stall" in control else "reuse flags") in kernel.notes[0].message
+    )
+    assert "order" not in kernel.causes[0].message
 
 
 def test_renamed_kernels_are_paired_by_their_code(builds, tmp_path):

@@ -39,7 +39,7 @@ document.body.textContent = "SEEN" + JSON.stringify({
 def page(tmp_path_factory):
     result, path = subptx.explain(OUTER), tmp_path_factory.mktemp("page") / "page.html"
     (kernel,) = result.kernels
-    write_explain_page(path, replace(result, kernels=(replace(kernel, name=HOSTILE, file=HOSTILE), kernel)))
+    write_explain_page(path, replace(result, kernels=(replace(kernel, title=HOSTILE, file=HOSTILE), kernel)))
     return path
 
 

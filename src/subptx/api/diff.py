@@ -5,6 +5,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,15 @@ from typing import Any
 from subptx import opencl
 from subptx.api.block_sizes import BlockSize
 from subptx.api.explain import setting_of
+from subptx.api.line_info import with_lines
 from subptx.api.module import SOURCE_SUFFIXES, TEXT_SUFFIX, Module, Source, load
+from subptx.api.triton_metadata import with_triton_metadata
 from subptx.codec import codec_for
 from subptx.compare.kernel_matching import KernelRef, Matching, match_kernels
 from subptx.compare.kernels import compare_kernels
-from subptx.compare.results import Diff, Note
+from subptx.compare.results import Diff, KernelDiff, Note
 from subptx.errors import Error, Unsupported
+from subptx.frontends import remarks
 from subptx.model.loops import Setting
 from subptx.module.bundle import PREFERRED, without_copies
 from subptx.module.names import matching, no_match, short_name
@@ -63,36 +67,53 @@ def diff_builds(
 ) -> Diff:
     """`diff`, where each side has its own keywords for `load`."""
     notes: list[Note] = []
-    ours, theirs = (_kernels_of(source, settings, notes) for source, settings in sides)
+    loaded, said = [], []
+    for source, settings in sides:
+        with remarks.collected() as own:
+            loaded.append(_kernels_of(source, settings, notes))
+        said.append(own)
+    ours, theirs = loaded
     pairs, *left = _selected(ours, theirs, patterns)
     if not pairs:
         names = [", ".join(kernel.name for kernel in kernels[:3]) for kernels in (ours, theirs)]
         raise Error(f"no kernel has a partner among {names[0]} and {names[1]}; pair two with -k OLD=NEW")
-    distinct = {
-        tuple((each.name, each.cubin.arch, each.cubin.code(each.name)) for each in pair): pair
-        for pair in pairs
-    }
     # A launch or a profile is meant for one GPU: for Hopper, if there is code for that.
     has_hopper = any(one.cubin.arch in PREFERRED for one, _ in pairs)
-    tasks = [
-        (
+    distinct = {}
+    for one, two in pairs:
+        both = (
+            with_triton_metadata(setting, one.cubin, one.name),
+            with_triton_metadata(setting, two.cubin, two.name),
+        )
+        builds = tuple((each.name, each.cubin.arch, each.cubin.code(each.name)) for each in (one, two))
+        lenient = has_hopper and one.cubin.arch not in PREFERRED
+        distinct[builds, both[0][:2], both[1][:2]] = (
             (one.cubin, one.name),
             (two.cubin, two.name),
-            setting,
-            has_hopper and one.cubin.arch not in PREFERRED,
+            both,
+            lenient,
         )
-        for one, two in distinct.values()
-    ]
-    same = [first[-1] == second[-1] for first, second in distinct]
+    tasks, same = list(distinct.values()), [first[-1] == second[-1] for (first, second), _, _ in distinct]
     changed = [task for task, is_same in zip(tasks, same, strict=True) if not is_same]
     results = [
         result for _, result in sorted(spread(compare_kernels, changed, workers), key=lambda each: each[0])
     ]
     results += [compare_kernels(*task) for task in compress(tasks, same)]
-    results.sort(key=lambda result: -(result.ratio or 1))
+    results = [_with_remarks(result, said) for result in results]
+    results.sort(key=lambda result: (result.fits, -(result.ratio or 1)))
     only_a = _without_partner("A", left[0], [one for one, _ in pairs], notes)
     only_b = _without_partner("B", left[1], [two for _, two in pairs], notes)
     return Diff(tuple(results), only_a, only_b, tuple(dict.fromkeys(notes)))
+
+
+def _with_remarks(result: KernelDiff, said: list[list[remarks.Remark]]) -> KernelDiff:
+    notes = (
+        Note("ptxas", f"for {label}, ptxas said: {remark.brief}")
+        for label, build, own in zip("AB", (result.a, result.b), said, strict=True)
+        for remark in own
+        if remark.is_about(build.name)
+    )
+    return replace(result, notes=(*result.notes, *dict.fromkeys(notes)))
 
 
 def _without_partner(
@@ -182,8 +203,7 @@ def _loaded(source: Source, settings: Settings, notes: list[Note]) -> Module:
     """Source is built with its line numbers."""
     path = Path(source if isinstance(source, str | os.PathLike) else "")
     keywords = settings(path)
-    if path.suffix.lower() in SOURCE_SUFFIXES and not isinstance(keywords["options"], str):
-        keywords = keywords | {"options": [*keywords["options"], "-lineinfo"]}
+    keywords = keywords | {"options": with_lines(source, keywords["options"])}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", f".*{opencl.RENDERING}")
         module = load(source, allow_hazards=True, **keywords)

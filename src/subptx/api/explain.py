@@ -1,95 +1,40 @@
 """Where a kernel's time goes, as the cycle model sees it."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from subptx.analysis.cfg import Program
 from subptx.api.block_sizes import BlockSize, block_of, whole_number
+from subptx.api.explanations import Explanation as Explanation
+from subptx.api.explanations import KernelExplanation as KernelExplanation
+from subptx.api.explanations import LoopExplanation as LoopExplanation
+from subptx.api.explanations import RoleExplanation, explain_loop, line_costs
+from subptx.api.line_info import with_lines
 from subptx.api.module import Source, load
+from subptx.api.triton_metadata import with_triton_metadata
 from subptx.codec import codec_for
 from subptx.errors import Error, Unsupported, within
-from subptx.ir import Kernel, SourceLine
+from subptx.frontends import remarks
 from subptx.model import four_banks
 from subptx.model.assumptions import assumptions_of
-from subptx.model.bottlenecks import limiter_of, main_loop, warps_needed
+from subptx.model.bottlenecks import limiter_of, warps_needed
+from subptx.model.findings import findings_of
 from subptx.model.loops import Model, Setting, Simulation
-from subptx.model.occupancy import Occupancy, check_launch, likely_block, occupancy_of
+from subptx.model.main_loop import loop_scene
+from subptx.model.occupancy import check_launch, likely_block, occupancy_of
 from subptx.model.profile import MAX_CYCLES, read_profile
-from subptx.model.records import CycleCause
-from subptx.model.spills import Spills, spills_of
+from subptx.model.roles import Role, roles_of
+from subptx.model.spills import local_accesses, spills_of
+from subptx.model.survey import LoopKind, Survey
 from subptx.module import Cubin
+from subptx.module.origins import origins_of
+from subptx.module.titles import titles_of
 from subptx.opencl import RENDERING
 from subptx.target import target_for
-from subptx.text.instructions import format_operation
 
-COSTLIEST = 5
 MAX_INSTRUCTIONS = 200_000
-_NOTICEABLE = 0.005  # cycles
-
-
-class InstructionCost(NamedTuple):
-    """The cycles of a trip in which nothing issued, and for which one instruction is to blame."""
-
-    offset: int
-    text: str
-    source: SourceLine | None
-    cycles: float
-    causes: Mapping[str, float]
-
-
-@dataclass(frozen=True)
-class LoopExplanation:
-    """One trip of a loop. Cycles are a sub-core's elapsed ones over the trips that all its warps complete."""
-
-    start: int
-    end: int  # its back branch
-    instructions: int
-    depth: int  # 1 for an outermost loop
-    main: bool  # whether it is the likeliest to take most of the kernel's time
-    source: SourceLine | None  # of its back branch
-    cycles: float
-    limiter: str  # the busiest resource, or a kind of waiting if that costs more than the resource is busy
-    floor: float  # the cycles for which the busiest resource is busy
-    distance: float  # cycles above the floor
-    resources: Mapping[str, float]  # busy cycles, the most first
-    causes: Mapping[str, float]  # they add up to `cycles`
-    costliest: tuple[InstructionCost, ...]
-    _simulation: Simulation = field(repr=False, compare=False)
-
-
-@dataclass(frozen=True)
-class KernelExplanation:
-    """One kernel. Everything about time is a model's estimate."""
-
-    file: str
-    name: str
-    arch: str
-    registers: int
-    shared_bytes: int  # static and dynamic
-    local_bytes: int
-    block_size: int
-    occupancy: Occupancy | None = None
-    unsupported: str | None = None  # why the rest is missing
-    spills: Spills | None = None
-    loops: tuple[LoopExplanation, ...] = ()
-    whole: LoopExplanation | None = None  # of a kernel with no loop: one warp's pass through it
-    warps_needed: int | None = (
-        None  # on an SM, to hide the main loop's latencies; None if it cannot hold them
-    )
-    assumptions: tuple[str, ...] = ()
-    calibrated_on: str | None = None  # the GPU that the profile was measured on
-    _program: Program | None = field(default=None, repr=False, compare=False)
-
-
-@dataclass(frozen=True)
-class Explanation:
-    """The selected kernels of one file."""
-
-    kernels: tuple[KernelExplanation, ...]
-    skipped: tuple[str, ...] = ()  # other architectures, and the parts of the file that could not be read
 
 
 def explain(
@@ -114,16 +59,21 @@ def explain(
     file from `subptx calibrate`. The rest is as for `optimize`.
     """
     setting = setting_of(block_size, dynamic_shared, blocks_per_sm, global_latency, profile)
-    module = load(source, arch=arch, options=options, nvcc=nvcc, ptxas=ptxas, allow_hazards=True)
+    with remarks.collected() as said:
+        options = with_lines(source, options)
+        module = load(source, arch=arch, options=options, nvcc=nvcc, ptxas=ptxas, allow_hazards=True)
     parts = module.bundle.distinct([kernels] if isinstance(kernels, str) else kernels)
     chosen = [(part.cubin, name) for part in parts for name in part.names]
     if not chosen:
         raise Error(f"{module.bundle.source}: it holds no kernel")
+    titles = titles_of(name for part in parts for name in part.cubin.names)
     results: list[KernelExplanation] = []
     for cubin, name in chosen:
         if progress:
             progress(len(results), len(chosen))
-        results.append(_explain_kernel(cubin, name, setting))
+        result = _explain_kernel(cubin, name, with_triton_metadata(setting, cubin, name))
+        own = tuple(remark.brief for remark in said if remark.is_about(name))
+        results.append(replace(result, title=titles[name], remarks=own))
     if module.opencl:
         results = [replace(each, assumptions=(RENDERING, *each.assumptions)) for each in results]
     return Explanation(tuple(results), module.bundle.skipped(parts))
@@ -170,80 +120,56 @@ def _explain_kernel(cubin: Cubin, name: str, setting: Setting) -> KernelExplanat
             raise Unsupported(f"it has over {MAX_INSTRUCTIONS:,} instructions")
         kernel = cubin.kernel(name)
         with within(f"{cubin.source}: {name}"):
-            return _with_times(result, kernel, setting)
+            program = Program(kernel)
+            known = replace(
+                result, spills=spills_of(program), _program=program, _origins=origins_of(cubin, name)
+            )
+            if target_for(kernel.arch).timing.dual_issue_apart:
+                return _with_counts(known, program)
+            return _with_times(known, Model(program, setting))
     except Unsupported as error:
         return replace(result, unsupported=str(error).removeprefix(f"{cubin.source}: {name}: "))
 
 
-def _with_times(result: KernelExplanation, kernel: Kernel, setting: Setting) -> KernelExplanation:
-    program = Program(kernel)
-    if target_for(kernel.arch).timing.dual_issue_apart:
-        return _with_counts(result, program)
-    model = Model(program, setting)
-    loops = model.loops()
-    main = main_loop(program, loops) if loops else model.whole()
+def _with_times(result: KernelExplanation, model: Model) -> KernelExplanation:
+    program, origins, survey = model.program, result._origins, Survey(model)
+    loops, roles = {each.loop: each for each in model.loops()}, roles_of(survey)
+    main = loops.get(survey.main) or model.whole()
+    scene, streaming = loop_scene(model, main, roles, origins)
     return replace(
         result,
-        spills=spills_of(program),
-        loops=tuple(_explain_loop(program, loop, loop is main) for loop in loops),
-        whole=None if loops else _explain_loop(program, main, True),
+        loops=tuple(
+            explain_loop(program, origins, each, each is main, survey.kind(loop))
+            for loop, each in loops.items()
+            if loop is not None
+        ),
+        whole=explain_loop(program, origins, main, True, LoopKind.WORK) if main.loop is None else None,
         warps_needed=warps_needed(model, main),
-        assumptions=tuple(assumptions_of(model, loops or [main])),
+        assumptions=tuple(assumptions_of(model, [main, *loops.values()])),
         calibrated_on=model.profile.device or None,
-        _program=program,
+        bound=scene.bound,
+        streaming_cycles=round(streaming, 2),
+        lines=line_costs(origins, scene.simulation),
+        findings=tuple(findings_of(scene)),
+        roles=tuple(_explain_role(program, role, loops.get(role.loop)) for role in roles),
     )
+
+
+def _explain_role(program: Program, role: Role, loop: Simulation | None) -> RoleExplanation:
+    start = codec_for(program.kernel.arch).offset_of(loop.head) if loop else None
+    spills = len(loop.runs.keys() & local_accesses(program).spills) if loop else 0
+    return RoleExplanation(role.name, role.warps or None, role.budget, start, spills)
 
 
 def _with_counts(result: KernelExplanation, program: Program) -> KernelExplanation:
     loops = four_banks.counted_loops(program)
-    main = main_loop(program, loops)
-    explained = tuple(_explain_loop(program, loop, loop is main) for loop in loops)
+    main = four_banks.main_loop(program, loops)
+    explained = tuple(explain_loop(program, result._origins, x, x is main, LoopKind.WORK) for x in loops)
     return replace(
         result,
-        spills=spills_of(program),
         loops=explained if program.loops else (),
         whole=None if program.loops else explained[0],
         assumptions=four_banks.ASSUMPTIONS,
-        _program=program,
-    )
-
-
-def _rounded(cycles: Mapping[Any, float]) -> dict[str, float]:
-    ranked = sorted(cycles.items(), key=lambda item: -item[1])
-    return {str(name): round(value, 2) for name, value in ranked if value >= _NOTICEABLE}
-
-
-def _costs(program: Program, loop: Simulation) -> Iterator[InstructionCost]:
-    lost = {index: sum(row.values()) - row.get(CycleCause.ISSUE, 0) for index, row in loop.blame.items()}
-    for index in sorted(lost, key=lambda index: -lost[index])[:COSTLIEST]:
-        operation, _, tag = program.instructions[index]
-        if lost[index] >= _NOTICEABLE:
-            yield InstructionCost(
-                codec_for(program.kernel.arch).offset_of(index),
-                format_operation(operation),
-                program.kernel.lines.get(tag),
-                round(lost[index], 2),
-                _rounded(
-                    {cause: value for cause, value in loop.blame[index].items() if cause != CycleCause.ISSUE}
-                ),
-            )
-
-
-def _explain_loop(program: Program, loop: Simulation, main: bool) -> LoopExplanation:
-    offset_of, floor = codec_for(program.kernel.arch).offset_of, min(loop.floor, loop.cycles)
-    return LoopExplanation(
-        offset_of(loop.head),
-        offset_of(loop.tail),
-        len(loop.indices),
-        loop.depth,
-        main,
-        program.kernel.lines.get(program.instructions[loop.tail].tag),
-        round(loop.cycles, 2),
-        limiter_of(loop),
-        round(floor, 2),
-        round(loop.cycles - floor, 2),
-        _rounded(loop.loads),
-        _rounded(loop.causes),
-        tuple(_costs(program, loop)),
-        loop,
+        bound=limiter_of(main),
+        lines=line_costs(result._origins, main),
     )

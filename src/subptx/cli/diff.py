@@ -49,6 +49,9 @@ def command(
         float | None,
         typer.Option(metavar="PERCENT", help="Exit 1 if a kernel of B is more than this slower."),
     ] = None,
+    fail_changed: Annotated[
+        bool, typer.Option("--fail-changed", help="Exit 1 if any code differs by more than names.")
+    ] = False,
     html: Html = None,
     as_json: Json = False,
     block_size: BlockSize = None,
@@ -95,16 +98,23 @@ def command(
         result = diff_builds(sides, kernels or (), setting, jobs)
         if html:
             write_diff_page(html, result)
-    failed = [] if fail_slower is None else result.slower_than(fail_slower)
+    slower = [] if fail_slower is None else result.slower_than(fail_slower)
+    failed = [kernel.name for kernel in (*slower, *(result.changed() if fail_changed else ()))]
+    failed += [*result.only_a, *result.only_b] * fail_changed
     if as_json:
-        show_json({**diff_fields(result), "failed": list(dict.fromkeys(kernel.name for kernel in failed))})
+        show_json({**diff_fields(result), "failed": list(dict.fromkeys(failed))})
     else:
-        show(diff_report(result, fail_slower))
+        show(diff_report(result, fail_slower, fail_changed))
         if html:
             show(f"Wrote {html}")
     if failed:
         raise typer.Exit(1)
-    unknown = [f"{kernel.name} ({kernel.a.arch})" for kernel in result.kernels if kernel.ratio is None]
+    untimed = [kernel for kernel in result.kernels if kernel.ratio is None and kernel.fits]
+    is_gate = fail_slower is not None or fail_changed
+    open_ones = (
+        untimed if fail_slower is not None or not is_gate else [x for x in untimed if x.changed is None]
+    )
+    unknown = [f"{kernel.name} ({kernel.a.arch})" for kernel in open_ones]
     unknown += [note.message for note in result.notes if note.code == "skipped"]
-    if unknown and (fail_slower is not None or all(kernel.ratio is None for kernel in result.kernels)):
+    if unknown and (is_gate or len(untimed) == len(result.kernels)):
         raise Unsupported(f"could not be compared: {', '.join(unknown[:5])}")

@@ -10,7 +10,7 @@ from subptx.cli.options import (
     File,
     Json,
     Kernels,
-    Load,
+    Loader,
     Profile,
     extents_of,
     keep_input,
@@ -33,7 +33,7 @@ Html = Annotated[Path | None, typer.Option(metavar="OUT", help="Write a self-con
 
 @with_compiler
 def command(
-    load: Load,
+    load: Loader,
     file: File,
     kernels: Kernels = None,
     block_size: BlockSize = None,
@@ -41,10 +41,13 @@ def command(
     blocks_per_sm: BlocksPerSm = None,
     global_latency: GlobalLatency = None,
     profile: Profile = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Also show every loop, lesser findings, and all assumptions.")
+    ] = False,
     html: Html = None,
     as_json: Json = False,
 ) -> None:
-    """Show where each loop's cycles go, and the occupancy. Needs no GPU."""
+    """Say what bounds each kernel, on which lines, and what to try. Needs no GPU."""
     from rich.console import Console
 
     from subptx.api.explain import explain
@@ -56,13 +59,14 @@ def command(
         keep_input(profile, html)
     with Console(stderr=True).status("Loading") as status:
         result = explain(
-            load(file, allow_hazards=True),
+            file,
             kernels=kernels or (),
             block_size=extents_of(block_size),
             dynamic_shared=dynamic_shared,
             blocks_per_sm=blocks_per_sm,
             global_latency=global_latency,
             profile=profile,
+            **load.settings(file),
             progress=lambda done, total: status.update(f"Simulating kernel {done + 1} of {total}"),
         )
         if html:
@@ -73,7 +77,7 @@ def command(
     if as_json:
         show_json(explain_fields(result))
     else:
-        show(explain_report(result))
+        show(explain_report(result, everything))
         if html:
             show(f"Wrote {html}")
     if all(kernel.unsupported for kernel in result.kernels):

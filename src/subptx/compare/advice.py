@@ -1,10 +1,6 @@
-"""What to try against each cause."""
+"""What to try against each cause, unless the sign of it brings its own advice."""
 
 ADVICE = {
-    "spill": (
-        "Raise or remove the register cap (__launch_bounds__, -maxrregcount), or keep fewer values live: a "
-        "smaller tile, less unrolling."
-    ),
     "local-array": (
         "Index the array with constants only: unroll the loops over it completely, and keep its address out"
         " of calls. Or move it to shared memory."
@@ -25,13 +21,9 @@ ADVICE = {
         "Give literals the f suffix, call the float functions (sqrtf, expf), and look for a double variable."
     ),
     "bounds-check": ("Test once outside the loop and treat the last tile apart, or pad the arrays."),
-    "wgmma-serialized": (
-        "Read ptxas's C75xx message. Keep calls (printf, assert) and any use of the accumulators out from "
-        "between a wgmma and its wait."
-    ),
     "extra-wait": (
-        "Remove barriers that guard nothing, use __syncwarp within a warp, and let wait_group leave the "
-        "newest groups in flight."
+        "Do more work between barriers, as with double buffers, or use __syncwarp where only one warp "
+        "shares the data. `subptx check --launch` tells whether a barrier guards anything."
     ),
     "register-banks": ("Run `subptx optimize`, which renames registers and sets reuse flags."),
     "schedule": (

@@ -81,7 +81,10 @@ def _occupancy(suspect: Tally, other: Tally) -> Iterator[Charge]:
     if "registers" in room.limiters:
         facts.append(change("registers", theirs.kernel.registers, ours.kernel.registers))
     if "shared memory" in room.limiters:
-        facts.append(change("shared memory, bytes", theirs.kernel.shared_bytes, ours.kernel.shared_bytes))
+        sizes = (
+            each.kernel.shared_bytes + (each.model.setting.dynamic_shared or 0) for each in (theirs, ours)
+        )
+        facts.append(change("shared memory, bytes", *sizes))
     if room.registers_to_drop:
         facts.append(f"with {room.registers_to_drop} registers fewer there would be {room.next_warps} warps")
     cycles = max(other.cycles() - other.own_cycles, 0)
@@ -105,12 +108,14 @@ def _cause(charges: list[tuple[PairedRegion, Charge]], place: int, cost: float) 
     culprits = {i: each.weight * cycles for each, charge in charges for i, cycles in charge.culprits.items()}
     lines: dict[SourceLine, float] = defaultdict(float)
     for index, cycles in culprits.items():
-        if line := side.kernel.lines.get(index):
+        if line := side.origins.line(index):
             lines[line] += cycles
-    if not lines and loop is not None and (line := side.kernel.lines.get(side.extent(loop)[1])):
+    if not lines and loop is not None and (line := side.origins.line(side.extent(loop)[1])):
         lines[line] = 0
     costliest = tuple(sorted(lines, key=lambda line: -lines[line])[:_LINES])
     least = _MINOR * max(culprits.values(), default=0) if first.code in (BANKS, SCHEDULE) else 0
     offsets = tuple(offset_of(index) for index in sorted(culprits) if culprits[index] >= least)
     code = str(first.code)
-    return Cause(code, _WHICH[place], cost, message, tuple(facts), costliest, offsets, ADVICE[code])
+    return Cause(
+        code, _WHICH[place], cost, message, tuple(facts), costliest, offsets, first.advice or ADVICE[code]
+    )

@@ -45,6 +45,7 @@ class Charge(NamedTuple):
     culprits: dict[int, float]  # by instruction, a weight for ranking source lines
     gross: float  # the cycles that it would cost if nothing hid it
     cycles: float = 0.0
+    advice: str = ""  # in place of the usual for its code
 
 
 class _Rest(NamedTuple):
@@ -149,7 +150,14 @@ def _more_loads(suspect: Tally, other: Tally) -> float:
 
 
 def _charge(sign: Sign, suspect: Tally, gross: float) -> Charge:
-    return Charge(sign.code, sign.message, sign.facts, {i: suspect.cycles([i]) for i in sign.ours}, gross)
+    return Charge(
+        sign.code,
+        sign.message,
+        sign.facts,
+        {i: suspect.cycles([i]) for i in sign.blamed or sign.ours},
+        gross,
+        advice=sign.advice,
+    )
 
 
 def _stalls(suspect: Tally, other: Tally, stalls: tuple[CycleCause, ...]) -> list[str]:
@@ -188,4 +196,13 @@ def _schedule(suspect: Tally, other: Tally, ours: list[int], gross: float) -> Ch
     )
     facts.append(f"instructions: {figure(other.count())} and {figure(suspect.count())}")
     culprits = {index: cycles for index in ours if (cycles := suspect.cycles([index], stalls))}
+    opcodes = [[tally.side.opcode(index) for index in sorted(tally.runs)] for tally in (suspect, other)]
+    controls = [
+        [t.side.program.instructions[index].control for index in sorted(t.runs)] for t in (suspect, other)
+    ]
+    if opcodes[0] == opcodes[1] and controls[0] != controls[1]:
+        advice = "Let `subptx asm` or `subptx optimize` assign the control codes."
+        return Charge(
+            SCHEDULE, "control codes hold the warps for longer", facts, culprits, gross, advice=advice
+        )
     return Charge(SCHEDULE, "the order of the instructions hides less latency", facts, culprits, gross)

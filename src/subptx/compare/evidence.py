@@ -6,14 +6,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from subptx.compare.purposes import Purpose
-from subptx.compare.sides import Tally
-from subptx.compare.transfers import transfer_of
+from subptx.compare.sides import Side, Tally
 from subptx.ir import Action, Flow, Imm, NumberType
+from subptx.model.findings.accesses import GENERIC_ADVICE, held_loads
+from subptx.model.findings.arithmetic import conversion_advice, is_slow_conversion
+from subptx.model.findings.registers import role_of, spill_advice
+from subptx.model.findings.wgmma import is_injected, serialization_cause
+from subptx.model.transfers import transfer_of
 from subptx.target.idioms import WGMMA_COUNTER
+from subptx.text.instructions import format_operation
 
-SERIALIZED = "wgmma-serialized"
+SERIALIZED, CONVERSIONS, GENERIC = "wgmma-serialized", "conversions", "generic-access"
 _MORE = 1.2  # a count must grow so much to be a change, and not rounding in the measure of work
 _LISTED = 4
+_MANY_CONVERSIONS = 0.03  # of the instructions
 _FLOAT_TEST = 0.4
 _APPROXIMATIONS = ("SIN", "COS", "LG2", "TANH")  # the accurate functions do without these
 
@@ -28,6 +34,8 @@ class Sign(NamedTuple):
     theirs: list[int]
     added: float  # how many more of them run
     reach: float  # how many other instructions each one may bring with it
+    advice: str = ""  # in place of the usual for its code
+    blamed: Sequence[int] = ()  # those of `ours` to point at, if not all
 
 
 def figure(value: float) -> str:
@@ -37,6 +45,10 @@ def figure(value: float) -> str:
 
 def change(what: str, before: float, after: float) -> str:
     return f"{what}: {figure(before)} to {figure(after)}"
+
+
+def sentence(advice: str) -> str:
+    return f"{advice[0].upper()}{advice[1:]}."
 
 
 def growth(suspect: Tally, other: Tally, ours: Iterable[int], theirs: Iterable[int]) -> list[str]:
@@ -67,9 +79,17 @@ def _local_memory(suspect: Tally, other: Tally) -> Iterator[Sign]:
     if suspect.count(suspect.having(*kinds)) <= other.count(other.having(*kinds)):
         return
     for sign in _more_of(suspect, other, Purpose.SPILL, "registers are spilled to local memory", 1):
-        yield sign._replace(
-            facts=[*sign.facts, *facts, change("registers", before.registers, after.registers)]
-        )
+        side, worst = suspect.side, max(sign.ours, key=suspect.runs.__getitem__)
+        room = change("registers", before.registers, after.registers)
+        if role := role_of(side.roles, worst):
+            theirs = role_of(other.side.roles, max(other.runs, key=other.runs.__getitem__, default=0))
+            room = change(
+                "the role's setmaxnreg budget",
+                (theirs and theirs.budget) or before.registers,
+                role.budget or 0,
+            )
+        advice = sentence(spill_advice(side.model, side.roles, worst))
+        yield sign._replace(facts=[*sign.facts, *facts, room], advice=advice)
     for sign in _more_of(
         suspect, other, Purpose.LOCAL_ARRAY, "an array lies in local memory, not in registers", 4
     ):
@@ -139,6 +159,33 @@ def _more_calls(suspect: Tally, other: Tally, what: str) -> list[str]:
         for tally in (other, suspect)
     )
     return [change(what, before, after)] * (after > before)
+
+
+def _conversions(suspect: Tally, other: Tally) -> Iterator[Sign]:
+    """Those that no other cause brings with it. One that rounds up begins an integer division."""
+    ours, theirs = (
+        [
+            index
+            for index in tally.having(Purpose.PLAIN)
+            if is_slow_conversion(tally.side.program.effects[index])
+        ]
+        for tally in (suspect, other)
+    )
+    effects, added = suspect.side.program.effects, suspect.count(ours) - other.count(theirs)
+    is_many = suspect.count(ours) > _MORE * other.count(theirs) and added >= _MANY_CONVERSIONS * other.count()
+    if is_many and all("RP" not in effects[index].modifiers for index in ours):
+        advice = sentence(conversion_advice(effects[max(ours, key=lambda index: suspect.cycles([index]))]))
+        message = "more conversions go through the slow special-function unit"
+        yield Sign(CONVERSIONS, message, growth(suspect, other, ours, theirs), ours, theirs, added, 3, advice)
+
+
+def _generic(suspect: Tally, other: Tally) -> Iterator[Sign]:
+    """A generic load stays behind any store, and that store may wait for the load before."""
+    (ours, stores), (theirs, _) = (held_loads(tally.side.program, tally.runs) for tally in (suspect, other))
+    if suspect.count(ours) > _MORE * other.count(theirs):
+        facts = [change("generic loads that follow a store", other.count(theirs), suspect.count(ours))]
+        message = f"generic loads (LD) may alias the {stores} between them, so only one is in flight"
+        yield Sign(GENERIC, message, facts, ours, theirs, suspect.count(), 0, sentence(GENERIC_ADVICE))
 
 
 def _bounds(suspect: Tally, other: Tally) -> Iterator[Sign]:
@@ -233,20 +280,24 @@ def _waits(suspect: Tally, other: Tally) -> Iterator[Sign]:
         ]
         facts = [change(f"waits for {figure(suspect.count(products))} wgmmas", *counted)]
         facts += _more_calls(suspect, other, "calls in the kernel")
-        message = "each wgmma is awaited before the next one starts"
-        yield Sign(SERIALIZED, message, facts, ours + products, theirs + others, awaited - before, 12)
+        why, advice, _ = serialization_cause(suspect.side.program, suspect.side.origins, products)
+        message, both = (
+            f"each wgmma is awaited before the next one starts{why}",
+            (ours + products, theirs + others),
+        )
+        yield Sign(SERIALIZED, message, facts, *both, awaited - before, 12, sentence(advice))
         return
     signs = list(_more_of(suspect, other, Purpose.WAIT, "there are more barriers, fences or waits", 2))
     ours, theirs = suspect.having(Purpose.WAIT), other.having(Purpose.WAIT)
-    depths = [
-        min((n for i in waits if (n := _allowed(tally, i)) is not None), default=None)
+    before_depths, depths = (
+        {index: n for index in waits if (n := _allowed(tally, index)) is not None}
         for tally, waits in ((other, theirs), (suspect, ours))
-    ]
-    if depths[0] is not None and depths[1] is not None and depths[1] < depths[0]:
-        facts = [change("groups left in flight", depths[0], depths[1]), *(signs[0].facts if signs else ())]
-        added = suspect.count()  # it changes how the whole loop runs
-        signs = [
-            Sign(
+    )
+    for pick in (min, max) if before_depths and depths else ():
+        if (now := pick(depths.values())) < (then := pick(before_depths.values())):
+            facts = [change("groups left in flight", then, now), *(signs[0].facts if signs else ())]
+            added = suspect.count()  # it changes how the whole loop runs
+            sign = Sign(
                 Purpose.WAIT,
                 "a wait leaves less work in flight",
                 facts,
@@ -255,8 +306,24 @@ def _waits(suspect: Tally, other: Tally) -> Iterator[Sign]:
                 added,
                 0,
             )
-        ]
+            signs = [_with_injection(sign, suspect.side, [i for i in depths if depths[i] == now], then)]
+            break
     yield from signs or _scoreboards(suspect, other)
+
+
+def _with_injection(sign: Sign, side: Side, waits: list[int], wanted: int) -> Sign:
+    """The sign, with the wait that ptxas added if there is one."""
+    for wait in waits:
+        if side.traits(wait).warpgroup and is_injected(side.program, side.origins, wait):
+            text = format_operation(side.program.instructions[wait].operation)
+            return sign._replace(
+                message=f"ptxas injected a wait (C7517), `{text}`, which leaves less work in flight",
+                advice=f"Write wgmma.wait_group {wanted} before this use of the accumulators.",
+                blamed=[wait],
+            )
+    return sign._replace(
+        advice=f"Let the wait leave {wanted} in flight, if their results are not needed yet."
+    )
 
 
 def _scoreboards(suspect: Tally, other: Tally) -> Iterator[Sign]:
@@ -272,12 +339,19 @@ def _scoreboards(suspect: Tally, other: Tally) -> Iterator[Sign]:
             facts = [change("waits on scoreboards", sum(before), sum(after))]
             same = [theirs[ours.index(index)] for index in more]
             yield Sign(
-                Purpose.WAIT, "control codes wait for more scoreboards", facts, more, same, suspect.count(), 0
+                Purpose.WAIT,
+                "control codes wait for more scoreboards",
+                facts,
+                more,
+                same,
+                suspect.count(),
+                0,
+                "Let `subptx asm` or `subptx optimize` assign the control codes.",
             )
 
 
 _FINDERS: tuple[Callable[[Tally, Tally], Iterator[Sign]], ...] = (
-    _local_memory, _double_precision, _precision, _bounds, _accesses, _waits,
+    _local_memory, _double_precision, _precision, _conversions, _generic, _bounds, _accesses, _waits,
 )  # fmt: skip
 
 

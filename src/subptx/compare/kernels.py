@@ -6,7 +6,8 @@ from dataclasses import replace
 from subptx.codec import codec_for
 from subptx.compare.alignment import matches, moved, rows
 from subptx.compare.causes import Rows, verdict_of
-from subptx.compare.notes import notes_of, sameness
+from subptx.compare.changes import Build, code_changes, data_changes
+from subptx.compare.notes import notes_of
 from subptx.compare.regions import PairedRegion, regions_of
 from subptx.compare.results import KernelDiff, LoopPair, Note, Resources, Row, Span
 from subptx.compare.sides import Side
@@ -15,6 +16,7 @@ from subptx.ir import Action, Kernel, SourceLine
 from subptx.model.loops import Setting
 from subptx.model.occupancy import USUAL_BLOCK, check_launch, warps_of
 from subptx.module import Cubin
+from subptx.module.origins import origins_of
 from subptx.target.descriptions import description_of
 from subptx.text.instructions import format_instruction
 
@@ -23,38 +25,69 @@ _WARPGROUP = 128
 
 
 def compare_kernels(
-    a: tuple[Cubin, str], b: tuple[Cubin, str], setting: Setting, lenient: bool = False
+    a: Build, b: Build, settings: tuple[Setting, Setting], lenient: bool = False
 ) -> KernelDiff:
     """What cannot be compared gets no ratio, and a note that says why.
 
-    If `lenient`, so does a pair that the setting does not suit.
+    If `lenient`, so does a pair that the settings do not suit.
     """
-    result = KernelDiff(_resources(*a), _resources(*b), None)
-    if result.a[2:] == result.b[2:] and a[0].code(a[1]) == b[0].code(b[1]):
-        what = (
-            "the same machine code" if a[1] == b[1] else "only the name differs: the machine code is the same"
-        )
-        return replace(result, ratio=1.0, notes=(Note("identical" if a[1] == b[1] else "name-only", what),))
+    result = KernelDiff(_resources(*a, settings[0]), _resources(*b, settings[1]), None)
+    is_same_code = a[0].code(a[1]) == b[0].code(b[1])
     try:
+        result = replace(result, notes=tuple(data_changes(a, b)))
+        if is_same_code and result.a[2:] == result.b[2:]:
+            what = (
+                "the same machine code"
+                if a[1] == b[1]
+                else "only the name differs: the machine code is the same"
+            )
+            same = Note("identical" if a[1] == b[1] else "name-only", what)
+            return replace(result, ratio=1.0, notes=result.notes or (same,), changed=bool(result.notes))
         if max(result.a.instructions, result.b.instructions) > MAX_INSTRUCTIONS:
             raise Unsupported(f"a kernel has over {MAX_INSTRUCTIONS:,} instructions")
         kernels = a[0].kernel(a[1]), b[0].kernel(b[1])
-        sides = []
-        for (cubin, name), kernel in zip((a, b), kernels, strict=True):
+        result = _with_changes(result, *kernels)
+        sides: list[Side] = []
+        for (cubin, name), kernel, given in zip((a, b), kernels, settings, strict=True):
+            setting = _setting(kernel, kernels, given)
             with within(f"{cubin.source}: {name}"):
-                sides.append(Side(kernel, _setting(kernel, kernels, setting)))
+                try:
+                    check_launch(kernel, setting.threads or USUAL_BLOCK, setting.dynamic_shared or 0)
+                except Error as error:
+                    if sides:
+                        return _unfit(result, str(error))
+                    raise
+                sides.append(Side(kernel, setting, origins_of(cubin, name)))
         return _compared(result, *sides)
     except Error as error:
         if not (lenient or isinstance(error, Unsupported)):
             raise
-        return replace(result, notes=(Note("unsupported", f"cannot tell: {error}"),))
+        return replace(result, notes=(Note("unsupported", f"cannot tell: {error}"), *result.notes))
 
 
-def _resources(cubin: Cubin, name: str) -> Resources:
-    kernel, size = cubin.resources(name), codec_for(cubin.arch).index_of(len(cubin.code(name)))
-    return Resources(
-        cubin.source, name, cubin.arch, size, kernel.registers, kernel.shared_bytes, kernel.local_bytes
+def _with_changes(result: KernelDiff, a: Kernel, b: Kernel) -> KernelDiff:
+    changed, notes = code_changes(a, b)
+    sizes = [(each.shared_bytes, each.local_bytes) for each in (result.a, result.b)]
+    if result.notes and not changed:  # the data differs, so the values do
+        notes = []
+    changed |= bool(result.notes) or sizes[0] != sizes[1] or a.parameters != b.parameters
+    return replace(result, changed=changed, notes=(*notes, *result.notes))
+
+
+def _unfit(result: KernelDiff, reason: str) -> KernelDiff:
+    a, b = result.a, result.b
+    grown = [f"shared memory grows from {a.shared_bytes:,} to {b.shared_bytes:,} bytes"] * (
+        b.shared_bytes > a.shared_bytes
     )
+    grown += [f"registers grow from {a.registers} to {b.registers}"] * (b.registers > a.registers)
+    note = Note("does-not-fit", "; ".join([*grown, f"B cannot be launched on {b.arch}: {reason}"]))
+    return replace(result, fits=False, notes=(note, *result.notes))
+
+
+def _resources(cubin: Cubin, name: str, setting: Setting) -> Resources:
+    kernel, size = cubin.resources(name), codec_for(cubin.arch).index_of(len(cubin.code(name)))
+    shared = kernel.shared_bytes + (setting.dynamic_shared or 0)
+    return Resources(cubin.source, name, cubin.arch, size, kernel.registers, shared, kernel.local_bytes)
 
 
 def _setting(kernel: Kernel, both: tuple[Kernel, Kernel], given: Setting) -> Setting:
@@ -66,8 +99,6 @@ def _setting(kernel: Kernel, both: tuple[Kernel, Kernel], given: Setting) -> Set
     block = (
         given.block or kernel.required_threads or min(limits, default=_WARPGROUP if wgmma else USUAL_BLOCK)
     )
-    threads = block if isinstance(block, int) else block[0] * block[1] * block[2]
-    check_launch(kernel, threads, given.dynamic_shared or 0)
     alone = wgmma and given.blocks is None and given.dynamic_shared is None
     return given._replace(block=block, blocks=1 if alone else given.blocks)
 
@@ -92,7 +123,7 @@ def _compared(result: KernelDiff, a: Side, b: Side) -> KernelDiff:
         ),
         listings=(_listing(a), _listing(b)),
     )
-    return replace(result, notes=(*sameness(a.kernel, b.kernel), *notes_of(result, regions)))
+    return replace(result, notes=(*result.notes, *notes_of(result, regions)))
 
 
 def _aligned(region: PairedRegion) -> Iterator[tuple[int | None, int | None]]:
@@ -122,6 +153,6 @@ def _loop_pair(region: PairedRegion, pairs: Rows, total: float) -> LoopPair:
 def _listing(side: Side) -> dict[int, tuple[str, SourceLine | None]]:
     kernel, offset_of = side.kernel, codec_for(side.kernel.arch).offset_of
     return {
-        offset_of(index): (format_instruction(instruction, kernel.arch), kernel.lines.get(index))
+        offset_of(index): (format_instruction(instruction, kernel.arch), side.origins.line(index))
         for index, instruction in enumerate(side.program.instructions)
     }

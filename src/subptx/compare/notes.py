@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from subptx.compare.bandwidth import streaming_cycles
+from subptx.compare.costs import OCCUPANCY
 from subptx.compare.evidence import figure
 from subptx.compare.purposes import Purpose
 from subptx.compare.regions import PairedRegion
 from subptx.compare.results import KernelDiff, Note
+from subptx.compare.sides import Tally
 from subptx.compare.work import likeness
-from subptx.ir import Kernel, Operation, registers_of, with_registers
+from subptx.model.streaming import streaming_cycles
 from subptx.target.machine import WARP
 
 _BOUND = 0.75  # streaming for this share of the slower build's time leaves little of a change to see
@@ -18,32 +19,12 @@ _ALIKE = 0.5
 _CACHE_BYTES = 128 << 10  # of L1, which the model takes local memory always to hit
 
 
-def _without_numbers(operation: Operation) -> Operation:
-    operands = (
-        with_registers(o, [r._replace(number=0) for r in registers_of(o)]) for o in operation.operands
-    )
-    guard = operation.guard and operation.guard._replace(number=0)
-    return operation._replace(operands=tuple(operands), guard=guard, hidden=0)
-
-
-def sameness(a: Kernel, b: Kernel) -> Iterator[Note]:
-    """A note if the instructions and their order are the same."""
-    ours, theirs = ([each.operation for each in kernel.instructions] for kernel in (a, b))
-    if a.instructions == b.instructions:
-        yield Note("same-code", "the instructions are the same; only what the kernel declares differs")
-    elif ours == theirs:
-        yield Note("control-only", "only control codes differ: stalls, waits, yields or reuse flags")
-    elif len(ours) == len(theirs) and all(
-        _without_numbers(one) == _without_numbers(two) for one, two in zip(ours, theirs, strict=True)
-    ):
-        yield Note("registers-only", "the instructions and their order are the same; only registers differ")
-
-
 def notes_of(result: KernelDiff, regions: list[PairedRegion]) -> Iterator[Note]:
     """Why a change may not show, and where the comparison is unsure."""
     sides = [{region.loops[n]: region.tallies[n].scaled(region.weight) for region in regions} for n in (0, 1)]
     shorter, longer = sorted(sum(tally.own_cycles for tally in side.values()) for side in sides)
-    streaming = min(map(streaming_cycles, sides)) if result.causes else 0
+    # With too few warps a kernel cannot draw the full bandwidth, so bandwidth hides no loss of them.
+    streaming = min(map(_streaming, sides)) if result.causes and result.causes[0].code != OCCUPANCY else 0
     if streaming >= _BOUND * longer:
         yield Note(
             "bandwidth",
@@ -86,6 +67,11 @@ def notes_of(result: KernelDiff, regions: list[PairedRegion]) -> Iterator[Note]:
         yield Note(
             "work", f"a thread of B does {figure(work)} times the work, so its grid is taken to differ"
         )
+
+
+def _streaming(tallies: dict[int | None, Tally]) -> float:
+    side = tallies[None].side
+    return streaming_cycles(side.model, side.flow, {loop: tally.runs for loop, tally in tallies.items()})
 
 
 def _doubt(region: PairedRegion, time: float) -> str | None:

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from enum import StrEnum
 
 from subptx.analysis.cfg import Program, reach
-from subptx.compare.dataflow import Dataflow, memory_operand
-from subptx.compare.transfers import transfer_of
 from subptx.ir import (
     ZERO,
     Action,
@@ -22,6 +20,8 @@ from subptx.ir import (
     Space,
     Traits,
 )
+from subptx.model.dataflow import Dataflow, memory_operand
+from subptx.model.transfers import transfer_of
 from subptx.target.abi import STACK_POINTER
 
 _ORDERS = ("LT", "LE", "GT", "GE")

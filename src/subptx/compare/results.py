@@ -83,6 +83,10 @@ class KernelDiff:
     notes: tuple[Note, ...] = ()
     loops: tuple[LoopPair, ...] = field(default=(), repr=False)
     listings: tuple[dict[int, tuple[str, SourceLine | None]], ...] = field(default=(), repr=False)
+    changed: bool | None = (
+        None  # whether more than the names of the kernel and its registers differ, if known
+    )
+    fits: bool = True  # False if A can be launched, and B cannot
 
     @property
     def name(self) -> str:
@@ -100,5 +104,10 @@ class Diff:
     notes: tuple[Note, ...] = ()
 
     def slower_than(self, percent: float) -> list[KernelDiff]:
-        """The kernels whose B takes more than so much longer than their A."""
-        return [each for each in self.kernels if each.slower == "b" and (each.ratio or 1) > 1 + percent / 100]
+        """The kernels whose B takes more than so much longer than their A, or no longer fits the GPU."""
+        limit = 1 + percent / 100
+        return [x for x in self.kernels if not x.fits or (x.slower == "b" and (x.ratio or 1) > limit)]
+
+    def changed(self) -> list[KernelDiff]:
+        """The kernels that differ by more than their own names, and those of their registers."""
+        return [each for each in self.kernels if each.changed or not each.fits]

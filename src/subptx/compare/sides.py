@@ -3,20 +3,24 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from subptx.analysis.cfg import Program
-from subptx.compare.dataflow import Dataflow
 from subptx.compare.purposes import Purpose, purposes_of
 from subptx.compare.work import ARITHMETIC, STEP, Work, measures_of, step_of
 from subptx.errors import Unsupported
 from subptx.ir import Kernel, NumberType, Traits
 from subptx.model import trace
 from subptx.model.accesses import is_global
+from subptx.model.dataflow import Dataflow
 from subptx.model.loops import TALLEST, Model, Setting, Simulation
 from subptx.model.occupancy import warps_of
 from subptx.model.records import CycleCause
+from subptx.model.roles import Role, roles_of
+from subptx.model.survey import Survey
+from subptx.module.origins import Origins
 
 LONGEST = 2000  # of a trace: a loop that runs beyond it is taken as one whose trips are not known
 _CUT_OFF = 2 * trace.LONGEST  # where the model gives a trace up
@@ -26,15 +30,14 @@ _SLIGHT = 0.05
 class Side:
     """A kernel with its model. Loops go by their numbers in Program.loops, and None is the whole kernel."""
 
-    def __init__(self, kernel: Kernel, setting: Setting) -> None:
-        self.kernel = kernel
+    def __init__(self, kernel: Kernel, setting: Setting, origins: Origins) -> None:
+        self.kernel, self.origins = kernel, origins
         self.program = program = Program(kernel)
         if max(map(len, program.nests), default=0) > TALLEST:
             raise Unsupported(f"the loops of {kernel.name} nest over {TALLEST} deep")
         self.flow = Dataflow(program)
         self.purposes = purposes_of(self.flow)
         self.model = Model(program, setting, LONGEST)
-        self._runs: dict[int | None, dict[int, float]] = {}
         self.warps = self.model.blocks * warps_of(self.model.threads)
         self.blocks = self.model.blocks  # at which it is compared; the other side may lower it
         self._measures = [
@@ -51,13 +54,15 @@ class Side:
             outer = [n for n in range(loop) if program.loops[loop] < program.loops[n]]
             self.children[outer[-1] if outer else None].append(loop)
 
+    @cached_property
+    def roles(self) -> list[Role]:
+        return roles_of(Survey(self.model))
+
     def runs(self, loop: int | None) -> dict[int, float]:
         """By instruction, how often a warp issues it in a trip."""
-        if loop not in self._runs:
-            if len(self.model.traced(loop)[0].visits) >= _CUT_OFF:
-                raise Unsupported(f"one pass through {self.kernel.name} runs over {_CUT_OFF:,} instructions")
-            self._runs[loop] = self.model.runs(loop)
-        return self._runs[loop]
+        if len(self.model.traced(loop)[0].visits) >= _CUT_OFF:
+            raise Unsupported(f"one pass through {self.kernel.name} runs over {_CUT_OFF:,} instructions")
+        return self.model.runs(loop)
 
     def simulation(self, loop: int | None, blocks: int | None = None) -> Simulation:
         key = loop, blocks or self.blocks

@@ -10,9 +10,9 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from subptx.analysis.cfg import reach
-from subptx.compare.dataflow import Dataflow
-from subptx.compare.transfers import transfer_of
 from subptx.ir import Action, Effects, Float, Imm, NumberType, Operation, Traits
+from subptx.model.dataflow import Dataflow
+from subptx.model.transfers import transfer_of
 
 STEP = "step"
 _VOTES: dict[str, float] = {

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from subptx import toolkit
 from subptx.errors import Error
 from subptx.files import read_text
-from subptx.frontends import nvcc, nvrtc
+from subptx.frontends import nvcc, nvrtc, remarks
 from subptx.frontends.renaming import renamed
 
 MAX_SOURCE_BYTES = 256 << 20
@@ -33,7 +33,7 @@ def read_source(path: Path) -> str:
 
 def compile_ptx(path: Path, compiler: Compiler) -> bytes:
     """The cubin of a PTX file."""
-    return assemble_ptx(read_source(path), path, compiler)
+    return assemble_ptx(read_source(path), path, compiler, remarks.warn)
 
 
 def compile_cuda(path: Path, compiler: Compiler) -> bytes:
@@ -41,11 +41,13 @@ def compile_cuda(path: Path, compiler: Compiler) -> bytes:
     source = read_source(path)
     if compiler.ptxas is None and compiler.rename is None:
         if program := _usable_nvcc(compiler):
-            return nvcc.compile_source(program, source, path, compiler.arch, compiler.options, "-cubin")
+            return nvcc.compile_source(
+                program, source, path, compiler.arch, compiler.options, "-cubin", remarks.warn
+            )
         if not toolkit.locate("ptxas"):
             return nvrtc.compile_source(source, path, compiler.arch, compiler.options, "CUBIN")
     ptx, back = cuda_to_ptx(path, compiler)
-    return assemble_ptx(ptx, path, back)
+    return assemble_ptx(ptx, path, back, remarks.warn)
 
 
 def cuda_to_ptx(path: Path, compiler: Compiler) -> tuple[str, Compiler]:
@@ -68,7 +70,7 @@ def _usable_nvcc(compiler: Compiler) -> Path | None:
     return toolkit.locate("nvcc") if host else None
 
 
-def assemble_ptx(ptx: str, path: Path, compiler: Compiler) -> bytes:
+def assemble_ptx(ptx: str, path: Path, compiler: Compiler, listener: remarks.Listener | None = None) -> bytes:
     """Run ptxas. One that is older than the PTX gets it with the version lowered, and checks each feature."""
     ptxas = toolkit.find("ptxas", compiler.ptxas)
     ptx = ptx if compiler.rename is None else renamed(ptx, compiler.rename)
@@ -78,7 +80,9 @@ def assemble_ptx(ptx: str, path: Path, compiler: Compiler) -> bytes:
         def attempt(text: str) -> bytes:
             copy.write_text(text, "utf-8", "surrogateescape")
             try:
-                return toolkit.build(ptxas, [f"-arch={compiler.arch}", *compiler.options], copy, str(path))
+                return remarks.build(
+                    ptxas, [f"-arch={compiler.arch}", *compiler.options], copy, str(path), listener
+                )
             except Error as error:
                 shown = str(path) if path.suffix.lower() == ".ptx" else "its PTX"
                 raise Error(str(error).replace(str(copy), shown)) from None

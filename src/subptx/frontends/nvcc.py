@@ -10,6 +10,7 @@ from typing import Literal
 
 from subptx import toolkit
 from subptx.errors import Error
+from subptx.frontends import remarks
 
 _UNQUOTED = re.compile(r'[$`"\\\n]')
 """What a shell acts on between double quotes, which is how nvcc writes a source's name."""
@@ -20,7 +21,13 @@ _RESPELLED = {"--generate-line-info": "-lineinfo", "--compile-only": "-c", "--fm
 
 
 def compile_source(
-    nvcc: Path, source: str, path: Path, arch: str, options: Sequence[str], product: Literal["-ptx", "-cubin"]
+    nvcc: Path,
+    source: str,
+    path: Path,
+    arch: str,
+    options: Sequence[str],
+    product: Literal["-ptx", "-cubin"],
+    listener: remarks.Listener | None = None,
 ) -> bytes:
     """Compile the file at `path`, whose text is `source`, as CUDA C++ whatever its suffix."""
     _check(options)
@@ -28,7 +35,8 @@ def compile_source(
         file, extra = path.absolute(), list[str]()
         if _UNQUOTED.search(f"{file}{os.path.realpath(file)}"):
             file, extra = _stand_in(source, file, Path(folder))
-        return toolkit.build(nvcc, [f"-arch={arch}", product, "-x=cu", *extra, *options], file, str(path))
+        words = [f"-arch={arch}", product, "-x=cu", *extra, *options]
+        return remarks.build(nvcc, words, file, str(path), listener)
 
 
 def ptxas_options(nvcc: Path, arch: str, options: Sequence[str], subject: str) -> list[str]:

@@ -1,5 +1,9 @@
 """How many cycles each warp's access takes on the data path of shared memory and the L1 cache."""
 
+import math
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
 import numpy as np
 
 from subptx.ir import Action, Address, Effects, OperandRole, Operation, Space
@@ -9,6 +13,15 @@ from subptx.target.machine import WARP
 
 BANKS = 32
 LINE = 128
+SECTOR = 32
+
+
+class Pattern(NamedTuple):
+    """What a warp's access takes, on average."""
+
+    passes: float  # cycles on the data path
+    sectors: float = 0.0  # of global memory
+    fewest_sectors: float = 0.0  # that could hold its bytes
 
 
 def is_global(effects: Effects) -> bool:
@@ -63,6 +76,24 @@ def passes_of(effects: Effects, addresses: Words, active: Mask) -> Words:
         lookups = -(-_conflicts(np.where(active, addresses // LINE, -1), 1) // 4)
         passes = np.maximum(passes + bool(traits.writes), lookups)
     return passes
+
+
+def sectors_of(effects: Effects, addresses: Words, active: Mask) -> tuple[float, float]:
+    """For the warps that take part, the mean of the sectors that each touches, and of the fewest it could."""
+    size, active = effects.traits.access_bytes, active.reshape(-1, WARP)
+    places = np.where(active, addresses.reshape(-1, WARP), -1)[active.any(axis=1)]
+    fewest = -(-_conflicts(places, 1) * size // SECTOR)
+    return float(_conflicts(places // SECTOR, 1).mean()), float(fewest.mean())
+
+
+def most_bytes(
+    patterns: Mapping[int, Pattern], runs: Mapping[int, float], coalesced: Collection[int]
+) -> float:
+    """What a warp can move in global memory, even with no cache, once some of its accesses are coalesced."""
+    sectors = (
+        runs.get(i, 0) * (x.fewest_sectors if i in coalesced else x.sectors) for i, x in patterns.items()
+    )
+    return SECTOR * sum(sectors) if coalesced else math.inf
 
 
 def _paired(units: Words) -> Mask:

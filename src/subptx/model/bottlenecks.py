@@ -1,10 +1,7 @@
 """What limits a loop, and how many warps would hide its latencies."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
 
-from subptx import policy
-from subptx.analysis.cfg import Program
 from subptx.model.loops import Model, Simulation
 from subptx.model.records import CycleCause
 
@@ -32,17 +29,6 @@ def limiter_of(loop: Simulation) -> str:
     if loop.floor >= _SATURATED * loop.cycles or not waits:
         return next(iter(loop.loads))
     return max(waits, key=waits.__getitem__)
-
-
-def main_loop(program: Program, loops: Sequence[Simulation]) -> Simulation:
-    """The loop that is likeliest to take most of the time."""
-    sizes = [end - start for start, end in program.blocks]
-
-    def weight(loop: Simulation) -> float:
-        size = sum(sizes[block] for block, nest in enumerate(program.nests) if nest[-1:] == (loop.loop,))
-        return float(min(size, loop.loads["issue"]) * policy.ASSUMED_TRIPS ** min(loop.depth, 2))
-
-    return max(loops, key=weight)
 
 
 def warps_needed(model: Model, loop: Simulation) -> int | None:

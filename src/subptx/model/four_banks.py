@@ -5,10 +5,11 @@ it reads from one bank. A reuse flag keeps a source in its slot's cache, which h
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from subptx import policy
 from subptx.analysis.cfg import Program
 from subptx.analysis.webs import span
 from subptx.ir import File
@@ -82,3 +83,14 @@ def _counted(program: Program, conflicts: list[int], loop: int | None) -> Simula
         runs=dict.fromkeys(indices, 1.0),
         timeline=np.array(timeline, np.int32),
     )
+
+
+def main_loop(program: Program, loops: Sequence[Simulation]) -> Simulation:
+    """The loop that is likeliest to take most of the time."""
+    sizes = [end - start for start, end in program.blocks]
+
+    def weight(loop: Simulation) -> float:
+        size = sum(sizes[block] for block, nest in enumerate(program.nests) if nest[-1:] == (loop.loop,))
+        return float(min(size, loop.loads["issue"]) * policy.ASSUMED_TRIPS ** min(loop.depth, 2))
+
+    return max(loops, key=weight)

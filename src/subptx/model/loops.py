@@ -18,6 +18,7 @@ from subptx.model.profile import MAX_PIPES, Profile, profile_for
 from subptx.model.records import CycleCause, Records
 from subptx.model.steps import Steps
 from subptx.model.trace import LONGEST, Doubt, Trace, Tracer
+from subptx.model.what_if import WhatIf
 from subptx.target import target_for
 from subptx.target.machine import WARP
 
@@ -112,6 +113,7 @@ class Model:
         self._tracer = Tracer(program, self.shape, longest)
         self._steps = Steps(program, self.profile, setting.global_latency)
         self._traces: dict[int | None, tuple[Trace, Records, NDArray[np.int32]]] = {}
+        self._runs: dict[int | None, dict[int, float]] = {}
 
     def loops(self) -> list[Simulation]:
         """Every loop that is not too tall, in the order of the code."""
@@ -122,16 +124,25 @@ class Model:
         """One pass through the kernel, in which a loop whose count the code does not tell makes one trip."""
         return self.simulate(None)
 
-    def simulate(self, loop: int | None, blocks: int | None = None, warps: int | None = None) -> Simulation:
+    def simulate(
+        self,
+        loop: int | None,
+        blocks: int | None = None,
+        warps: int | None = None,
+        change: WhatIf | None = None,
+    ) -> Simulation:
         """One loop, by its number in Program.loops, perhaps with another number of blocks or warps."""
         trace, steps, passes = self.traced(loop)
+        indices = np.array([visit.index for visit in trace.visits])
+        if change:
+            steps, passes = change.applied(indices, steps, passes)
+            blocks = change.blocks or blocks
         seated, sub_cores = self._seat(steps, passes, warps or (blocks or self.blocks) * passes.shape[1])
         lengths = (passes >= 0).sum(axis=0)
         loads = self._loads(steps, passes[:, lengths > 0] >> 1, trace.trips, len(sub_cores))
         laps = _laps(steps, len(seated) / len(sub_cores), max(loads.values()) * trace.trips)
         elapsed, blame, log = self._run(trace, steps, passes, seated, sub_cores, laps)
         trips = (seated["issued"] / lengths[seated["place"]]).sum() * trace.trips
-        indices = np.array([visit.index for visit in trace.visits])
         cycles = float(elapsed * len(sub_cores) / trips)
         log[:, 1] = indices[log[:, 1]]
         return Simulation(
@@ -150,10 +161,12 @@ class Model:
 
     def runs(self, loop: int | None) -> dict[int, float]:
         """By instruction, how often a warp issues it in a trip. This needs no simulation."""
-        trace, _, passes = self.traced(loop)
-        shares = (passes[:, passes.max(axis=0) >= 0] >= 0).mean(axis=1) / trace.trips
-        totals = np.bincount([visit.index for visit in trace.visits], shares)
-        return {index: runs for index, runs in enumerate(totals.tolist()) if runs}
+        if loop not in self._runs:
+            trace, _, passes = self.traced(loop)
+            shares = (passes[:, passes.max(axis=0) >= 0] >= 0).mean(axis=1) / trace.trips
+            totals = np.bincount([visit.index for visit in trace.visits], shares)
+            self._runs[loop] = {index: runs for index, runs in enumerate(totals.tolist()) if runs}
+        return self._runs[loop]
 
     def traced(self, loop: int | None) -> tuple[Trace, Records, NDArray[np.int32]]:
         """What a block's warps do in a loop, and that as the simulator takes it."""

@@ -50,6 +50,7 @@ class Visit(NamedTuple):
     taken: Mask | None = None  # by warp: whether it goes on elsewhere than at the next instruction
     cached: bool = False  # a global access that is the same in every block
     addresses: Words | None = None  # of the threads that take part in a global access, unless data decides
+    threads: Mask | None = None  # those that take part
 
 
 @dataclass
@@ -308,7 +309,7 @@ class Tracer:
                 trace.assume(Doubt.ARRIVED, index)
             if index in program.leaves:
                 trace.assume(Doubt.OUTSIDE_CALL, index)
-            trace.visits.append(Visit(index, passes, None, cached, addresses))
+            trace.visits.append(Visit(index, passes, None, cached, addresses, threads))
             if index in self._steering:
                 lanes.execute(operation, effects, active)
 

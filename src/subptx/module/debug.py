@@ -12,12 +12,14 @@ from subptx.container.reader import Malformed
 from subptx.ir import SourceLine
 from subptx.module.draft import Draft
 from subptx.module.image import Function, Image, Reference
+from subptx.module.inlining import Chain, own_line
 from subptx.module.placement import Placement
 
 _FRAMES = ".debug_frame"
 _SOURCE_LINES = ".debug_line"
 _PTX_LINES = ".nv_debug_line_sass"
 _REGISTER_MAPS = (".nv_debug_info_reg_sass", ".debug_loc")
+_DEEPEST_INLINING = 200
 
 
 class Debug(NamedTuple):
@@ -48,17 +50,44 @@ def read_debug(image: Image, function: Function) -> Debug:
 
 
 def source_lines(image: Image, debug: Debug, count: int) -> dict[int, SourceLine]:
-    """By index, the line of each of `count` instructions; for inlined code, the innermost."""
-    index_of, lines = codec_for(image.arch).index_of, {}
+    """By index, the line of each of `count` instructions. For inlined code, `own_line` chooses it."""
+    chains = source_chains(image, debug, count)
+    own = {chain: own_line(chain) for chain in set(chains.values())}
+    return {index: own[chain] for index, chain in chains.items()}
+
+
+def source_chains(image: Image, debug: Debug, count: int) -> dict[int, Chain]:
+    """By index, each instruction's line and the calls that it was inlined through."""
+    found: dict[int, Chain] = {}
+    for sequence, spans in _spans(image, debug, count, _SOURCE_LINES):
+        files, chains = sequence.unit.files, list[Chain]()
+        for row, span in zip(sequence.rows, spans, strict=True):
+            known = 0 < row.file <= len(files) and row.line > 0
+            callers = chains[row.caller - 1][:_DEEPEST_INLINING] if 0 < row.caller <= len(chains) else ()
+            chains.append((SourceLine(files[row.file - 1], row.line), *callers) if known else callers)
+            if chains[-1]:
+                found.update(dict.fromkeys(span, chains[-1]))
+    return found
+
+
+def ptx_lines(image: Image, debug: Debug, count: int) -> dict[int, int]:
+    """By index, the line of the PTX that each instruction came from."""
+    return {
+        index: row.line
+        for sequence, spans in _spans(image, debug, count, _PTX_LINES)
+        for row, span in zip(sequence.rows, spans, strict=True)
+        for index in span
+    }
+
+
+def _spans(image: Image, debug: Debug, count: int, table: str) -> Iterator[tuple[LineSequence, list[range]]]:
+    """Each sequence of a table, with the indices of the instructions that each of its rows covers."""
+    index_of = codec_for(image.arch).index_of
     for reference, sequence in debug.sequences:
-        if image.names[reference.holder] != _SOURCE_LINES:
-            continue
-        files, addresses = sequence.unit.files, [*(row.address for row in sequence.rows), sequence.length]
-        bounds = [max(0, min(count, index_of(reference.place + address))) for address in addresses]
-        for row, (start, end) in zip(sequence.rows, pairwise(bounds), strict=True):
-            if 0 < row.file <= len(files) and row.line > 0:
-                lines.update(dict.fromkeys(range(start, end), SourceLine(files[row.file - 1], row.line)))
-    return lines
+        if image.names[reference.holder] == table:
+            addresses = [*(row.address for row in sequence.rows), sequence.length]
+            bounds = [max(0, min(count, index_of(reference.place + address))) for address in addresses]
+            yield sequence, [range(start, end) for start, end in pairwise(bounds)]
 
 
 def move_debug(draft: Draft, debug: Debug, placement: Placement) -> None:

@@ -13,6 +13,7 @@ from subptx.errors import Error
 _ANONYMOUS = "(anonymous namespace)::"
 _ABBREVIATED = ("void", "std")
 _LONGEST_MANGLED = 1 << 16
+_LONGEST_DEMANGLED = 1024  # GNU's demangler refuses longer names
 _LISTED = 8
 _SEARCHED = 10_000
 """How many names a message gives, and among how many it looks for them."""
@@ -45,7 +46,8 @@ def spellings(name: str) -> list[str]:
     """From longest to shortest: `_ZN2ns1fIiEEvi`, `void ns::f<int>(int)`, `ns::f<int>`, `ns::f` and `f`."""
     full = demangle(name)
     if full == name:
-        return [name]
+        scopes = _scopes(name) if len(name) > _LONGEST_DEMANGLED else []
+        return [name] * 4 + ["::".join(scopes), scopes[-1]] if scopes else [name]
     signature, depth, bare = full.replace(_ANONYMOUS, "").removeprefix("void "), 0, ""
     for match in re.finditer(r"[^<>(]+|.", signature):
         if match[0] == "(" and not depth:
@@ -55,6 +57,16 @@ def spellings(name: str) -> list[str]:
         bare += match[0] if not depth and match[0] != ">" else ""
     last = bare.rpartition("::")[2]
     return [name, full, signature, signature[signature.find(last) :], bare, last]
+
+
+def _scopes(name: str) -> list[str]:
+    """The namespaces and the name with which a mangled name starts."""
+    scopes, start = [], re.match(r"_ZN?L?", name)
+    at = start.end() if start else len(name)
+    while length := re.match(r"[1-9][0-9]{0,3}", name[at : at + 4]):
+        at += length.end() + int(length[0])
+        scopes.append(name[at - int(length[0]) : at])
+    return scopes
 
 
 def short_name(name: str) -> str:

@@ -1,7 +1,6 @@
 """The reports of `subptx diff`: for a terminal, as JSON, and as a page."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 
 from rich.console import Group, RenderableType
@@ -11,7 +10,7 @@ from rich.text import Text
 from subptx.compare.evidence import figure
 from subptx.compare.results import Cause, Diff, KernelDiff, LoopPair
 from subptx.ir import SourceLine
-from subptx.module.names import demangle
+from subptx.module.titles import titles_of
 from subptx.text.listing import printable
 
 BASIS = "Every figure is an estimate from the cycle model, for the same work; `subptx run` measures."
@@ -21,22 +20,31 @@ _LISTED = 12
 _SHOWN_IDENTICAL = 3
 
 
-def title_of(kernel: KernelDiff, with_arch: bool) -> str:
-    """Its name, and its new name if that differs."""
-    names = " -> ".join(dict.fromkeys(demangle(side.name) for side in (kernel.a, kernel.b)))
-    return printable(names) + f" ({' -> '.join(dict.fromkeys((kernel.a.arch, kernel.b.arch)))})" * with_arch
+class Titles:
+    """Short names for a comparison's kernels. They name the architecture if more than one was compared."""
 
+    def __init__(self, result: Diff) -> None:
+        paired = (side.name for kernel in result.kernels for side in (kernel.a, kernel.b))
+        self._titles = titles_of([*paired, *result.only_a, *result.only_b])
+        self._with_arch = len({kernel.a.arch for kernel in result.kernels}) > 1
 
-def _titles(result: Diff) -> Callable[[KernelDiff], str]:
-    """Titles name the architecture where more than one was compared."""
-    return partial(title_of, with_arch=len({kernel.a.arch for kernel in result.kernels}) > 1)
+    def of_name(self, name: str) -> str:
+        return printable(self._titles[name])
+
+    def __call__(self, kernel: KernelDiff) -> str:
+        """Its name, and its new name if that differs."""
+        names = " -> ".join(dict.fromkeys(self.of_name(side.name) for side in (kernel.a, kernel.b)))
+        return names + f" ({' -> '.join(dict.fromkeys((kernel.a.arch, kernel.b.arch)))})" * self._with_arch
 
 
 def verdict_of(kernel: KernelDiff) -> str:
+    if not kernel.fits:
+        return "B no longer fits the GPU"
     if kernel.ratio is None:
         return "not compared"
     if kernel.slower is None:
-        return "no difference in speed" if kernel.loops else "no change"
+        same = "no difference in speed" if kernel.loops else "no change"
+        return "the code changed, with no difference in speed" if kernel.changed else same
     word = "slower" if kernel.slower == "b" else "faster"
     return f"B is {word}: it takes {kernel.ratio:.2f}x the time of A"
 
@@ -63,11 +71,11 @@ def _indented(text: str, depth: int, style: str = "") -> Padding:
     return Padding(Text(printable(text), style), (0, 0, 0, depth), expand=False)
 
 
-def diff_report(result: Diff, limit: float | None = None) -> Group:
+def diff_report(result: Diff, limit: float | None = None, fail_changed: bool = False) -> Group:
     """The kernels that changed, and a count of those that did not."""
     same = [kernel for kernel in result.kernels if [note.code for note in kernel.notes] == ["identical"]]
     hidden = {id(kernel) for kernel in same} if len(same) > _SHOWN_IDENTICAL else set()
-    title, shown = _titles(result), (kernel for kernel in result.kernels if id(kernel) not in hidden)
+    title, shown = Titles(result), (kernel for kernel in result.kernels if id(kernel) not in hidden)
     parts = [part for kernel in shown for part in _kernel(kernel, title(kernel))]
     if hidden:
         parts.append(Text(f"{len(same):,} kernels have the same machine code."))
@@ -75,18 +83,27 @@ def diff_report(result: Diff, limit: float | None = None) -> Group:
         if names:
             more = f" and {len(names) - _LISTED:,} more" * (len(names) > _LISTED)
             parts.append(
-                Text(printable(f"Only in {side}: {', '.join(map(demangle, names[:_LISTED]))}{more}"))
+                Text(printable(f"Only in {side}: {', '.join(map(title.of_name, names[:_LISTED]))}{more}"))
             )
     parts += [Text(printable(f"Note: {note.message}")) for note in result.notes]
     if any(kernel.loops for kernel in result.kernels):
         parts.append(Text(BASIS, "dim"))
-    if limit is not None and (failed := result.slower_than(limit)):
-        parts.append(Text(f"Over {limit:g}% slower: {', '.join(map(title, failed))}", "bold red"))
+    gates = {
+        "No longer fits": [x for x in result.kernels if not x.fits and (fail_changed or limit is not None)],
+        f"Over {limit or 0:g}% slower": []
+        if limit is None
+        else [x for x in result.slower_than(limit) if x.fits],
+    }
+    failures = {gate: list(map(title, kernels)) for gate, kernels in gates.items()}
+    if fail_changed:
+        lone = map(title.of_name, (*result.only_a, *result.only_b))
+        failures["Changed"] = [*(title(each) for each in result.changed() if each.fits), *lone]
+    parts += [Text(f"{gate}: {', '.join(names)}", "bold red") for gate, names in failures.items() if names]
     return Group(*parts)
 
 
 def _kernel(kernel: KernelDiff, title: str) -> Iterator[RenderableType]:
-    style = {"a": "green", "b": "red", None: ""}[kernel.slower]
+    style = {"a": "green", "b": "red", None: ""}[kernel.slower if kernel.fits else "b"]
     yield Text.assemble((title, "bold"), ": ", (verdict_of(kernel), style))
     for label, side in (("A", kernel.a), ("B", kernel.b)) if kernel.loops else ():
         yield _indented(
@@ -135,6 +152,8 @@ def diff_fields(result: Diff) -> dict[str, object]:
             "b": kernel.b._asdict(),
             "ratio": kernel.ratio,
             "slower": kernel.slower,
+            "changed": kernel.changed,
+            "fits": kernel.fits,
             "causes": list(map(cause, kernel.causes)),
             "gains": list(map(cause, kernel.gains)),
             "notes": [note._asdict() for note in kernel.notes],
@@ -157,9 +176,9 @@ def write_diff_page(path: Path, result: Diff) -> None:
     from subptx.report.pages import write_page
 
     words = {
-        "title_of": _titles(result),
+        "title_of": Titles(result),
         "verdict_of": verdict_of,
         "summary_of": summary_of,
         "line_of": line_of,
     }
-    write_page(path, "diff.html", result=result, basis=BASIS, demangle=demangle, **words)
+    write_page(path, "diff.html", result=result, basis=BASIS, **words)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
-from pathlib import PurePath
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
@@ -10,27 +9,15 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from subptx.api.explain import Explanation, KernelExplanation, LoopExplanation
-from subptx.ir import SourceLine
 from subptx.model import four_banks
-from subptx.module.names import demangle
+from subptx.model.survey import LoopKind
+from subptx.report.answer import answer_of, folded, place_of
 from subptx.text.listing import printable
 
-_NAME = 160  # characters printed of a name; those of templates run to thousands
 _SHOWN = 0.005  # the least share of a trip that is worth a mention
 _LEAST_COST = 0.5  # cycles
 _RESOURCES = 4
 _DEEPEST = 8  # levels of loops that are indented
-
-
-def title_of(kernel: KernelExplanation) -> str:
-    """Its name, demangled and of a readable length."""
-    name = printable(demangle(kernel.name))
-    return name if len(name) <= _NAME else f"{name[:_NAME]}..."
-
-
-def place_of(source: SourceLine | None) -> str:
-    """A source line, without its folder."""
-    return f"{printable(PurePath(source.file).name)}:{source.line}" if source else ""
 
 
 def evidence_of(kernel: KernelExplanation) -> str:
@@ -39,7 +26,7 @@ def evidence_of(kernel: KernelExplanation) -> str:
     return f"Cycles are a model's estimate ({basis}): a sub-core's time for one trip of one warp."
 
 
-def facts_of(kernel: KernelExplanation) -> Iterator[tuple[str, str]]:
+def facts_of(kernel: KernelExplanation, everything: bool = True) -> Iterator[tuple[str, str]]:
     """The kernel's resources and occupancy, as headings and sentences."""
     yield (
         "Uses",
@@ -52,6 +39,8 @@ def facts_of(kernel: KernelExplanation) -> Iterator[tuple[str, str]]:
             "Occupancy",
             f"{occupancy.warps} of {occupancy.max_warps} warps ({blocks}), limited by {limiters}",
         )
+        if not everything:
+            return
         if drop := occupancy.registers_to_drop:
             goal = f"{kernel.registers - drop} registers, {drop} fewer"
             yield "Next step", f"{occupancy.next_warps} warps with {goal}"
@@ -64,16 +53,19 @@ def _local(kernel: KernelExplanation) -> str:
     stack = f", {kernel.local_bytes:,} of local memory" if kernel.local_bytes else ""
     if not (spills := kernel.spills):
         return stack
-    counts = f"spills: {spills.stores} stores and {spills.loads} loads, {spills.in_loops} of them in loops"
+    counts = f"spills: {spills.stores} stores and {spills.loads} loads"
+    if kernel.streaming_cycles is not None and all(each.code != "spill" for each in kernel.findings):
+        counts += ", none of them in the code that takes the time"
     array = f"; {spills.indexed} accesses to local arrays" if spills.indexed else ""
     return f"{stack}; {counts if spills.loads else 'no spills'}{array}"
 
 
 def heading_of(loop: LoopExplanation) -> str:
     """Which code this is."""
-    span = f"Loop {loop.start:#06x}-{loop.end:#06x}" if loop.depth else "The whole kernel, which has no loop"
+    span = f"Loop {loop.start:#06x}-{loop.end:#06x}" if loop.depth else "One pass through the kernel"
     place = f" ({place_of(loop.source)})" if loop.source and loop.depth else ""
-    return f"{span}{place}, {loop.instructions:,} instructions"
+    kind = {LoopKind.WAIT.value: ", a wait", LoopKind.COLD.value: ", cold"}.get(loop.kind, "")
+    return f"{span}{place}{kind}, {loop.instructions:,} instructions"
 
 
 def verdict_of(loop: LoopExplanation) -> str:
@@ -93,9 +85,9 @@ def listed(cycles: Mapping[str, float], most: int | None = None) -> str:
     return ", ".join(f"{name} {value:,.1f}" for name, value in list(cycles.items())[:most])
 
 
-def explain_report(result: Explanation) -> Group:
-    """Each kernel's facts, loops and assumptions."""
-    parts = [part for kernel in result.kernels for part in _kernel_parts(kernel)]
+def explain_report(result: Explanation, everything: bool = False) -> Group:
+    """For each kernel the answer and its resources and, if asked, all its loops and assumptions."""
+    parts = [part for kernel in result.kernels for part in _kernel_parts(kernel, everything)]
     evidence = dict.fromkeys(evidence_of(kernel) for kernel in result.kernels if not kernel.unsupported)
     return Group(*parts, *map(Text, evidence))
 
@@ -103,16 +95,29 @@ def explain_report(result: Explanation) -> Group:
 def _grid(rows: list[tuple[str, str]], indent: int) -> Padding:
     table = Table.grid(Column(style="dim", width=10), Column(overflow="fold"), padding=(0, 1))
     for heading, content in rows:
-        table.add_row(heading, Text(content))
+        table.add_row(heading, Text(printable(content), "bold" if heading in ("Bound", "Try:") else ""))
     return Padding(table, (0, 0, 0, indent), expand=False)
 
 
-def _kernel_parts(kernel: KernelExplanation) -> Iterator[RenderableType]:
-    yield Text(f"{title_of(kernel)} ({kernel.arch})", "bold")
-    yield _grid(list(facts_of(kernel)), 2)
+def _kernel_parts(kernel: KernelExplanation, everything: bool) -> Iterator[RenderableType]:
+    yield Text(f"{printable(kernel.title)} ({kernel.arch})", "bold")
+    yield _grid(
+        [
+            *answer_of(kernel, everything),
+            *facts_of(kernel, everything),
+            *([] if everything else folded(kernel)),
+        ],
+        2,
+    )
     if kernel.unsupported:
         yield Text(f"  not supported: {kernel.unsupported}", "yellow")
-    for loop in (kernel.whole,) if kernel.whole else kernel.loops:
+    if everything:
+        yield from _details(kernel)
+    yield Text("")
+
+
+def _details(kernel: KernelExplanation) -> Iterator[RenderableType]:
+    for loop in filter(None, (kernel.whole, *kernel.loops)):
         indent = 2 * min(max(loop.depth, 1), _DEEPEST)
         yield Text.assemble(
             "\n", " " * indent, heading_of(loop), ": ", (f"{loop.cycles:,.1f} cycles", "bold")
@@ -122,7 +127,6 @@ def _kernel_parts(kernel: KernelExplanation) -> Iterator[RenderableType]:
     if kernel.assumptions:
         yield Text("")
         yield _grid([("" if n else "Assumed", note) for n, note in enumerate(kernel.assumptions)], 2)
-    yield Text("")
 
 
 def _loop_rows(loop: LoopExplanation) -> Iterator[tuple[str, str]]:

@@ -11,6 +11,8 @@ from subptx.api.explain import Explanation, KernelExplanation, LoopExplanation
 from subptx.codec import codec_for
 from subptx.ir import File, Instruction
 from subptx.model.records import MEANINGS, CycleCause
+from subptx.module.origins import Origins
+from subptx.report import answer
 from subptx.report import explain as words
 from subptx.report.pages import write_page
 from subptx.text.instructions import format_instruction
@@ -42,7 +44,7 @@ def write_explain_page(path: Path, result: Explanation) -> None:
 
 def _kernel_data(kernel: KernelExplanation) -> dict[str, object]:
     program, loops = kernel._program, (kernel.whole,) if kernel.whole else kernel.loops
-    rows = list(_rows(program, loops)) if program else []
+    rows = list(_rows(program, kernel._origins, loops)) if program else []
     return {
         "result": kernel,
         "rows": rows,
@@ -51,7 +53,7 @@ def _kernel_data(kernel: KernelExplanation) -> dict[str, object]:
     }
 
 
-def _rows(program: Program, loops: tuple[LoopExplanation, ...]) -> Iterator[Row]:
+def _rows(program: Program, origins: Origins, loops: tuple[LoopExplanation, ...]) -> Iterator[Row]:
     kernel, live = program.kernel, [0] * len(program.instructions)
     for index, registers in registers_in_use(Webs(program, File.R)):
         live[index] = len(registers)
@@ -72,7 +74,7 @@ def _rows(program: Program, loops: tuple[LoopExplanation, ...]) -> Iterator[Row]
             codec_for(kernel.arch).offset_of(index),
             labels.get(index, ""),
             *_text(instruction, kernel.arch),
-            words.place_of(kernel.lines.get(instruction.tag)),
+            answer.place_of(origins.line(index)),
             depths.get(index, 0),
             lost,
             (lost / scale) ** 0.5,

@@ -1,0 +1,34 @@
+"""What slows a kernel, in the terms in which its author can change it. Each file looks for one kind."""
+
+from subptx.model.findings import accesses, arithmetic, limits, registers, wgmma
+from subptx.model.findings.scene import Finding, Scene
+
+WORTH_TRYING = 1.02
+"""The least predicted speed-up that a report leads with."""
+ALWAYS_NAMED = ("wgmma-serialized", "injected-wait", "hoisted-wait", "spill")
+"""Faults that only the machine code shows. They are named whatever they cost."""
+
+_FINDERS = (
+    wgmma.serialization,
+    wgmma.early_waits,
+    registers.spills,
+    registers.local_arrays,
+    accesses.bank_conflicts,
+    accesses.uncoalesced,
+    accesses.generic,
+    arithmetic.conversions,
+    arithmetic.invariants,
+)
+
+
+def findings_of(scene: Scene) -> list[Finding]:
+    """Faults that matter come first, then remedies for whatever else limits it, and then slight faults."""
+    faults = sorted((each for finder in _FINDERS for each in finder(scene)), key=lambda each: -each.gain)
+    serious = [each for each in faults if each.gain >= WORTH_TRYING or each.code in ALWAYS_NAMED]
+    explained = {offset for each in serious for offset in each.offsets}
+    remedies = (each for each in limits.remedies(scene) if explained.isdisjoint(each.offsets))
+    return [
+        *serious,
+        *sorted(remedies, key=lambda each: -each.gain),
+        *(x for x in faults if x not in serious),
+    ]
