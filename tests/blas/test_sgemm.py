@@ -16,8 +16,8 @@ from subptx.blas.tiles import FAR, SUM_COLUMNS, SUM_ROWS, TILES, VARIANTS
 from subptx.model.occupancy import occupancy_of
 from subptx.runtime import driver
 from subptx.runtime.foreign import View
-from tests.support import emulator
 from tests.support.sgemm_cases import Case
+from tests.support.words import BASE, Memory, launch
 
 SMALLEST = min(TILES, key=lambda tile: tile.rows * tile.columns)
 
@@ -29,27 +29,26 @@ def module_of(variant):
 
 def emulate(calls, memory):
     for variant, grid, arguments in calls:
-        kernel = module_of(variant).cubin.kernel(kernels.name_of(variant))
-        emulator.launch(
-            kernel, grid, variant.tile.threads if variant else SUM_ROWS * SUM_COLUMNS, arguments, memory
-        )
+        threads = variant.tile.threads if variant else SUM_ROWS * SUM_COLUMNS
+        launch(module_of(variant), grid, threads, arguments, memory)
 
 
 def run_case(case, plan_of):
-    """Nothing outside A and B may be read, nor C unless beta is not 0; and only C may be written."""
+    """Nothing outside A, B and C may be touched, and only C may change."""
     starts = np.cumsum([0, *(-(-len(buffer) // 4) * 4 for buffer in case.buffers)]).tolist()
     placed = [
-        Array(emulator.BASE + 4 * (start + layout.offset), layout.shape, layout.strides, 0, None)
+        Array(BASE + 4 * (start + layout.offset), layout.shape, layout.strides, 0, None)
         for start, layout in zip(starts, case.layouts, strict=False)
     ]
     plan = plan_of(problem_of(*placed, case.alpha, case.beta))
-    memory = emulator.Memory(starts[-1] + plan.workspace // 4)
-    memory.readable[: starts[-1]] = memory.writable[: starts[-1]] = False
+    memory = Memory(starts[-1] + plan.workspace // 4)
+    memory.present[: starts[-1]] = False
     for start, layout, buffer in zip(starts, case.layouts, case.buffers, strict=False):
         memory.words[start : start + len(buffer)] = buffer.view(np.uint32)
-        layout.view(memory.readable[start:])[...] = start < starts[2] or bool(case.beta)
-    case.layouts[2].view(memory.writable[starts[2] :])[...] = True
-    emulate(plan.calls(emulator.BASE + 4 * starts[-1]), memory)
+        layout.view(memory.present[start:])[...] = True
+    inputs = memory.words[: starts[2]].copy()
+    emulate(plan.calls(BASE + 4 * starts[-1]), memory)
+    assert np.array_equal(memory.words[: starts[2]], inputs)
     case.check(memory.words[starts[2] :][: len(case.buffers[2])].view(np.float32))
 
 
@@ -61,11 +60,11 @@ def test_every_kernel_passes_the_check_and_multiplies(variant):
     assert subptx.check(module).passed
     assert occupancy_of(module.cubin.kernel(variant.name), tile.threads).blocks >= TILES[tile].resident
     m, n, k = tile.rows - 3 - variant.wide_a, tile.columns - 19 - variant.wide_b, 27
-    memory = emulator.Memory(m * k + k * n + m * n + 8)
+    memory = Memory(m * k + k * n + m * n + 8)
     floats, b_at, c_at = memory.words.view(np.float32), -(-m * k // 4) * 4, len(memory.words) - m * n
     floats[:c_at] = np.random.default_rng(0).integers(-8, 8, c_at)
-    a, b = Matrices(emulator.BASE, 4, 4 * m, 0), Matrices(emulator.BASE + 4 * b_at, 4 * n, 4, 0)
-    call = multiplying(Problem(1, m, n, k, a, b, Matrices(emulator.BASE + 4 * c_at, 4 * n, 4, 0)), tile)
+    a, b = Matrices(BASE, 4, 4 * m, 0), Matrices(BASE + 4 * b_at, 4 * n, 4, 0)
+    call = multiplying(Problem(1, m, n, k, a, b, Matrices(BASE + 4 * c_at, 4 * n, 4, 0)), tile)
     assert call.variant == variant
     emulate([call], memory)
     expected = floats[: m * k].reshape(k, m).T @ floats[b_at : b_at + k * n].reshape(k, n)
@@ -90,18 +89,11 @@ def test_pieces_and_slices_add_up(seed):
 
 
 def test_strides_beyond_32_bits():
-    class Sparse(emulator.Memory):
-        def indices(self, addresses, width, allowed):
-            offsets = addresses - np.uint64(emulator.BASE)
-            assert not (offsets % np.uint64(far) >= 64).any()
-            return super().indices(
-                addresses - offsets // np.uint64(far) * np.uint64(far - 64), width, allowed
-            )
-
-    far, memory = 3 << 31, Sparse(16 * 5)
+    far, memory = 3 << 31, Memory(16 * 5)
+    memory.offsets += np.arange(16 * 5) // 16 * (far - 64)
     rows = memory.words.view(np.float32).reshape(5, 16)
     rows[:] = np.random.default_rng(0).integers(-8, 8, rows.shape)
-    a, b, c = (Matrices(emulator.BASE + 20 * place, far, 4, 0) for place in range(3))
+    a, b, c = (Matrices(BASE + 20 * place, far, 4, 0) for place in range(3))
     emulate(plan_for(Problem(1, 5, 5, 5, a, b, c), 132).calls(0), memory)
     assert subptx.check(module_of(FAR)).passed
     assert np.array_equal(rows[:, 10:15], rows[:, :5] @ rows[:, 5:10])

@@ -1,4 +1,4 @@
-"""The Builder: what it makes, run on an emulator and on a GPU, and what it refuses."""
+"""The Builder: what it makes, run in the emulator and on a GPU, and what it refuses."""
 
 import inspect
 import random
@@ -11,7 +11,7 @@ import subptx
 from examples import chacha, reduction
 from subptx.ir import File
 from subptx.target import target_for
-from tests.support import emulator
+from tests.support.words import BASE, Memory, launch
 
 RFC_8439_INPUT = (
     "61707865 3320646e 79622d32 6b206574 03020100 07060504 0b0a0908 0f0e0d0c "
@@ -34,10 +34,10 @@ def with_pointer(**options):
 
 
 def emulated(module, words, threads=32, *numbers):
-    memory = emulator.Memory(words.size)
+    memory = Memory(words.size)
     memory.words[:] = words.ravel()
-    arguments = struct.pack(f"<Q{len(numbers)}I", emulator.BASE, *numbers)
-    emulator.launch(kernel_of(module), (1, 1), threads, arguments, memory)
+    arguments = struct.pack(f"<Q{len(numbers)}I", BASE, *numbers)
+    launch(module, (1, 1), threads, arguments, memory)
     return memory.words.reshape(words.shape)
 
 
@@ -85,11 +85,11 @@ def test_random_programs_compute_what_was_written(seed):
 
 
 def test_the_reduction_example():
-    memory, count = emulator.Memory(3002), 2999
+    memory, count = Memory(3002), 2999
     x = memory.words.view(np.float32)
     x[:count] = np.random.default_rng(0).integers(0, 100, count)
-    arguments = struct.pack("<QQI", emulator.BASE, emulator.BASE + 4 * 3000, count)
-    emulator.launch(kernel_of(reduction.build()), (2, 1), reduction.THREADS, arguments, memory)
+    arguments = struct.pack("<QQI", BASE, BASE + 4 * 3000, count)
+    launch(reduction.build(), (2, 1), reduction.THREADS, arguments, memory)
     assert x[3000:].sum() == x[:count].sum()
 
 

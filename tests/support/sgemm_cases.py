@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 import subptx
-from tests.support.emulator import POISON
+from tests.support.words import POISON
 
 EPSILON = 2.0**-24
 

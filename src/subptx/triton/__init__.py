@@ -18,10 +18,11 @@ if TYPE_CHECKING:
 __all__ = ["disable", "enable", "tune"]
 
 
-def enable(*, repair: bool = False) -> None:
+def enable(*, repair: bool = False, races: bool = False) -> None:
     """Optimise every kernel that Triton compiles from now on, in this process and in Inductor's workers.
 
     A kernel with a hazard gets a warning and is left alone, or with `repair` is repaired and then optimised.
+    With `races`, each kernel's first launch is emulated before it runs, and each fault gives a warning.
     """
     with _requiring("triton"):
         from subptx.triton import hooks, inductor
@@ -29,7 +30,7 @@ def enable(*, repair: bool = False) -> None:
         hooks.install()
     inductor.install()
     if inductor.understood:
-        mode.switch(mode.Mode(bool(repair), mode.source_digest()))
+        mode.switch(mode.Mode(bool(repair), mode.source_digest(), bool(races)))
 
 
 def disable() -> None:

@@ -108,6 +108,15 @@ def _open_kernel(plain: Function, kernel: CompiledKernel, *args: object, **kwarg
 
 
 def _load_kernel(plain: Function, kernel: CompiledKernel) -> None:
+    launcher = kernel._run
+    _load_code(plain, kernel)
+    if kernel._run is not launcher and (own := _mode()) and own.races:
+        from subptx.triton.races import checking
+
+        kernel._run = checking(kernel, kernel._run)
+
+
+def _load_code(plain: Function, kernel: CompiledKernel) -> None:
     """If the driver refuses a winner, the code that it replaced is loaded instead."""
     try:
         plain(kernel)

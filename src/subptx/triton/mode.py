@@ -15,11 +15,12 @@ class Mode(NamedTuple):
 
     repair: bool
     source: str  # the digest of subptx itself
+    races: bool = False  # whether its first launch is emulated
 
     @property
     def salt(self) -> str:
         """It goes into every cache key, so that no other run finds these kernels, nor this run theirs."""
-        return f"-subptx-{self.source}{'-repair' * self.repair}"
+        return f"-subptx-{self.source}{'-repair' * self.repair}{'-races' * self.races}"
 
 
 current: Mode | None = None

@@ -23,9 +23,19 @@ def postprocess(cubin: bytes, name: str, repair: bool) -> Postprocessed:
     try:
         return _postprocess(cubin, name, repair)
     except Exception as error:
-        known = str(error).removeprefix("cubin: ").removeprefix(f"{name}: ")
-        cause = known if isinstance(error, Error) else f"a fault in subptx: {error!r}"
-        return _failed(cubin, name, cause)
+        return _failed(cubin, name, cause_of(error, name))
+
+
+def cause_of(error: Exception, name: str) -> str:
+    known = str(error).removeprefix("cubin: ").removeprefix(f"{name}: ")
+    return known if isinstance(error, Error) else f"a fault in subptx: {error!r}"
+
+
+def place_of(finding: Finding) -> str:
+    """The source line of each of its instructions, or else the offset."""
+    sites = filter(None, (finding.origin, finding.site))
+    places = (f"{x.source.file}:{x.source.line}" if x.source else f"offset {x.offset:#x}" for x in sites)
+    return " and ".join(dict.fromkeys(places)) or "its start"
 
 
 def _failed(cubin: bytes, name: str, cause: str) -> Postprocessed:
@@ -51,9 +61,9 @@ def _postprocess(cubin: bytes, name: str, repair: bool) -> Postprocessed:
 
 def _with_hazard(module: Module, name: str, findings: Sequence[Finding], repair: bool) -> Postprocessed:
     first = findings[0]
-    line = first.site and first.site.source
-    place = f"{line.file}:{line.line}" if line else f"offset {first.offset:#x}"
-    hazard = f"the compiler's code for {name} has a hazard ({first.code}, at {place}): {first.message}"
+    hazard = (
+        f"the compiler's code for {name} has a hazard ({first.code}, at {place_of(first)}): {first.message}"
+    )
     if repair and (repaired := check(module, kernels=[name], fix=True, jobs=1).module):
         faster = optimize(repaired, kernels=[name], jobs=1).module
         return Postprocessed(faster.to_bytes(), "repaired", f"{hazard}. It was repaired.")
