@@ -170,24 +170,31 @@ def _steering_instructions(program: Program) -> set[int]:
     return steering
 
 
+def draw(cubin: Cubin, subject: str) -> list[tuple[int, str, Instruction]]:
+    """Every change of every instruction, with its index and kind, in an order that the name decides."""
+    dice, code = random.Random(subject), codec_for(cubin.arch).decode(cubin.code(subject))
+    reachable = Program(cubin.kernel(subject)).reachable()
+    drawn = [(index, *change) for _, index in reachable for change in changes(code[index], dice)]
+    dice.shuffle(drawn)
+    return drawn
+
+
 def _plan_one(folder: Path, subject: str, source: Path) -> list[Mutant]:
     """A fault costs a process, so this skips reported mutants that would corrupt an address or a loop.
 
     That cannot hide a miss: every mutant that the checker passes is kept.
     """
     subptx.load(source).save(folder / f"{subject}.cubin")
-    cubin, dice = _original(folder, subject), random.Random(subject)
+    cubin = _original(folder, subject)
     codec, program = codec_for(cubin.arch), Program(cubin.kernel(subject))
-    steering, code = _steering_instructions(program), codec.decode(cubin.code(subject))
+    steering = _steering_instructions(program)
 
     def would_fault(finding: Finding) -> bool:
         first, second = (codec.index_of((site or finding).offset) for site in (finding.origin, finding.site))
         return bool({first, second} & steering or program.writes[second] & _steering(program, first))
 
-    drawn = [(index, *change) for _, index in program.reachable() for change in changes(code[index], dice)]
-    dice.shuffle(drawn)
     mutants, counts = [], Counter[str]()
-    for index, kind, instruction in drawn:
+    for index, kind, instruction in draw(cubin, subject):
         if counts[kind] < EACH_KIND:
             counts[kind] += 1
             mutant = Mutant(subject, codec.offset_of(index), kind, codec.encode([instruction]).hex())

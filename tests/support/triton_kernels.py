@@ -34,6 +34,15 @@ def product(A, B, C, N, K, TILE: tl.constexpr = 64, DOUBLED: tl.constexpr = Fals
     tl.store(c, tl.load(c) + total)
 
 
+@triton.jit
+def tiles(A, B, C, K):
+    """C = A times B transposed, where A and B are tensor descriptors."""
+    row, total = tl.program_id(0) * 64, tl.zeros((64, 128), tl.float32)
+    for k in range(0, K, 64):
+        total = tl.dot(A.load([row, k]), B.load([0, k]).T, total)
+    tl.store(C + (row + tl.arange(0, 64))[:, None] * 128 + tl.arange(0, 128)[None, :], total)
+
+
 def _compile(kernel, types, constants, target=HOPPER, **options):
     signature = dict(zip(kernel.arg_names, types + ["constexpr"] * len(constants), strict=True))
     aligned = {(index,): [["tt.divisibility", 16]] for index in range(len(types))}

@@ -8,6 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
+import numpy as np
 import pytest
 
 import subptx
@@ -366,3 +367,52 @@ def test_a_repaired_kernel_gives_the_right_answer():
     with warnings.catch_warnings(action="ignore"):
         kernels.product[(8, 8)](a, b, c, 1024, 1024, 128, True, num_warps=8, num_stages=3)
     assert torch.equal(c.cpu(), 2 * a.float().cpu() @ b.float().cpu())
+
+
+class HostTensor:
+    """As much of a PyTorch tensor, and of its storage, as the search for races uses."""
+
+    dtype = triton.language.float32
+
+    def __init__(self, size):
+        self.array = np.ones(size, np.float32)
+
+    def data_ptr(self):
+        return self.array.ctypes.data
+
+    def nbytes(self):
+        return self.array.nbytes
+
+    def cpu(self):
+        return self
+
+    untyped_storage = cpu
+
+
+def test_races_emulates_the_first_launch_alone(launched):
+    subptx.triton.enable(races=True)
+    with pytest.warns(
+        RuntimeWarning, match=r"scale has a fault \(out-of-bounds.*byte 400 of X, which has 400"
+    ):
+        kernels.scale[(1,)](HostTensor(100), 127)
+    kernels.scale[(2,)](HostTensor(50), 127)
+    kernels.scale[(1,)](HostTensor(128), 128)
+    with pytest.warns(RuntimeWarning, match="not checked for races: X is not a PyTorch tensor"):
+        kernels.scale[(1,)](POINTER, 128, 3)
+    assert launched == [True] * 4
+
+
+@pytest.mark.gpu
+def test_races_passes_a_product_with_tensor_descriptors_and_sees_an_overrun():
+    torch = pytest.importorskip("torch")
+    from triton.tools.tensor_descriptor import TensorDescriptor
+
+    subptx.triton.enable(races=True)
+    a, b = torch.randn(2, 128, 256, device="cuda").half()
+    c = torch.empty(128, 128, device="cuda")
+    kernels.tiles[(2,)](
+        TensorDescriptor.from_tensor(a, [64, 64]), TensorDescriptor.from_tensor(b, [128, 64]), c, 256
+    )
+    torch.testing.assert_close(c, a.float() @ b.float().T, atol=1e-2, rtol=1e-2)
+    with pytest.warns(RuntimeWarning, match="out-of-bounds"):
+        kernels.scale[(1,)](torch.ones(100, device="cuda"), 101, 5)

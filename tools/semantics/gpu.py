@@ -1,4 +1,4 @@
-"""Running a small kernel of two arrays on the GPU."""
+"""Running probes on the GPU."""
 
 import ctypes
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,11 @@ from contextlib import ExitStack
 
 import numpy as np
 
+from subptx.module import Cubin
 from subptx.runtime import driver
+from subptx.runtime.bench import open_bench
+from subptx.runtime.builds import Build
+from subptx.runtime.launch import Launch
 from subptx.semantics.direct import locations
 from subptx.text.instructions import parse_operation
 from tools.semantics import forms, probes
@@ -43,6 +47,14 @@ def answers(texts: Sequence[str], images: Sequence[bytes]) -> Iterator[Words]:
             inputs = np.array(list(probes.inputs_for(operation).values()), np.uint32)
             rows = len(locations(forms.TARGET.effects(operation), write=True))
             yield run_probe(image, inputs, rows, probes.threads_for(operation))
+
+
+def outputs(launches: Sequence[tuple[Launch, bytes]]) -> Iterator[str]:
+    """A job for a Sandbox: the digest of the arrays that each launch of a cubin leaves."""
+    for launch, image in launches:
+        with open_bench(launch) as bench:
+            bench.run(bench.load(Build.of(Cubin.from_bytes(image), launch.kernel)))
+            yield probes.digest_of_arrays(bench.outputs())
 
 
 def gpu_name() -> Iterator[str]:

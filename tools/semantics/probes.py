@@ -1,7 +1,9 @@
 """Inputs for one instruction, and a kernel that runs it on them."""
 
 import zlib
+from collections.abc import Mapping
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -131,8 +133,12 @@ def emulated(operation: Operation) -> Words:
     return np.array([results[place] for place in locations(effects, write=True)], np.uint32)
 
 
-def digest(results: Words) -> str:
+def digest(results: NDArray[Any]) -> str:
     return f"{zlib.crc32(np.ascontiguousarray(results)):08x}"
+
+
+def digest_of_arrays(arrays: Mapping[str, NDArray[Any]]) -> str:
+    return digest(np.frombuffer(b"".join(arrays[name].tobytes() for name in sorted(arrays)), np.uint8))
 
 
 def kernel_text(operation: Operation, threads: int) -> str:

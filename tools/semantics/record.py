@@ -18,8 +18,8 @@ from subptx.runtime.sandbox import Sandbox
 from subptx.text.instructions import parse_operation
 from subptx.workers import spread
 from tools.corpus import ROOT, cubins
-from tools.semantics import forms, probes
-from tools.semantics.gpu import answers, gpu_name
+from tools.semantics import forms, probes, wgmma
+from tools.semantics.gpu import answers, gpu_name, outputs
 
 ANSWERS = ROOT / "tests" / "data" / "semantics" / "forms.json"
 _SHARES = 8
@@ -68,6 +68,9 @@ def main() -> None:
         wrong |= {text: each[1] for text, each in found.items() if each and each[1] is not None}
     digests, illegal = dict(sorted(digests.items())), sorted(illegal)
     record = {"format": 1, "gpu": gpu, "cases": probes.CASES, "traps": illegal, "digests": digests}
+    with Sandbox() as sandbox:
+        products = sandbox.stream(outputs, [(wgmma.launch(x), wgmma.image(x)) for x in wgmma.cases()])
+        record["wgmma"] = dict(zip(map(str, wgmma.cases()), products, strict=True))
     options.output.write_text(json.dumps(record, indent=0) + "\n")
     if options.keep:
         np.savez_compressed(options.keep, **wrong)

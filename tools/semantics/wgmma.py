@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import product
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 import subptx
+from subptx.frontends.compilers import Compiler, assemble_ptx
 from tools.semantics.probes import random_words, sparse_metadata
 
 _SHARED, _THREADS, _N = 32768, 128, 80
@@ -92,3 +94,7 @@ def launch(case: Case) -> subptx.Launch:
     registers[1:5] = registers[1:5] & mask | near_one
     registers[5:] = registers[5:] & (0xB7FFB7FF if case.types.startswith("f16") else 0xBFFFFFFF) | 0x3C000000
     return subptx.Launch(grid=1, block=_THREADS, arguments=[tiles & mask | near_one, registers])
+
+
+def image(case: Case) -> bytes:
+    return assemble_ptx(ptx(case), Path("wgmma.ptx"), Compiler("sm_90a"))

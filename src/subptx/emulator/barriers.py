@@ -41,6 +41,7 @@ def _count(machine: Machine, warp: Record, number: int) -> None:
     cluster, block = machine.cluster[0], machine.blocks[warp.block]
     if warp.arrived[number] and not warp.live & ~warp.arrived[number]:
         warp.arrived[number] = 0
+        warp.block_barriers += not (number or block.wanted[number])
         block.arrived[number] += 1
         block.members[number] |= 1 << warp.index - warp.block * cluster.warps_per_block
         cluster.changes += 1

@@ -9,7 +9,7 @@ Each lane has a view, which is a clock. Lanes that know the same share one. A th
 kept in its warp, and enters a clock when it releases.
 """
 
-from subptx.emulator.state import BARRIERS, GROUPS_KEPT, MOST_MBARRIERS, Group, Record, Records
+from subptx.emulator.state import BARRIERS, GROUPS_KEPT, MOST_MBARRIERS, NONE, Group, Record, Records
 from subptx.ir import SCOREBOARDS
 from subptx.jit import compiled
 from subptx.semantics.rounding import bit_length
@@ -169,7 +169,7 @@ def learn(clocks: Records, warp: Record, agent: int, time: int) -> None:
 def commit(warp: Record, kind: int, scoreboard: int) -> None:
     warp.groups[kind] += 1
     warp.commits[kind, warp.groups[kind] % GROUPS_KEPT] = warp.issued[kind]
-    warp.scoreboard[kind] = scoreboard
+    warp.scoreboard[kind] = SCOREBOARDS if scoreboard == NONE else scoreboard  # nothing waits for that one
 
 
 @compiled

@@ -208,7 +208,7 @@ def _order(machine: Machine, warp: Record, instruction: Record, active: int) -> 
         clocks.unite(cluster, all_clocks, warp, active)
     elif do == Do.COMMIT.value:
         kind = Group.BULK.value if instruction.flags & Flag.BULK.value else Group.COPY.value
-        clocks.commit(warp, kind, max(instruction.write, instruction.read, 0))
+        clocks.commit(warp, kind, max(instruction.write, instruction.read))
     elif do == Do.WAIT_FOR_GROUPS.value:
         clocks.wait(warp, argument(machine, warp, instruction, 0)[0], 0)
         clocks.wait(

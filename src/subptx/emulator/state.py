@@ -82,6 +82,7 @@ WARP = _record(
     "index block base"  # its place in the cluster, its block's rank, and its first row
     " live blocked active pc"  # masks of lanes; the active ones are at pc, and the others at their `pcs`
     " polled yields turn collective cluster_phase last_store traced paused"
+    " block_barriers"  # how many __syncthreads() it has come to
     " time released met landed fenced",  # see `clocks`
     pcs=(np.int64, LANES),
     waits=(np.int64, LANES),

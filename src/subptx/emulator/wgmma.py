@@ -126,7 +126,8 @@ def issue(machine: Machine, warp: Record, instruction: Record, active: int) -> i
             return Stop.GO_ON.value
     a, b = argument(machine, warp, instruction, 0)[lane], argument(machine, warp, instruction, 1)[lane]
     adds, stop = argument(machine, warp, instruction, 2)[lane] != 0, Stop.GO_ON.value
-    if product.d != ABSENT:  # without a result, it only closes a group
+    is_idle = product.d == ABSENT or not b  # with no result or no descriptor, it only closes a group
+    if not is_idle:
         stop = _read(
             machine,
             warp,
@@ -139,7 +140,7 @@ def issue(machine: Machine, warp: Record, instruction: Record, active: int) -> i
     for index in range(_WARPS):
         member = machine.warps[first + index]
         member.blocked &= ~lanes.waiting(member, Waits.WARPGROUP.value, warp.pc)
-        if product.d == ABSENT or stop:
+        if is_idle or stop:
             continue
         if product.a == ABSENT:
             who, transposed = (

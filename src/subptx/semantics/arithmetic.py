@@ -97,7 +97,7 @@ def _shift_add(reading: Reading) -> Results:
 
 
 def _extremes(reading: Reading, packing: _Packing, *sources: list[Term]) -> Results:
-    wants_least, rectifies, results = reading.flag(Role.CONDITION), reading.has("RELU"), []
+    wants_least, rectifies, results = reading.flag(Role.CONDITION), packing.signed and reading.has("RELU"), []
     for best, *others in zip(*sources, strict=True):
         for other in others:
             best = select(wants_least, least(best, other), greatest(best, other))

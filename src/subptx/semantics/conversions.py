@@ -46,7 +46,7 @@ _DIRECTIONS = {"FLOOR": Rounding.DOWN, "CEIL": Rounding.UP, "TRUNC": Rounding.TO
 
 
 def _source(reading: Reading, form: Format, flush: bool) -> Term:
-    return widen(flushed(reading.real(Role.A, form), form, flush and form == F32), form)
+    return widen(flushed(reading.real(Role.A, form), form, flush), form)
 
 
 def _whole(reading: Reading, value: Term) -> Term:
@@ -56,10 +56,11 @@ def _whole(reading: Reading, value: Term) -> Term:
 def _float_to_float(reading: Reading) -> Results:
     flush, to, origin = reading.has("FTZ"), reading.choose(FORMATS), reading.choose(FORMATS)
     value = _source(reading, origin, flush)
-    result = flushed(narrow(value, to, reading.rounding()), to, flush and to == F32)
+    result = flushed(narrow(value, to, reading.rounding()), to, flush)
     if F64 in (to, origin):  # a NaN keeps its sign and leading bits
         payload = (value | QUIET).field(F64.fraction - to.fraction, to.fraction)
-        result = select(is_nan(value, F64), (value >> 63) * to.sign | to.limit | payload, result)
+        sign = reading.part(Role.A, origin.bits) >> origin.bits - 1  # before |x| and -x
+        result = select(is_nan(value, F64), sign * to.sign | to.limit | payload, result)
     return {Role.RESULT: result}
 
 
@@ -125,8 +126,11 @@ def _pack_floats(reading: Reading) -> Results:
 
 def _pack_floats_as_integers(reading: Reading) -> Results:
     to, _, _ = reading.choose(_INTEGERS), reading.take("F32"), reading.take("NTZ")
-    mode, lowest = reading.choose(_DIRECTIONS, Rounding.NEAREST), 0 if reading.has("RELU") else to.low
-    for_nan = 0 if "NTZ" in reading.operation.modifiers else 1 << to.bits - 1
+    mode, lowest = (
+        reading.choose(_DIRECTIONS, Rounding.NEAREST),
+        0 if to.signed and reading.has("RELU") else to.low,
+    )
+    for_nan = 0 if {"NTZ", "RELU"}.intersection(reading.operation.modifiers) else 1 << to.bits - 1
     wholes = (Term(Op.TO_WHOLE, widen(reading.real(x, F32), F32), detail=int(mode)) for x in (Role.B, Role.A))
     fields = [select(is_nan(x, F64), for_nan, clamped(_in_range(x, to, 0), lowest, to.high)) for x in wholes]
     return {Role.RESULT: _merged(reading, fields, to.bits)}
@@ -134,7 +138,7 @@ def _pack_floats_as_integers(reading: Reading) -> Results:
 
 def _narrow_integers(reading: Reading) -> Results:
     to, _ = reading.choose(_INTEGERS), reading.take("S32")
-    low = reading.choose({"SAT": to.low, "SATRELU": 0})
+    low = reading.choose({"SAT": to.low, "SATRELU": 0} if to.signed else {"SAT": 0})
     roles = [role for role in (Role.B, Role.A) if role in reading.effects.roles]
     fields = [clamped(reading.part(role, 32, signed=True), low, to.high) for role in roles]
     return {Role.RESULT: _merged(reading, fields, to.bits) if len(fields) > 1 else fields[0]}

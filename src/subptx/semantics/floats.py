@@ -19,6 +19,7 @@ from subptx.semantics.formats import (
     less,
     magnitude,
     narrow,
+    narrow_flushing,
     product,
     saturated,
     widen,
@@ -50,13 +51,13 @@ _SCALES = {"D8": 1 / 8, "D4": 1 / 4, "D2": 1 / 2, "M2": 2.0, "M4": 4.0, "M8": 8.
 _DEFAULT_NAN = 0xFFF8 << 48
 
 
-def as_fma(sources: list[Term], adds: bool, form: Format, mode: Rounding = Rounding.NEAREST) -> Term:
+def as_fma(sources: list[Term], adds: bool, form: Format, mode: Rounding, flush: bool = False) -> Term:
     """A sum, a product, or with three sources both."""
     if len(sources) == 3:
-        return fma(sources[0], sources[1], sources[2], form, mode)
-    if adds:
-        return fma(sources[0], form.one, sources[1], form, mode)
-    return fma(sources[0], sources[1], form.sign * (mode is not Rounding.DOWN), form, mode)
+        return fma(sources[0], sources[1], sources[2], form, mode, flush)
+    if adds:  # a sum that is subnormal is exact
+        return flushed(fma(sources[0], form.one, sources[1], form, mode), form, flush)
+    return fma(sources[0], sources[1], form.sign * (mode is not Rounding.DOWN), form, mode, flush)
 
 
 def source_roles(reading: Reading) -> list[Role]:
@@ -72,10 +73,9 @@ def _single(reading: Reading) -> Results:
     sources = _singles(reading, flush)
     if scale := reading.choose(_SCALES, 0.0):
         a, b = (widen(each, F32) for each in sources)
-        result = narrow(product(product(a, double(scale)), b), F32, mode)
+        result = (narrow_flushing if flush else narrow)(product(product(a, double(scale)), b), F32, mode)
     else:
-        result = as_fma(sources, reading.operation.opcode == "FADD", F32, mode)
-    result = flushed(result, F32, flush)
+        result = as_fma(sources, reading.operation.opcode == "FADD", F32, mode, flush)
     return {Role.RESULT: saturated(result, F32) if reading.has("SAT") else result}
 
 
@@ -96,26 +96,28 @@ def _double(reading: Reading) -> Results:
 
 
 def signed_extreme(reading: Reading, form: Format) -> Callable[..., Term]:
-    """A minimum or maximum of any number of sources, as the modifiers say."""
+    """A minimum or maximum, as the modifiers say, of which half of the registers and of any sources."""
     keeps_nan, xors_sign, wants_least = (
         reading.has("NAN"),
         reading.has("XORSIGN"),
         reading.flag(Role.CONDITION),
     )
 
-    def choose(best: Term, *others: Term) -> Term:
-        sign = best
+    def choose(half: int, best: Term, *others: Term) -> Term:
         for other in others:
-            best, sign = extreme(best, other, wants_least, form, keeps_nan), sign ^ other
+            best = extreme(best, other, wants_least, form, keeps_nan)
         if not xors_sign:
             return best
-        return select(is_nan(best, form), best, magnitude(best, form) | sign & form.sign)
+        if reading.suffix(Role.A) or reading.suffix(Role.B):
+            reading.refuse("halves that are picked")
+        signs = (reading.bits(Role.A) ^ reading.bits(Role.B)) >> 16 * half  # before |x| and -x
+        return select(is_nan(best, form), best, magnitude(best, form) | signs & form.sign)
 
     return choose
 
 
 def _min_max(reading: Reading) -> Results:
-    return {Role.RESULT: signed_extreme(reading, F32)(*_singles(reading, reading.has("FTZ")))}
+    return {Role.RESULT: signed_extreme(reading, F32)(0, *_singles(reading, reading.has("FTZ")))}
 
 
 def _holds(reading: Reading) -> Term:
@@ -133,9 +135,9 @@ def _compare_doubles(reading: Reading) -> Results:
         return predicates(reading, reading.choose(COMPARISONS)(a, b))
     # The first result says that a is the one to keep, and the second that both are NaNs.
     join, condition = reading.choose(JOINS), reading.flag(Role.CONDITION)
-    keeps_a = extreme(a, b, int(wanted == "MIN"), F64).equals(a) & (a.equals(b) ^ 1 | int(wanted == "MAX"))
+    keeps_a = extreme(a, b, int(wanted == "MIN"), F64).equals(a) & (a.equals(b) ^ 1 | int(wanted == "MIN"))
     both = is_nan(a, F64) & is_nan(b, F64)
-    return {Role.PREDICATE: join(keeps_a & (both ^ 1), condition), Role.PREDICATE2: join(both, condition)}
+    return {Role.PREDICATE: join(keeps_a & (both ^ 1), condition), Role.PREDICATE2: both}
 
 
 def _check_division(reading: Reading) -> Results:

@@ -78,6 +78,16 @@ def flushed(x: Term, form: Format, flush: bool = True) -> Term:
     return select(is_tiny(x, form), x & form.sign, x) if flush else x
 
 
+def narrow_flushing(x: Term, form: Format, mode: Rounding = Rounding.NEAREST) -> Term:
+    """A double, rounded; and flushed if it would be too small for a normal number with all its digits."""
+    if form == F64:
+        return flushed(x, form)
+    doubled = narrow(product(x, double(2.0)), form, mode)
+    return select(
+        magnitude(doubled, form).below(2 << form.fraction), doubled & form.sign, narrow(x, form, mode)
+    )
+
+
 def saturated(x: Term, form: Format) -> Term:
     """From +0 to 1. A NaN becomes 0."""
     return select(term(form.limit).below(x), 0, select(x.below(form.one), x, form.one))
@@ -109,23 +119,26 @@ def product(a: Value, b: Value) -> Term:
     return fma64(a, b, F64.sign)
 
 
+def _odd_sum(a: Term, b: Term, mode: Rounding) -> Term:
+    """The sum of two doubles, fit to be rounded to a narrower format."""
+    if mode is Rounding.DOWN:  # only then does a sum that cancels give -0
+        return Term(Op.ADD_TO_ODD, a ^ F64.sign, b ^ F64.sign) ^ F64.sign
+    return Term(Op.ADD_TO_ODD, a, b)
+
+
 def rounded_sum(a: Term, b: Term, form: Format, mode: Rounding = Rounding.NEAREST) -> Term:
     """The sum of two doubles, rounded once."""
-    if form == F64:
-        return fma64(a, F64.one, b, mode)
-    if mode is Rounding.DOWN:  # only then does a sum that cancels give -0
-        return narrow(Term(Op.ADD_TO_ODD, a ^ F64.sign, b ^ F64.sign) ^ F64.sign, form, mode)
-    return narrow(Term(Op.ADD_TO_ODD, a, b), form, mode)
+    return fma64(a, F64.one, b, mode) if form == F64 else narrow(_odd_sum(a, b, mode), form, mode)
 
 
-def fma(a: Value, b: Value, c: Value, form: Format, mode: Rounding = Rounding.NEAREST) -> Term:
-    """a * b + c, rounded once."""
+def fma(a: Value, b: Value, c: Value, form: Format, mode: Rounding, flush: bool = False) -> Term:
+    """a * b + c, rounded once. `flush` applies to the result."""
     if form == F64:
         return fma64(a, b, c, mode)
-    if form == F32 and mode is Rounding.NEAREST:
+    if form == F32 and mode is Rounding.NEAREST and not flush:
         return Term(Op.FMA32, a, b, c, possible=WORD)
     x, y, z = (widen(term(each), form) for each in (a, b, c))
-    return rounded_sum(product(x, y), z, form, mode)
+    return (narrow_flushing if flush else narrow)(_odd_sum(product(x, y), z, mode), form, mode)
 
 
 def less(a: Value, b: Value) -> Term:

@@ -3,7 +3,18 @@
 from subptx.ir import OperandRole as Role
 from subptx.semantics.arithmetic import JOINS
 from subptx.semantics.floats import COMPARISONS, as_fma, signed_extreme, source_roles
-from subptx.semantics.formats import BF16, F16, F32, Format, flushed, narrow, rectified, saturated, widen
+from subptx.semantics.formats import (
+    BF16,
+    F16,
+    F32,
+    Format,
+    Rounding,
+    flushed,
+    narrow,
+    rectified,
+    saturated,
+    widen,
+)
 from subptx.semantics.reading import Reading, Results, Rule
 from subptx.semantics.terms import Term, packed
 
@@ -27,7 +38,7 @@ def _arithmetic(reading: Reading) -> Results:
     if adds and reading.has("F32"):  # a conversion of the second source
         form, results = F32, [narrow(widen(columns[0][1], form), F32)]
     else:
-        results = [flushed(as_fma(column, adds, form), form, flush) for column in columns]
+        results = [as_fma(column, adds, form, Rounding.NEAREST, flush) for column in columns]
     if limit:
         results = [(saturated if limit == "SAT" else rectified)(each, form) for each in results]
     return {Role.RESULT: packed(results, form.bits)}
@@ -36,7 +47,8 @@ def _arithmetic(reading: Reading) -> Results:
 def _min_max(reading: Reading) -> Results:
     form = _format(reading)
     choose = signed_extreme(reading, form)
-    return {Role.RESULT: packed([choose(*each) for each in _columns(reading, form, reading.has("FTZ"))], 16)}
+    columns = _columns(reading, form, reading.has("FTZ"))
+    return {Role.RESULT: packed([choose(half, *each) for half, each in enumerate(columns)], 16)}
 
 
 def _outcomes(reading: Reading, form: Format) -> list[Term]:

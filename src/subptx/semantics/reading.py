@@ -15,7 +15,8 @@ from subptx.semantics.terms import WORD, Op, Term, term
 T = TypeVar("T")
 PREDICATE_FILES = (File.P, File.UP)
 _ROUNDINGS = {"RM": Rounding.DOWN, "RP": Rounding.UP, "RZ": Rounding.TO_ZERO, "RN": Rounding.NEAREST}
-_HALVES = {"": (0, 1), ".H0_H0": (0, 0), ".H1_H1": (1, 1), ".H0_NH1": (0, 1)}
+_HALVES = {"": (0, 1), ".H0_H0": (0, 0), ".H1_H1": (1, 1), ".H0_NH1": (1, 0)}
+"""The half that each result takes, the lower result first. A suffix names the upper first."""
 
 
 class Location(NamedTuple):
@@ -164,7 +165,7 @@ class Reading:
         low, high_half = (
             self._signed(role, self.bits(role).field(16 * x, 16), form) for x in _HALVES[suffix]
         )
-        return [low, high_half ^ form.sign * (suffix == ".H0_NH1")]
+        return [low ^ form.sign * (suffix == ".H0_NH1"), high_half]
 
     def _signed(self, role: OperandRole, value: Term, form: Format) -> Term:
         absolute, negate = (getattr(self.operand(role), name, False) for name in ("absolute", "negate"))

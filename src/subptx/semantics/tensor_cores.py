@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from subptx.jit import compiled
-from subptx.semantics.formats import F16, F32, F64, MODE_SHIFT, TF32, Format, Rounding
+from subptx.semantics.formats import F16, F32, F64, MODE_SHIFT, QUIET, TF32, Format, Rounding
 from subptx.semantics.matrices import ABSENT, SIGNED, UNSIGNED, Product
 from subptx.semantics.rounding import bits_of, fma64, narrow, real, widen
 from subptx.semantics.steps import LANES, Rows
@@ -31,7 +31,7 @@ WORKSPACE = np.dtype(
 _F16, _F32, _F64, _TF32 = F16.code, F32.code, F64.code, TF32.code
 _TRUNCATED = Rounding.TO_ZERO << MODE_SHIFT
 _FP8_SUM = Format(8, 13).code
-_EXPONENT = 0x7FF << 52
+_EXPONENT, _DEFAULT_NAN = 0x7FF << 52, -1 << 51
 Record = Any
 
 
@@ -135,13 +135,23 @@ def _add_aligned(work: Record, product: Record, row: int) -> None:
 
 
 @compiled
+def _fma_keeping_nans(a: float, b: float, c: float, mode: int) -> float:
+    """As DFMA does."""
+    for source in (b, c, a):
+        if source != source:
+            return real(bits_of(source) | QUIET)
+    result = real(fma64(a, b, c, mode))
+    return result if result == result else real(_DEFAULT_NAN)
+
+
+@compiled
 def _add_in_order(work: Record, product: Record, row: int) -> None:
     sums = work.sums[row]
     for k in range(product.k):
         a, b = work.a[row, k], work.b[work.b_row[row, k]]
         if product.sum_type == _F64:
             for column in range(product.n):
-                sums[column] = real(fma64(a, b[column], sums[column], product.rounding))
+                sums[column] = _fma_keeping_nans(a, b[column], sums[column], product.rounding)
         else:
             for column in range(product.n):
                 sums[column] += a * b[column]
@@ -154,12 +164,14 @@ def _rounded(total: float, product: Record) -> int:
     if product.sum_type == _F64:
         return bits_of(total)
     if product.sum_type == _F16:
-        return narrow(bits_of(total), _F16)
-    if not abs(total) < 2.0**128:
+        result, sign = narrow(bits_of(total), _F16), 1 << 15
+    elif not abs(total) < 2.0**128:
         return narrow(bits_of(total), _F32)
-    if product.bits == 8:
-        return narrow(bits_of(total), _FP8_SUM | _TRUNCATED) << 10
-    return narrow(bits_of(total), _F32 | _TRUNCATED)
+    elif product.bits == 8:
+        result, sign = narrow(bits_of(total), _FP8_SUM | _TRUNCATED) << 10, 1 << 31
+    else:
+        result, sign = narrow(bits_of(total), _F32 | _TRUNCATED), 1 << 31
+    return 0 if result == sign else result  # there is no -0
 
 
 @compiled
@@ -174,7 +186,7 @@ def multiply(work: Record, product: Record, rows: Rows, base: int, adds: bool) -
     for row in range(product.m):
         for k in range(product.k):
             work.b_row[row, k] = k if product.metadata == ABSENT else _sparse_row(product, rows, base, row, k)
-            work.a[row, k] *= 1 - 2 * product.negates
+            work.a[row, k] = -work.a[row, k] if product.negates else work.a[row, k]
         if product.sum_type == SIGNED or product.sum_type == _F64:
             _add_in_order(work, product, row)
         else:

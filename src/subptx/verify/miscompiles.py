@@ -122,10 +122,12 @@ def _first_wrong(wrong: list[Step], right: list[Step]) -> Step | None:
     suspects = [at for at in path[:-1] if any(value in shared for value, _ in ours[at])]
     feeding = set(_slice(ours, correct))
 
-    def rank(at: int) -> tuple[int, int]:
-        """First a step that gives a strange value, and then one that passes a value on unchanged."""
+    wrongly_stored = set(wrong[-1].reads.values()) - set(right[-1].reads.values())
+
+    def rank(at: int) -> tuple[bool, bool, bool, int]:
+        """First a step that gives a strange value; then one that passes a value on unchanged, to the store."""
         results = set(wrong[at].writes.values())
-        idle = bool(results & shared & set(wrong[at].reads.values()))
-        return (0 if at in feeding and results - correct else 1 if idle else 2), at
+        passed_on = results & shared & set(wrong[at].reads.values())
+        return not (at in feeding and results - correct), not passed_on & wrongly_stored, not passed_on, at
 
     return wrong[min(suspects, key=rank)] if suspects else None

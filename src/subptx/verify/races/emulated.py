@@ -15,7 +15,7 @@ from subptx.emulator.cluster import Cluster
 from subptx.emulator.grid import Grid
 from subptx.emulator.problem import Trouble
 from subptx.emulator.samples import Sample, edge_clusters, run_sample
-from subptx.emulator.state import Race
+from subptx.emulator.state import Race, Record
 from subptx.verify.findings import Finding
 from subptx.verify.races.wording import halt_finding, race_finding
 from subptx.workers import Workers, spread
@@ -77,18 +77,33 @@ def _check(grid: Grid, index: int) -> Emulated:
     doubtful = [at for at, each in enumerate(reports) if each["race"] <= Race.UNINITIALIZED]
     confirmed = _Confirmation(grid, sample).among(doubtful)
     chosen = [*confirmed, *(at for at in range(len(reports)) if at not in doubtful)]
-    # Meeting at different barriers is undefined, but works where every thread comes to one of them.
-    splits = [at for at in chosen if reports[at]["race"] == Race.SPLIT_BARRIER and not confirmed and not halt]
-    findings = [race_finding(cluster, reports[at]) for at in chosen if at not in splits]
+    splits = [at for at in chosen if reports[at]["race"] == Race.SPLIT_BARRIER]
+    # Meeting at different barriers is undefined, but works where every thread comes to as many of them.
+    tolerated = splits if not confirmed and not halt and _come_to_as_many(cluster) else []
+    copies = (
+        [at for at in splits if _is_one_barrier(cluster, reports[at])] if not confirmed and not halt else []
+    )
+    findings = [race_finding(cluster, reports[at]) for at in chosen if at not in tolerated + copies]
     if halt and (finding := halt_finding(grid.program, halt)):
         findings.append(finding)
     elif halt:
         unsupported = halt.message if halt.trouble is Trouble.LIMIT else f"the emulator lacks {halt.message}"
-    warnings = tuple(race_finding(cluster, reports[at]) for at in splits)
+    warnings = tuple(race_finding(cluster, reports[at]) for at in tolerated if at not in copies)
     harmless = 0 if confirmed else len(doubtful)
     return Emulated(
         (cluster.block_name(0),), sample.executed, tuple(findings), warnings, harmless, unsupported
     )
+
+
+def _come_to_as_many(cluster: Cluster) -> bool:
+    counts = cluster.machine.warps["block_barriers"].reshape(cluster.state["blocks"], -1)
+    return bool((counts == counts[:, :1]).all())
+
+
+def _is_one_barrier(cluster: Cluster, report: Record) -> bool:
+    """Whether two barriers come from one source line, as when the compiler unrolls a loop."""
+    first, second = (cluster.program.site(int(report[name]))[2] for name in ("first_pc", "second_pc"))
+    return first is not None and first == second
 
 
 class _Confirmation:

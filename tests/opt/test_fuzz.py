@@ -1,0 +1,20 @@
+"""A quick round of benchmarks/optimizer/fuzz.py."""
+
+import pytest
+
+from benchmarks.optimizer import fuzz
+from subptx import toolkit
+from tests.support import mutations
+
+pytestmark = pytest.mark.skipif(not toolkit.locate("ptxas"), reason="needs the compile extra")
+
+
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(x, marks=pytest.mark.corpus) for x in range(2, 12))])
+def test_what_the_proof_accepts_gives_the_same_bits_in_the_emulator(seed):
+    trial = fuzz.trial(seed)
+    assert trial.agreed and not trial.differed and not trial.untested
+
+
+def test_a_proof_that_accepts_everything_is_found_out(monkeypatch):
+    monkeypatch.setattr(mutations.Comparison, "kernel", lambda *_: [])
+    assert fuzz.trial(0).differed == ["mutant"]
