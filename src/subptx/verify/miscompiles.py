@@ -125,7 +125,7 @@ def _first_wrong(wrong: list[Step], right: list[Step]) -> Step | None:
     wrongly_stored = set(wrong[-1].reads.values()) - set(right[-1].reads.values())
 
     def rank(at: int) -> tuple[bool, bool, bool, int]:
-        """First a step that gives a strange value; then one that passes a value on unchanged, to the store."""
+        """First a step that gives a strange value; then one that passes the stored value on unchanged."""
         results = set(wrong[at].writes.values())
         passed_on = results & shared & set(wrong[at].reads.values())
         return not (at in feeding and results - correct), not passed_on & wrongly_stored, not passed_on, at
