@@ -2,8 +2,8 @@
 
     python -m benchmarks.emulator.speed FOLDER
 
-FOLDER has the cubins that `agreement.py` builds. Each kernel's first block is run at the suite's full size.
-Times are CPU times, with the compiled code loaded.
+FOLDER has the cubins that `agreement.py` builds. Blocks run at the suite's full size: one while races are
+looked for, and otherwise as many as make 100,000 warp instructions. Times are CPU times, after a first run.
 """
 
 import json
@@ -11,7 +11,6 @@ import sys
 import time
 import tracemalloc
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -40,7 +39,9 @@ def measure(folder: Path, name: str) -> dict[str, float]:
     launch = subptx.Launch.from_file(ROOT / "benchmarks" / "kernels" / f"{name}.toml")
     with Grid(cubin, *launch_problem(launch, cubin)) as grid:
         executed = run_sample(grid, 0).executed
-        plain, watching = (_seconds(partial(run_sample, grid, 0, each)) for each in (False, True))
+        blocks = -(-100_000 // executed)
+        plain = _seconds(lambda: grid.run_together(range(blocks), grid.memory.view())) / blocks
+        watching = _seconds(lambda: run_sample(grid, 0, watching=True))
         tracemalloc.start()
         run_sample(grid, 0, watching=True)
         _, peak = tracemalloc.get_traced_memory()
