@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 
 from numba import config, njit, types
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -25,7 +26,9 @@ _NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": 
 class _OptionalCache(_Cache):  # type: ignore[misc]
     def load_overload(self, signature: object, context: object) -> object:
         try:
-            return super().load_overload(signature, context)
+            # numba's own method first imports all that it could compile, and SciPy. Loading needs only this.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except Exception:  # unpickling a damaged file can raise anything
             with suppress(OSError):
                 self.flush()  # so that the next save starts from a sound index

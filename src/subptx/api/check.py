@@ -20,14 +20,13 @@ from subptx.schedule.repair import repair_cubin
 from subptx.target import target_for
 from subptx.verify.equivalence.cubins import Comparison
 from subptx.verify.equivalence.resources import differing
-from subptx.verify.findings import Code, Finding
+from subptx.verify.findings import Code, Emulated, Finding
 from subptx.verify.hazards import find_hazards
 from subptx.verify.races.static import find_warnings
 from subptx.workers import Workers, batches, collecting_rarely, spread
 
-if TYPE_CHECKING:  # a check with no launch starts faster without them
+if TYPE_CHECKING:  # a check with no launch starts faster without it
     from subptx.api.problems import LaunchLike
-    from subptx.verify.races.emulated import Emulated
 
 Progress = Callable[[int, int], None]
 """Called with the work done and the work in all: kernels for one file, and files for several."""
@@ -49,7 +48,7 @@ class KernelCheck:
     unsupported: str | None = None  # why it could not be checked
     repaired: tuple[Finding, ...] = ()  # what it had before `fix`
     warnings: tuple[Finding, ...] = ()  # what may be a bug, but is sometimes meant
-    emulated: "Emulated | None" = None  # what a launch covered, where one was given for it
+    emulated: Emulated | None = None  # what a launch covered, where one was given for it
 
     @property
     def passed(self) -> bool:
@@ -305,7 +304,7 @@ def _verdicts(
     return verdicts
 
 
-def _joined(verdict: KernelCheck, found: "Emulated") -> KernelCheck:
+def _joined(verdict: KernelCheck, found: Emulated) -> KernelCheck:
     findings, warned = verdict.findings + found.findings, verdict.warnings + found.warnings
     unsupported = verdict.unsupported or (None if findings else found.unsupported)
     return replace(verdict, findings=findings, warnings=warned, unsupported=unsupported, emulated=found)

@@ -10,8 +10,9 @@ from subptx.api.references import unoptimized
 from subptx.emulator.grid import Grid
 from subptx.errors import Unsupported
 from subptx.frontends import Compiler
+from subptx.verify.findings import Emulated
 from subptx.verify.miscompiles import compare_builds
-from subptx.verify.races.emulated import Emulated, find_races
+from subptx.verify.races.emulated import find_races
 from subptx.workers import Workers
 
 _LONGER_AT_O0 = 20

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 from rich.text import Text
 
@@ -11,10 +10,7 @@ from subptx.errors import Unsupported
 from subptx.module.names import demangle
 from subptx.target import target_for
 from subptx.text.listing import printable
-from subptx.verify.findings import Code, Finding, Site
-
-if TYPE_CHECKING:
-    from subptx.verify.races.emulated import Emulated
+from subptx.verify.findings import Code, Emulated, Finding, Site
 
 _COVERAGE = ("blocks", "instructions", "harmless", "compared")
 _SHOWN = 20
@@ -52,7 +48,7 @@ def check_lines(result: CheckResult, *, proof: bool) -> Iterator[Text]:
         )
 
 
-def _coverage(emulated: list["Emulated"]) -> Iterator[str]:
+def _coverage(emulated: list[Emulated]) -> Iterator[str]:
     blocks = [block for each in emulated for block in each.blocks]
     which = ", ".join(blocks) if len(emulated) == 1 else _counted(len(blocks), "block")
     harmless = sum(each.harmless for each in emulated)

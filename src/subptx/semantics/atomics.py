@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from subptx.errors import Unsupported
 from subptx.semantics.floats import as_fma, with_nans_of
-from subptx.semantics.formats import BF16, F16, F32, F64, extreme, flushed
+from subptx.semantics.formats import BF16, F16, F32, F64, Rounding, extreme, flushed
 from subptx.semantics.terms import Term, packed, select
 
 _PLAIN: dict[str, Callable[[Term, Term], Term]] = {
@@ -43,7 +43,7 @@ def _combined(operation: str, kind: str, old: Term, new: Term, flush: bool) -> T
         )
         if operation == "ADD":
             pairs = ([flushed(each, form, flush) for each in pair] for pair in parts)
-            sums = [flushed(as_fma(pair, True, form), form, flush) for pair in pairs]
+            sums = [as_fma(pair, True, form, Rounding.NEAREST, flush) for pair in pairs]
             return with_nans_of(sums[0], [new, old]) if form == F64 else packed(sums, form.bits)
         if operation not in ("MIN", "MAX"):
             raise Unsupported(f"the reduction {operation} of {kind}")

@@ -78,3 +78,16 @@ class Finding:
     def offset(self) -> int:
         """Where it shows, or 0 outside the code."""
         return self.site.offset if self.site else 0
+
+
+@dataclass(frozen=True)
+class Emulated:
+    """What the emulated part of a launch showed."""
+
+    blocks: tuple[str, ...] = ()  # those that ran, each the first of its cluster
+    instructions: int = 0  # of warps
+    findings: tuple[Finding, ...] = ()
+    warnings: tuple[Finding, ...] = ()
+    harmless: int = 0  # pairs of instructions that race, with no effect on the outputs
+    unsupported: str | None = None
+    compared: bool = False  # with an unoptimised build

@@ -16,8 +16,7 @@ from subptx.emulator.samples import Sample, edge_clusters, run_sample
 from subptx.emulator.tracing import Step, trace_store
 from subptx.semantics.commands import Do
 from subptx.semantics.reading import PREDICATE_FILES, Location
-from subptx.verify.findings import Code, Finding
-from subptx.verify.races.emulated import Emulated
+from subptx.verify.findings import Code, Emulated, Finding
 from subptx.verify.races.wording import site_of
 
 _TOLERANCES = {"float64": 1e-6, "float32": 1e-3, "float16": 2e-2, "bfloat16": 5e-2}

@@ -7,7 +7,6 @@ changes what the cluster stores, prints or does.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 from subptx.emulator import shadow
@@ -16,7 +15,7 @@ from subptx.emulator.grid import Grid
 from subptx.emulator.problem import Trouble
 from subptx.emulator.samples import Sample, edge_clusters, run_sample
 from subptx.emulator.state import Race, Record
-from subptx.verify.findings import Finding
+from subptx.verify.findings import Emulated, Finding
 from subptx.verify.races.wording import halt_finding, race_finding
 from subptx.workers import Workers, spread
 
@@ -25,19 +24,6 @@ _MOST_CONFIRMED = 4
 _SPARE_INSTRUCTIONS = 100_000
 _WORTH_SHARING = 300_000
 """Warp instructions in a cluster. Fewer are over before other processes could start."""
-
-
-@dataclass(frozen=True)
-class Emulated:
-    """What the emulated part of a launch showed."""
-
-    blocks: tuple[str, ...] = ()  # those that ran, each the first of its cluster
-    instructions: int = 0  # of warps
-    findings: tuple[Finding, ...] = ()
-    warnings: tuple[Finding, ...] = ()
-    harmless: int = 0  # pairs of instructions that race, with no effect on the outputs
-    unsupported: str | None = None
-    compared: bool = False  # with an unoptimised build
 
 
 def find_races(grid: Grid, workers: Workers = None) -> Emulated:
