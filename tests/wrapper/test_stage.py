@@ -106,3 +106,13 @@ def test_another_compiler_runs_with_a_warning():
 def test_bad_usage(arguments, message):
     done = run("subptx", "wrap", *arguments)
     assert done.returncode == 2 and message in done.stderr
+
+
+def test_a_baseline_is_part_of_the_key(cache_folder):
+    Path("racy.cubin").write_bytes(RACY)
+    assert run("subptx", "check", "racy.cubin", "--write-baseline", "base.json").returncode == 0
+    statuses = []
+    for text in (Path("base.json").read_text(), '{"format": 1, "accepted": []}', "damaged"):
+        Path("base.json").write_text(text)
+        statuses.append(build(RACY, "--fail", "--baseline", "base.json")[0].returncode)
+    assert statuses == [0, 1, 2]

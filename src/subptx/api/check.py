@@ -6,11 +6,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
+from subptx.api.baseline import Baseline
 from subptx.api.block_sizes import BlockSize, threads_of
 from subptx.api.module import Module, Source, load
+from subptx.cache.spreading import spread_remembered
 from subptx.errors import Error, Unsupported
 from subptx.ir import Kernel
 from subptx.module import Cubin
@@ -49,10 +52,11 @@ class KernelCheck:
     repaired: tuple[Finding, ...] = ()  # what it had before `fix`
     warnings: tuple[Finding, ...] = ()  # what may be a bug, but is sometimes meant
     emulated: Emulated | None = None  # what a launch covered, where one was given for it
+    accepted: tuple[Finding, ...] = ()  # the findings and warnings that a baseline lists
 
     @property
     def passed(self) -> bool:
-        """Whether it was checked, and has no finding. Warnings do not count."""
+        """Whether it was checked, and has no finding. Warnings and what is accepted do not count."""
         return not self.findings and self.unsupported is None
 
 
@@ -79,6 +83,25 @@ class CheckResult:
         return not self.exit_status
 
 
+def accepting(result: CheckResult, baseline: Baseline) -> CheckResult:
+    """The result with the findings and warnings that a baseline lists set aside."""
+
+    def judged(kernel: KernelCheck) -> KernelCheck:
+        if any(finding.code in _ILLEGAL for finding in kernel.findings):
+            return kernel  # the rest of it may not have been checked
+        every, count = kernel.findings + kernel.warnings, len(kernel.findings)
+        listed = baseline.accepts(kernel.name, kernel.arch, every)
+        new = [not each for each in listed]
+        return replace(
+            kernel,
+            findings=tuple(compress(kernel.findings, new)),
+            warnings=tuple(compress(kernel.warnings, new[count:])),
+            accepted=tuple(compress(every, listed)),
+        )
+
+    return replace(result, kernels=tuple(map(judged, result.kernels)))
+
+
 def check(
     source: Source | Sequence[Source],
     *,
@@ -97,6 +120,7 @@ def check(
     strict: bool = False,
     launch: "LaunchLike | None" = None,
     limit: int | None = None,
+    baseline: str | os.PathLike[str] | None = None,
 ) -> CheckResult:
     """Find the hazards in a file or Module, in the compiled files under a directory, or in a list of these.
 
@@ -105,7 +129,8 @@ def check(
     needs `unverified` for a GPU whose timing was never measured. `kernels` selects by name or glob. The work
     is shared among `jobs` processes, one for each core by default, or among the workers of `executor`. With
     `strict`, a warning fails the check as a finding does. With a `launch` or a capture, a few blocks are also
-    emulated, each for at most `limit` warp instructions, to find races. For the rest see `load`.
+    emulated, each for at most `limit` warp instructions, to find races. `baseline` names a file of accepted
+    findings, from `subptx check --write-baseline`. For the rest see `load`.
     """
     settings: dict[str, Any] = {"arch": arch, "options": options, "nvcc": nvcc, "ptxas": ptxas}
     loader = partial(load, **settings)
@@ -113,11 +138,21 @@ def check(
     patterns = [kernels] if isinstance(kernels, str) else kernels
     workers = jobs if executor is None else executor
     checker = Checker(loader, patterns, workers, progress, threads_of(block_size), strict)
+    if baseline is not None:
+        require_gate(fix or against is not None or launch is not None)
+    listed = None if baseline is None else Baseline.read(Path(baseline))
     if launch is not None:
         return checker.run_launch(sources, launch, limit, lambda _: settings, fix or against is not None)
     if limit is not None:
         raise Error("--limit goes with --launch")
-    return checker.run(sources, against, fix, unverified)
+    result = checker.run(sources, against, fix, unverified)
+    return accepting(result, listed) if listed else result
+
+
+def require_gate(does_more: bool) -> None:
+    """A proof or an emulation can stop at its first finding, so accepting that would pass what is unseen."""
+    if does_more:
+        raise Error("a baseline cannot go with --fix, --against or --launch")
 
 
 @dataclass(frozen=True)
@@ -202,7 +237,7 @@ class Checker:
 
     def _inspect(self, parts: Sequence[Part], originals: Sequence[Cubin] = ()) -> tuple[KernelCheck, ...]:
         total = sum(len(part.names) for part in parts)
-        tasks = [
+        tasks: list[tuple[Any, ...]] = [
             (part.cubin, names, *originals[position : position + 1])
             for position, part in enumerate(parts)
             for names in batches(part.names, total)
@@ -210,10 +245,10 @@ class Checker:
         size = sum(len(part.cubin.code(name)) for part in parts for name in part.names)
         alone = size < _WORTH_SHARING and not isinstance(self.workers, Executor)
         verdicts: dict[int, list[KernelCheck]] = {}
-        for index, some in spread(
+        for index, some in spread_remembered(
             partial(_verdicts, block_size=self.block_size), tasks, 1 if alone else self.workers
         ):
-            verdicts[index] = some
+            verdicts[index] = [replace(verdict, file=tasks[index][0].source) for verdict in some]
             if self.progress:
                 self.progress(sum(map(len, verdicts.values())), total)
         return tuple(verdict for index in range(len(tasks)) for verdict in verdicts[index])

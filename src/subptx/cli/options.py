@@ -16,6 +16,7 @@ from subptx.errors import Error
 if TYPE_CHECKING:
     from subptx.api.module import Module
 
+_HAVE_LINES = frozenset({"-lineinfo", "--generate-line-info", "-G", "--device-debug"})
 _INPUTS = "A .cubin, .sass, .ptx, .cu or .cl file, or a fatbin, object, library, program or wheel."
 File = Annotated[Path, typer.Argument(metavar="FILE", help=_INPUTS, show_default=False)]
 Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help=_INPUTS, show_default=False)]
@@ -97,10 +98,14 @@ class Loader(NamedTuple):
     macros: list[str]
     words: list[str]
     tools: dict[str, Any]
+    lines: bool = False  # whether source is built with its line numbers
 
     def settings(self, path: Path) -> dict[str, Any]:
         """The keywords that `subptx.load` needs for this file."""
-        return self.tools | {"options": self.macros * (path.suffix.lower() in (".cu", ".cl")) + self.words}
+        suffix = path.suffix.lower()
+        lines = self.lines and suffix in (".cu", ".ptx") and _HAVE_LINES.isdisjoint(self.words)
+        options = self.macros * (suffix in (".cu", ".cl")) + self.words + ["-lineinfo"] * lines
+        return self.tools | {"options": options}
 
     def __call__(self, path: Path, **more: Any) -> "Module":  # noqa: ANN401
         from subptx.api.module import load

@@ -37,7 +37,8 @@ def check_lines(result: CheckResult, *, proof: bool) -> Iterator[Text]:
             if proof
             else "no register hazard on any path"
         )
-        yield Text(f"Static proof: {claim}.")
+        apart = ", but for those in the baseline" * any(kernel.accepted for kernel in result.kernels)
+        yield Text(f"Static proof: {claim}{apart}.")
         if emulated := [kernel.emulated for kernel in result.kernels if kernel.emulated]:
             yield from map(Text, _coverage(emulated))
         elif not proof:
@@ -74,6 +75,7 @@ def check_fields(result: CheckResult) -> dict[str, object]:
             "findings": [_finding_fields(finding) for finding in kernel.findings],
             "repaired": [_finding_fields(finding) for finding in kernel.repaired],
             "warnings": [_finding_fields(warning) for warning in kernel.warnings],
+            "accepted": [_finding_fields(finding) for finding in kernel.accepted],
             "emulated": kernel.emulated and {name: getattr(kernel.emulated, name) for name in _COVERAGE},
         }
         for kernel in result.kernels
@@ -168,7 +170,8 @@ def _summary(result: CheckResult) -> str:
     cubins = _counted(len({kernel.file for kernel in kernels}), "cubin")
     warned = f"; {_counted(n, 'warning')}" if (n := sum(len(kernel.warnings) for kernel in kernels)) else ""
     warned += ", which --strict does not allow" if warned and result.strict else ""
-    return f"{_counted(len(kernels), 'kernel')} in {cubins}: {', '.join(parts)}{warned}{unread}."
+    accepted = f"; {n} accepted by the baseline" if (n := sum(len(x.accepted) for x in kernels)) else ""
+    return f"{_counted(len(kernels), 'kernel')} in {cubins}: {', '.join(parts)}{warned}{accepted}{unread}."
 
 
 def _counted(count: int, noun: str) -> str:

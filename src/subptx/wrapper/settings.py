@@ -4,14 +4,16 @@ import argparse
 import os
 import shlex
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from subptx.errors import Error
-from subptx.files import read_bytes
+
+if TYPE_CHECKING:
+    from subptx.api.baseline import Baseline
 
 VARIABLE = "SUBPTX_WRAP"
-_LARGEST_BASELINE = 64 << 20
 
 
 class Settings(NamedTuple):
@@ -36,8 +38,16 @@ class Settings(NamedTuple):
 
     def essentials(self) -> tuple[object, ...]:
         """All that decides what becomes of a cubin."""
-        accepted = self.baseline and read_bytes(Path(self.baseline), _LARGEST_BASELINE)
+        accepted = self.baseline and baseline_at(self.baseline).entries
         return accepted, self.check_only, self.unverified, tuple(self.kernel)
+
+
+@cache
+def baseline_at(path: str) -> "Baseline":
+    """Read once, so that a result is stored under the baseline that gave it."""
+    from subptx.api.baseline import Baseline
+
+    return Baseline.read(Path(path))
 
 
 class _Parser(argparse.ArgumentParser):
@@ -59,6 +69,8 @@ def parse(arguments: Sequence[str] = ()) -> tuple[Settings, list[str]]:
     if settings.jobs is not None and settings.jobs < 1:
         parser.error("--jobs must be at least 1")
     baseline = settings.baseline and str(Path(settings.baseline).absolute())
+    if baseline:
+        baseline_at(baseline)  # a gate with a bad baseline must not quietly let everything through
     return settings._replace(baseline=baseline), command[command[:1] == ["--"] :]
 
 

@@ -4,14 +4,14 @@ import os
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from subptx.api.check import KernelCheck, check
+from subptx.api.check import KernelCheck, accepting, check
 from subptx.api.module import Module, load
 from subptx.errors import Unsupported
 from subptx.module.names import matching, short_name
 from subptx.target import target_for
 from subptx.verify.findings import Finding
 from subptx.workers import collecting_rarely, cores
-from subptx.wrapper.settings import Settings
+from subptx.wrapper.settings import Settings, baseline_at
 from subptx.wrapper.treated import Treated
 
 _SHOWN = 5
@@ -26,13 +26,14 @@ def treat(cubin: bytes, settings: Settings) -> Treated:
     if not (patterns if settings.kernel else module.kernels):
         return Treated()
     jobs = settings.jobs or max(cores() - int(os.getloadavg()[0]), 1)
-    verdicts = check(module, kernels=patterns, jobs=jobs).kernels
+    result = check(module, kernels=patterns, jobs=jobs)
+    passed = [each.name for each in result.kernels if each.passed]
+    verdicts = (accepting(result, baseline_at(settings.baseline)) if settings.baseline else result).kernels
     treated = Treated(
         findings=tuple(line for each in verdicts for line in _lines(each.name, each.findings)),
         warnings=tuple(line for each in verdicts for line in _lines(each.name, each.warnings)),
         unchecked=tuple(_unchecked(verdicts)),
     )
-    passed = [each.name for each in verdicts if each.passed]
     if settings.check_only or not passed:
         return treated._replace(outcomes=(f"{len(passed)} of {len(verdicts)} kernels passed the check",))
     return _optimized(module, passed, settings._replace(jobs=jobs), treated)
