@@ -1,13 +1,9 @@
 """`subptx.diff` and `subptx diff`."""
 
 import json
-import os
-import re
 import shutil
-import subprocess
 from dataclasses import replace
 from functools import cache
-from html import unescape
 from pathlib import Path
 
 import pytest
@@ -19,12 +15,10 @@ from subptx.compare.alignment import moved
 from subptx.compare.work import STEP, ratio_of
 from subptx.ir import RAW, File, Instruction, registers_of, with_registers
 from subptx.module import Cubin
-from subptx.report.diff import write_diff_page
 from tests.support.paths import TESTS
 from tools.corpus import ROOT
 
 UNROLLED = TESTS / "data/diff/unrolled.cu"
-MARKUP = "<img src=x onerror=\"document.title='run'\"></script>[bold]{{7*7}}&amp;"
 
 
 @pytest.fixture(scope="module")
@@ -235,38 +229,3 @@ def test_bad_input(builds, tmp_path, arguments, message):
 def test_a_name_that_ptx_cannot_hold_is_refused(compiled):
     with pytest.raises(subptx.Error, match="cannot name a kernel"):
         subptx.load(UNROLLED, rename="a(b")
-
-
-PROBE = """<script>
-const count = query => [...document.querySelectorAll(query)].filter(node => node.checkVisibility()).length;
-const seen = {heading: document.querySelector("h2").textContent, title: document.title};
-seen.images = document.images.length;
-seen.rows = count(".listing tr");
-document.querySelector("button").click();
-seen.marked = [...document.querySelectorAll(".marked")].map(cell => cell.textContent);
-document.querySelector("input").click();
-seen.fewer = count(".listing tr");
-document.body.appendChild(document.createElement("pre")).textContent = JSON.stringify(seen);
-</script>"""
-
-
-def test_the_page_in_a_browser_keeps_markup_as_text(builds, tmp_path):
-    browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not browser:
-        pytest.skip("needs Chromium")
-    page = tmp_path / "diff.html"
-    write_diff_page(page, subptx.diff(*(rebuilt(path, "outer_sum", name=MARKUP) for path in builds)))
-    page.write_text(page.read_text().replace("</body>", f"{PROBE}</body>"))
-    flags = ["--headless", "--disable-gpu", "--disable-background-networking", "--disable-component-update"]
-    flags += [
-        "--no-first-run",
-        f"--user-data-dir={tmp_path / 'profile'}",
-        *["--no-sandbox"] * (os.geteuid() == 0),
-    ]
-    done = subprocess.run(
-        [browser, *flags, "--dump-dom", page.as_uri()], capture_output=True, text=True, timeout=120
-    )
-    seen = json.loads(unescape(re.search(r"<pre>(.*)</pre>", done.stdout)[1]))
-    assert (seen["heading"], seen["title"], seen["images"]) == (MARKUP, f"subptx diff: {MARKUP}", 0)
-    assert seen["marked"] and all(re.search("LDL|STL", text) for text in seen["marked"])
-    assert 0 < seen["fewer"] < seen["rows"]

@@ -39,11 +39,12 @@ class Row(NamedTuple):
 def write_explain_page(path: Path, result: Explanation) -> None:
     """One page for all the kernels."""
     kernels = [_kernel_data(kernel) for kernel in result.kernels]
-    write_page(path, "explain.html", kernels=kernels, meanings=MEANINGS, words=words)
+    write_page(path, "explain.html", kernels=kernels, meanings=MEANINGS, words=words, answer=answer)
 
 
 def _kernel_data(kernel: KernelExplanation) -> dict[str, object]:
-    program, loops = kernel._program, (kernel.whole,) if kernel.whole else kernel.loops
+    program = kernel._program
+    loops = tuple(sorted(filter(None, (kernel.whole, *kernel.loops)), key=lambda loop: not loop.main))
     rows = list(_rows(program, kernel._origins, loops)) if program else []
     return {
         "result": kernel,
@@ -78,7 +79,9 @@ def _rows(program: Program, origins: Origins, loops: tuple[LoopExplanation, ...]
             depths.get(index, 0),
             lost,
             (lost / scale) ** 0.5,
-            words.listed({cause: cycles for cause, cycles in causes.items() if cycles >= 0.05}),
+            words.listed(
+                {cause: cycles for cause, cycles in causes.items() if cycles >= max(0.05, lost / 5)}
+            ),
             live[index],
         )
 

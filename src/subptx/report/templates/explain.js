@@ -1,12 +1,17 @@
-const LANE = 13, MARGIN = 56, CLOSE = 5, TICK = 70;  // in pixels
-const UNITS = {
-  fma: "#3d7fe0", imad: "#62c3ee", half: "#62c3ee", alu: "#2e9e5b", fp64: "#1fa5a5", xu: "#d9bd2b",
-  lsu: "#8f5bd6", tensor: "#e0502f", wgmma: "#e0502f", uniform: "#92b83a",
-};
-const OTHER = "#8793a6";
+const LANE = 13, CLOSE = 5, TICK = 70;  // in pixels
+// For the units of the instructions that issue. None is the colour of a cause.
+const UNITS = ["#1b4f9c", "#6e7b8f", "#0b6b5d", "#a9c4e8", "#5a3d8a", "#b8c9a3", "#7a6a1f", "#d9b8cf", "#27343f",
+  "#e3cfa8", "#8a3b52", "#9ad6cf", "#4d5a22", "#c2c2c2"];
 
 const colour = name => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
-const dataIn = element => JSON.parse(element.querySelector("script").textContent);
+const dataIn = element => element.data ??= JSON.parse(element.querySelector("script").textContent);
+const element = (name, ...children) => { const made = document.createElement(name); made.append(...children); return made; };
+
+// Which of so many equal parts of a canvas the pointer is in, at the size that the canvas has now.
+function partAt(event, count) {
+  const box = event.currentTarget.getBoundingClientRect();
+  return Math.max(0, Math.min(count - 1, Math.floor((event.clientX - box.left) / box.width * count)));
+}
 
 function pen(canvas, width, height) {
   canvas.width = width * devicePixelRatio;
@@ -16,35 +21,39 @@ function pen(canvas, width, height) {
   return context;
 }
 
+function keyOf(title, colours) {
+  const entries = [...colours].map(([name, value]) => {
+    const swatch = element("i");
+    swatch.style.background = value;
+    return element("span", swatch, name);
+  });
+  return entries.length ? [element("b", title), ...entries.flatMap(entry => [" ", entry]), element("br")] : [];
+}
+
 function drawTimeline(details) {
   const {warps, cycles, units} = dataIn(details), canvas = details.querySelector("canvas");
-  if (!canvas.parentElement.clientWidth) return;  // its kernel is hidden
-  const close = details.querySelector("input").checked;
-  const scale = close ? CLOSE : (canvas.parentElement.clientWidth - MARGIN) / cycles.length;
-  const width = MARGIN + scale * cycles.length, height = LANE * (warps + 2) + 4;
-  const context = pen(canvas, width, height), causes = CAUSES.map(colour);
+  if (!details.open || !canvas.parentElement.clientWidth || !cycles.length) return;
+  const close = document.body.classList.contains("close");
+  const scale = close ? CLOSE : canvas.parentElement.clientWidth / cycles.length;
+  const width = scale * cycles.length, height = LANE * (warps + 2) + 4, context = pen(canvas, width, height);
   Object.assign(canvas.style, {width: `${width}px`, height: `${height}px`});
   context.font = "11px sans-serif";
-  context.fillStyle = OTHER;
-  for (let lane = 0; lane <= warps; lane++) context.fillText(lane < warps ? `warp ${lane}` : "lost", 0, LANE * lane + 10);
+  context.fillStyle = colour("issue");
   const tick = [20, 50, 100, 200, 500, 1000].find(step => step * scale >= TICK) ?? cycles.length;
-  for (let cycle = 0; cycle < cycles.length; cycle += tick) context.fillText(`|${cycle}`, MARGIN + scale * cycle, height - 3);
+  for (let cycle = 0; cycle < cycles.length; cycle += tick) context.fillText(`|${cycle}`, scale * cycle, height - 3);
+  const issued = new Map, lost = new Map;
   cycles.forEach(([warp, offset, cause], cycle) => {
-    context.fillStyle = cause ? causes[cause] : UNITS[units[offset]] ?? OTHER;
-    context.fillRect(MARGIN + scale * cycle, LANE * (cause ? warps : warp), close ? scale - 1 : 2 * scale, LANE - 2);
+    const [colours, name] = cause ? [lost, CAUSES[cause]] : [issued, units[offset]];
+    if (!colours.has(name)) colours.set(name, cause ? colour(name) : UNITS[issued.size % UNITS.length]);
+    context.fillStyle = colours.get(name);
+    context.fillRect(scale * cycle, LANE * (cause ? warps : warp), close ? scale - 1 : 2 * scale, LANE - 2);
   });
-  details.querySelector(".units").replaceChildren(...[...new Set(Object.values(units))].map(unit => {
-    const entry = document.createElement("span"), swatch = document.createElement("i");
-    swatch.style.background = UNITS[unit] ?? OTHER;
-    entry.append(swatch, unit);
-    return entry;
-  }));
+  details.querySelector(".units").replaceChildren(...keyOf("Issued to", issued), ...keyOf("Lost to", lost));
 
-  const cycleAt = event => Math.max(0, Math.min(cycles.length - 1, Math.floor((event.offsetX - MARGIN) / scale)));
   const rowOf = cycle => document.getElementById(`${details.closest("article").id}-${cycles[cycle][1]}`);
-  canvas.onclick = event => { location.hash = rowOf(cycleAt(event)).id; };
+  canvas.onclick = event => address.write(rowOf(partAt(event, cycles.length)).id);
   canvas.onmousemove = event => {
-    const cycle = cycleAt(event), [warp, , cause] = cycles[cycle], row = rowOf(cycle);
+    const cycle = partAt(event, cycles.length), [warp, , cause] = cycles[cycle], row = rowOf(cycle);
     const what = cause ? `lost to ${CAUSES[cause]} by` : `warp ${warp} issues`;
     const text = `${row.firstChild.textContent} ${row.querySelector("span").textContent}`;
     details.querySelector(".pointed").textContent = `Cycle ${cycle}: ${what} ${text}`;
@@ -61,27 +70,37 @@ function drawOverview(code) {
       context.fillRect(Math.floor(index * step), height, Math.ceil(step), -height * row[column] / scale);
     });
   }
-  canvas.onclick = event => { location.hash = code.querySelectorAll(".row[id]")[Math.floor(event.offsetX / step)].id; };
+  canvas.onclick = event => address.write(code.querySelectorAll(".row[id]")[partAt(event, rows.length)].id);
 }
 
-function show(article) {
-  for (const each of document.querySelectorAll("article")) each.hidden = each !== article;
-  const code = article.querySelector(".code"), main = article.querySelector("details[open]");
-  if (!code) return;
-  drawOverview(code);
-  article.querySelectorAll("details[open]").forEach(drawTimeline);
-  const start = document.getElementById(`${article.id}-${main?.dataset.start}`), listing = code.querySelector(".listing");
-  if (start && !location.hash.startsWith(`#${article.id}-`))
-    listing.scrollTop += start.getBoundingClientRect().top - listing.getBoundingClientRect().top - 40;
+function draw() {
+  const article = document.querySelector("article:not([hidden])");
+  article.querySelectorAll(".code").forEach(drawOverview);
+  article.querySelectorAll("details.loop").forEach(drawTimeline);
 }
 
-for (const details of document.querySelectorAll("details")) {
-  details.ontoggle = details.onchange = () => details.open && drawTimeline(details);
+// Rows out of sight have no size yet, so those around the one that is wanted are laid out first.
+function scrollToRow(row) {
+  const listing = row.closest(".listing"), part = row.closest("section");
+  for (const each of [part.previousElementSibling, part, part.nextElementSibling]) each?.classList.add("seen");
+  listing.scrollTop += row.getBoundingClientRect().top - listing.getBoundingClientRect().top - 60;
 }
+
 const choice = document.getElementById("choice"), articles = [...document.querySelectorAll("article")];
-const linked = Math.max(0, articles.findIndex(article => location.hash.startsWith(`#${article.id}-`)));
-if (choice) {
-  choice.selectedIndex = linked;
-  choice.onchange = () => show(articles[choice.selectedIndex]);
-}
-show(articles[linked]);
+if (choice) choice.onchange = () => address.write(articles[choice.selectedIndex].id);
+for (const details of document.querySelectorAll("details")) details.ontoggle = draw;
+addEventListener("resize", draw);
+address.follow((place, options, hasMoved) => {
+  const article = articles.find(each => each.id === place.split("-")[0]) ?? articles[0];
+  for (const each of articles) each.hidden = each !== article;
+  if (choice) choice.selectedIndex = articles.indexOf(article);
+  const target = document.getElementById(place)?.closest(".row");
+  document.querySelector(".row.target")?.classList.remove("target");
+  target?.classList.add("target");
+  draw();
+  const row = target ?? document.getElementById(`${article.id}-${article.dataset.start}`);
+  if (row && hasMoved) {
+    scrollToRow(row);
+    if (target) target.closest(".code").scrollIntoView({block: "nearest"});
+  }
+});
