@@ -8,18 +8,21 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from subptx import opencl
+from subptx.analysis.cfg import Program
 from subptx.api.block_sizes import BlockSize
 from subptx.api.explain import setting_of
 from subptx.api.line_info import with_lines
 from subptx.api.module import SOURCE_SUFFIXES, TEXT_SUFFIX, Module, Source, load
+from subptx.api.subjects import Subject, paired_subjects, refuse_guesses
 from subptx.api.triton_metadata import with_triton_metadata
 from subptx.codec import codec_for
+from subptx.compare.causes import NOTICEABLE
 from subptx.compare.kernel_matching import KernelRef, Matching, match_kernels
 from subptx.compare.kernels import compare_kernels
-from subptx.compare.results import Diff, KernelDiff, Note
+from subptx.compare.results import Diff, KernelDiff, Note, Which
 from subptx.errors import Error, Unsupported
 from subptx.frontends import remarks
 from subptx.model.loops import Setting
@@ -28,7 +31,11 @@ from subptx.module.names import matching, no_match, short_name
 from subptx.module.search import may_hold_code, walk
 from subptx.workers import Workers, spread
 
+if TYPE_CHECKING:
+    from subptx.api.problems import LaunchLike
+
 MAX_FILES = 200_000  # in a directory, of any kind
+_GUESSED = ("bandwidth", "partly-hidden", "hidden", "no-difference", "work")
 
 Settings = Callable[[Path], dict[str, Any]]
 """Gives the keywords that `load` gets for a file."""
@@ -39,6 +46,7 @@ def diff(
     b: Source,
     *,
     kernels: Sequence[str] = (),
+    launch: "LaunchLike | None" = None,
     block_size: BlockSize = None,
     dynamic_shared: int | None = None,
     blocks_per_sm: int | None = None,
@@ -59,11 +67,16 @@ def diff(
     setting = setting_of(block_size, dynamic_shared, blocks_per_sm, global_latency, profile)
     settings = {"arch": arch, "options": options, "nvcc": nvcc, "ptxas": ptxas}
     sides = (a, lambda _: settings), (b, lambda _: settings)
-    return diff_builds(sides, [kernels] if isinstance(kernels, str) else kernels, setting, executor or jobs)
+    patterns = [kernels] if isinstance(kernels, str) else kernels
+    return diff_builds(sides, patterns, setting, executor or jobs, launch)
 
 
 def diff_builds(
-    sides: Sequence[tuple[Source, Settings]], patterns: Sequence[str], setting: Setting, workers: Workers
+    sides: Sequence[tuple[Source, Settings]],
+    patterns: Sequence[str],
+    setting: Setting,
+    workers: Workers,
+    launch: "LaunchLike | None" = None,
 ) -> Diff:
     """`diff`, where each side has its own keywords for `load`."""
     notes: list[Note] = []
@@ -77,33 +90,74 @@ def diff_builds(
     if not pairs:
         names = [", ".join(kernel.name for kernel in kernels[:3]) for kernels in (ours, theirs)]
         raise Error(f"no kernel has a partner among {names[0]} and {names[1]}; pair two with -k OLD=NEW")
-    # A launch or a profile is meant for one GPU: for Hopper, if there is code for that.
-    has_hopper = any(one.cubin.arch in PREFERRED for one, _ in pairs)
-    distinct = {}
-    for one, two in pairs:
-        both = (
-            with_triton_metadata(setting, one.cubin, one.name),
-            with_triton_metadata(setting, two.cubin, two.name),
-        )
-        builds = tuple((each.name, each.cubin.arch, each.cubin.code(each.name)) for each in (one, two))
-        lenient = has_hopper and one.cubin.arch not in PREFERRED
-        distinct[builds, both[0][:2], both[1][:2]] = (
-            (one.cubin, one.name),
-            (two.cubin, two.name),
-            both,
-            lenient,
-        )
-    tasks, same = list(distinct.values()), [first[-1] == second[-1] for (first, second), _, _ in distinct]
-    changed = [task for task, is_same in zip(tasks, same, strict=True) if not is_same]
-    results = [
-        result for _, result in sorted(spread(compare_kernels, changed, workers), key=lambda each: each[0])
-    ]
-    results += [compare_kernels(*task) for task in compress(tasks, same)]
+    results = _compared(pairs, setting, workers) if launch is None else _launched(pairs, setting, launch)
     results = [_with_remarks(result, said) for result in results]
     results.sort(key=lambda result: (result.fits, -(result.ratio or 1)))
+    left = left if launch is None else [[], []]
     only_a = _without_partner("A", left[0], [one for one, _ in pairs], notes)
     only_b = _without_partner("B", left[1], [two for _, two in pairs], notes)
     return Diff(tuple(results), only_a, only_b, tuple(dict.fromkeys(notes)))
+
+
+def _compared(
+    pairs: list[tuple[KernelRef, KernelRef]], setting: Setting, workers: Workers
+) -> list[KernelDiff]:
+    """Copies of a pair count once. A setting is meant for one GPU: for Hopper, if there is code for that."""
+    has_hopper = any(one.cubin.arch in PREFERRED for one, _ in pairs)
+    distinct = {}
+    for pair in pairs:
+        a, b = ((each.cubin, each.name) for each in pair)
+        settings = with_triton_metadata(setting, *a), with_triton_metadata(setting, *b)
+        builds = tuple((each.name, each.cubin.arch, each.cubin.code(each.name)) for each in pair)
+        lenient = has_hopper and a[0].arch not in PREFERRED
+        distinct[builds, settings[0][:2], settings[1][:2]] = a, b, settings, lenient
+    tasks, same = list(distinct.values()), [first[-1] == second[-1] for (first, second), _, _ in distinct]
+    changed = [task for task, is_same in zip(tasks, same, strict=True) if not is_same]
+    results = sorted(spread(compare_kernels, changed, workers), key=lambda each: each[0])
+    return [*(result for _, result in results), *(compare_kernels(*task) for task in compress(tasks, same))]
+
+
+def _launched(
+    pairs: list[tuple[KernelRef, KernelRef]], setting: Setting, launch: "LaunchLike"
+) -> list[KernelDiff]:
+    """The Hopper kernels that a launch is for, by their names in A."""
+    refuse_guesses(setting)
+    results = []
+    for pair in (pair for pair in pairs if pair[0].cubin.arch in PREFERRED):
+        if subjects := paired_subjects(launch, *((each.cubin, each.name) for each in pair)):
+            a, b = ((each.cubin, each.name) for each in subjects)
+            result = compare_kernels(a, b, (subjects[0].setting(setting), subjects[1].setting(setting)))
+            results.append(_with_seconds(result, subjects, setting) if result.loops else result)
+    if not results:
+        raise Error("the launch is for no pair of Hopper kernels among those selected")
+    return results
+
+
+def _with_seconds(result: KernelDiff, subjects: Sequence[Subject], setting: Setting) -> KernelDiff:
+    """The two launches' times give the ratio. They include what the notes would have guessed at."""
+    try:
+        models = [each.model(Program(each.cubin.kernel(each.name)), setting) for each in subjects]
+    except Unsupported as error:
+        return replace(result, ratio=None, slower=None, notes=(Note("unsupported", f"cannot tell: {error}"),))
+    a, b = (model.timing.total for model in filter(None, models))
+    slower: Which | None = None if max(a / b, b / a) < 1 + NOTICEABLE else "b" if b > a else "a"
+    bounds = " and ".join(dict.fromkeys(model.bound() for model in filter(None, models)))
+    times = Note(
+        "launch", f"this launch takes {1e6 * a:,.1f} us in A and {1e6 * b:,.1f} us in B, bound by {bounds}"
+    )
+    causes, gains = result.causes, result.gains
+    if slower and causes and causes[0].side != slower:
+        causes, gains = gains, causes
+    return replace(
+        result,
+        a=result.a._replace(seconds=a),
+        b=result.b._replace(seconds=b),
+        ratio=b / a,
+        slower=slower,
+        causes=causes,
+        gains=gains,
+        notes=(times, *(note for note in result.notes if note.code not in _GUESSED)),
+    )
 
 
 def _with_remarks(result: KernelDiff, said: list[list[remarks.Remark]]) -> KernelDiff:

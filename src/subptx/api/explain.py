@@ -4,43 +4,49 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from subptx.analysis.cfg import Program
 from subptx.api.block_sizes import BlockSize, block_of, whole_number
 from subptx.api.explanations import Explanation as Explanation
 from subptx.api.explanations import KernelExplanation as KernelExplanation
+from subptx.api.explanations import LaunchExplanation, RoleExplanation, explain_loop, line_costs
 from subptx.api.explanations import LoopExplanation as LoopExplanation
-from subptx.api.explanations import RoleExplanation, explain_loop, line_costs
 from subptx.api.line_info import with_lines
 from subptx.api.module import Source, load
-from subptx.api.triton_metadata import with_triton_metadata
+from subptx.api.subjects import Subject, refuse_guesses, subjects_of
+from subptx.captures.folder import Capture, is_capture
 from subptx.codec import codec_for
 from subptx.errors import Error, Unsupported, within
 from subptx.frontends import remarks
 from subptx.model import four_banks
-from subptx.model.assumptions import assumptions_of
+from subptx.model.assumptions import assumptions_of, launch_assumptions
 from subptx.model.bottlenecks import limiter_of, warps_needed
-from subptx.model.findings import findings_of
+from subptx.model.findings import best_of, findings_of
 from subptx.model.loops import Model, Setting, Simulation
 from subptx.model.main_loop import loop_scene
 from subptx.model.occupancy import check_launch, likely_block, occupancy_of
 from subptx.model.profile import MAX_CYCLES, read_profile
 from subptx.model.roles import Role, roles_of
 from subptx.model.spills import local_accesses, spills_of
-from subptx.model.survey import LoopKind, Survey
-from subptx.module import Cubin
+from subptx.model.survey import LoopKind, Survey, is_wait
 from subptx.module.origins import origins_of
 from subptx.module.titles import titles_of
 from subptx.opencl import RENDERING
 from subptx.target import target_for
 
+if TYPE_CHECKING:
+    from subptx.api.problems import LaunchLike
+    from subptx.model.launches.timing import LaunchModel
+
 MAX_INSTRUCTIONS = 200_000
 
 
 def explain(
-    source: Source,
+    source: Source | Capture,
     *,
     kernels: Sequence[str] = (),
+    launch: "LaunchLike | None" = None,
     block_size: BlockSize = None,
     dynamic_shared: int | None = None,
     blocks_per_sm: int | None = None,
@@ -54,26 +60,43 @@ def explain(
 ) -> Explanation:
     """Simulate each loop of each kernel. This needs no GPU.
 
-    `block_size` is a number of threads or up to three extents, `dynamic_shared` is in bytes and
-    `global_latency` in cycles. `blocks_per_sm` is for a grid too small to fill the GPU, and `profile` is a
+    With `launch`, which is a launch file, a `Launch` or a capture, a few blocks are emulated, and the whole
+    launch's time is predicted. A capture as `source` is its own launch.
+
+    Without one, `block_size` is a number of threads or up to three extents, `dynamic_shared` is in bytes, and
+    `blocks_per_sm` is for a grid too small to fill the GPU. `global_latency` is in cycles, and `profile` is a
     file from `subptx calibrate`. The rest is as for `optimize`.
     """
     setting = setting_of(block_size, dynamic_shared, blocks_per_sm, global_latency, profile)
+    patterns = [kernels] if isinstance(kernels, str) else kernels
+    source = source.path if isinstance(source, Capture) else source
+    if launch is not None:
+        refuse_guesses(setting)
+    elif isinstance(source, str | os.PathLike) and is_capture(source) and not setting.describes_launch:
+        launch = source
     with remarks.collected() as said:
         options = with_lines(source, options)
         module = load(source, arch=arch, options=options, nvcc=nvcc, ptxas=ptxas, allow_hazards=True)
-    parts = module.bundle.distinct([kernels] if isinstance(kernels, str) else kernels)
-    chosen = [(part.cubin, name) for part in parts for name in part.names]
+    if launch is None:
+        parts = module.bundle.distinct(patterns)
+        chosen = [Subject(part.cubin, name) for part in parts for name in part.names]
+    else:
+        parts, chosen = [], subjects_of(launch, module.bundle, patterns)
     if not chosen:
         raise Error(f"{module.bundle.source}: it holds no kernel")
-    titles = titles_of(name for part in parts for name in part.cubin.names)
+    titles = titles_of(name for cubin in {each.cubin for each in chosen} for name in cubin.names)
     results: list[KernelExplanation] = []
-    for cubin, name in chosen:
+    for subject in chosen:
         if progress:
             progress(len(results), len(chosen))
-        result = _explain_kernel(cubin, name, with_triton_metadata(setting, cubin, name))
-        own = tuple(remark.brief for remark in said if remark.is_about(name))
-        results.append(replace(result, title=titles[name], remarks=own))
+        result = _explain_kernel(subject, subject.setting(setting))
+        own = tuple(remark.brief for remark in said if remark.is_about(subject.name))
+        gain = best.gain if (best := best_of(result.findings)) else 1
+        saving = subject.share and round(subject.share * (1 - 1 / gain), 4)
+        results.append(
+            replace(result, title=titles[subject.name], remarks=own, share=subject.share, saving=saving)
+        )
+    results.sort(key=lambda each: (-(each.saving or 0), -(each.share or 0)))
     if module.opencl:
         results = [replace(each, assumptions=(RENDERING, *each.assumptions)) for each in results]
     return Explanation(tuple(results), module.bundle.skipped(parts))
@@ -100,7 +123,8 @@ def _optional(what: str, value: int | None, least: int, *most: int) -> int | Non
     return None if value is None else whole_number(what, value, least, *most)
 
 
-def _explain_kernel(cubin: Cubin, name: str, setting: Setting) -> KernelExplanation:
+def _explain_kernel(subject: Subject, setting: Setting) -> KernelExplanation:
+    cubin, name = subject.cubin, subject.name
     declared, dynamic = cubin.resources(name), setting.dynamic_shared or 0
     result = KernelExplanation(
         cubin.source,
@@ -126,7 +150,16 @@ def _explain_kernel(cubin: Cubin, name: str, setting: Setting) -> KernelExplanat
             )
             if target_for(kernel.arch).timing.dual_issue_apart:
                 return _with_counts(known, program)
-            return _with_times(known, Model(program, setting))
+            try:
+                launch = subject.model(program, setting)
+            except Unsupported as error:
+                guessed = _with_times(known, Model(program, setting))
+                return replace(guessed, not_emulated=str(error).removeprefix(f"{cubin.source}: "))
+            return (
+                _with_launch(known, launch, subject)
+                if launch
+                else _with_times(known, Model(program, setting))
+            )
     except Unsupported as error:
         return replace(result, unsupported=str(error).removeprefix(f"{cubin.source}: {name}: "))
 
@@ -152,6 +185,50 @@ def _with_times(result: KernelExplanation, model: Model) -> KernelExplanation:
         lines=line_costs(origins, scene.simulation),
         findings=tuple(findings_of(scene)),
         roles=tuple(_explain_role(program, role, loops.get(role.loop)) for role in roles),
+    )
+
+
+def _with_launch(result: KernelExplanation, launch: "LaunchModel", subject: Subject) -> KernelExplanation:
+    """Loops that do not run are left out."""
+    from subptx.model.launches.scene import launch_findings
+
+    model, program, origins = launch.model, launch.model.program, result._origins
+    loops = {loop: part for loop in range(len(program.loops)) if (part := launch.part(loop))}
+    kinds = {loop: LoopKind.WAIT if is_wait(program, loop) else LoopKind.WORK for loop in loops}
+    main = max((None, *(loop for loop in loops if kinds[loop] is LoopKind.WORK)), key=launch.own_cycles)
+    roles = roles_of(Survey(Model(program, model.setting)))
+    explained = (
+        replace(
+            explain_loop(program, origins, part, loop == main, kinds[loop]),
+            trips=round(launch.trips(loop), 2),
+            share=round(
+                sum(sum(launch.whole.blame.get(i, {}).values()) for i in part.indices) / launch.whole.cycles,
+                4,
+            ),
+        )
+        for loop, part in sorted(loops.items(), key=lambda each: (each[1].head, -each[1].tail))
+    )
+    return replace(
+        result,
+        loops=tuple(explained),
+        whole=explain_loop(program, origins, launch.whole, True, LoopKind.WORK) if main is None else None,
+        assumptions=tuple(launch_assumptions(launch.gpu.name, launch.sampled, launch.blocks, program)),
+        calibrated_on=model.profile.device or None,
+        bound=launch.bound(),
+        lines=line_costs(origins, launch.whole),
+        findings=tuple(launch_findings(launch, roles, origins)),
+        roles=tuple(_explain_role(program, x, None if x.loop is None else loops.get(x.loop)) for x in roles),
+        launch=LaunchExplanation(
+            launch.gpu.name,
+            launch.timing.total,
+            launch.blocks,
+            launch.sampled,
+            round(launch.blocks / launch.gpu.processors / launch.room, 3),
+            round(launch.traffic.dram_bytes),
+            round(launch.traffic.l2_bytes),
+            {name: round(share, 3) for name, share in launch.busy().items()},
+            subject.measured_seconds,
+        ),
     )
 
 

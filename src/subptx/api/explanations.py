@@ -52,6 +52,20 @@ class RoleExplanation(NamedTuple):
     spills: int  # instructions, in that loop
 
 
+class LaunchExplanation(NamedTuple):
+    """A whole launch, as predicted from a few emulated blocks."""
+
+    gpu: str
+    seconds: float
+    blocks: int
+    emulated: int  # blocks
+    waves: float  # how often the grid fills the GPU
+    dram_bytes: int
+    l2_bytes: int  # between the SMs and the L2 cache
+    busy: Mapping[str, float]  # for each resource, the share of the time; the most first
+    measured_seconds: float | None = None  # of a capture's replay
+
+
 @dataclass(frozen=True)
 class LoopExplanation:
     """One trip of a loop. Cycles are a sub-core's elapsed ones over the trips that all its warps complete."""
@@ -71,6 +85,8 @@ class LoopExplanation:
     costliest: tuple[InstructionCost, ...]
     _simulation: Simulation = field(repr=False, compare=False)
     kind: str = LoopKind.WORK  # or "wait" for a spin, or "cold" for one that is not expected to run
+    trips: float | None = None  # of one warp in all, if the launch is known
+    share: float | None = None  # of the SMs' time, likewise, with that of the loops inside it
 
 
 @dataclass(frozen=True)
@@ -100,7 +116,16 @@ class KernelExplanation:
     findings: tuple[Finding, ...] = ()  # in the order in which to try them
     roles: tuple[RoleExplanation, ...] = ()
     remarks: tuple[str, ...] = ()  # ptxas's C75xx messages, if subptx compiled it
+    launch: LaunchExplanation | None = None
+    not_emulated: str | None = None  # why a launch that was given could not be used
+    share: float | None = None  # of a captured program's GPU time
+    saving: float | None = None  # the share of that time which its best finding could save
     _origins: Origins = field(default=Origins(), repr=False, compare=False)
+
+    @property
+    def is_simulated(self) -> bool:
+        """False where there is no cycle model, and instructions are only counted."""
+        return self.launch is not None or self.streaming_cycles is not None
 
     @property
     def main(self) -> LoopExplanation | None:

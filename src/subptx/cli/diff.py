@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from subptx.cli.explain import BlocksPerSm, DynamicShared, GlobalLatency, Html
+from subptx.cli.explain import BlocksPerSm, DynamicShared, GlobalLatency, Html, Launch
 from subptx.cli.options import BlockSize, Jobs, Json, Loader, Profile, extents_of, keep_input, with_compiler
 from subptx.cli.output import show, show_json
 from subptx.errors import Error, Unsupported
@@ -52,6 +52,7 @@ def command(
     fail_changed: Annotated[
         bool, typer.Option("--fail-changed", help="Exit 1 if any code differs by more than names.")
     ] = False,
+    launch: Launch = None,
     html: Html = None,
     as_json: Json = False,
     block_size: BlockSize = None,
@@ -87,15 +88,16 @@ def command(
             raise Error(f"{path}: it is compiled already; only .cu, .cl and .ptx can be built in another way")
         if html:
             keep_input(path, html)
-    if html and profile:
-        keep_input(profile, html)
+    for path in filter(None, (profile, launch)):
+        if html:
+            keep_input(path, html)
     sides = [
         (path, _side(load, options, ptxas=ptxas, nvcc=nvcc, rename=name))
         for path, ptxas, nvcc, options, name in own
     ]
     setting = setting_of(extents_of(block_size), dynamic_shared, blocks_per_sm, global_latency, profile)
     with Console(stderr=True).status("Comparing"):
-        result = diff_builds(sides, kernels or (), setting, jobs)
+        result = diff_builds(sides, kernels or (), setting, jobs, launch)
         if html:
             write_diff_page(html, result)
     slower = [] if fail_slower is None else result.slower_than(fail_slower)

@@ -28,6 +28,10 @@ BlocksPerSm = Annotated[
 GlobalLatency = Annotated[
     int | None, typer.Option(metavar="CYCLES", help="How long every global access takes.")
 ]
+Launch = Annotated[
+    Path | None,
+    typer.Option("--launch", metavar="LAUNCH", help="Use the real launch: a launch file, or a capture."),
+]
 Html = Annotated[Path | None, typer.Option(metavar="OUT", help="Write a self-contained page.")]
 
 
@@ -36,6 +40,7 @@ def command(
     load: Loader,
     file: File,
     kernels: Kernels = None,
+    launch: Launch = None,
     block_size: BlockSize = None,
     dynamic_shared: DynamicShared = None,
     blocks_per_sm: BlocksPerSm = None,
@@ -53,14 +58,14 @@ def command(
     from subptx.api.explain import explain
     from subptx.report.explain import explain_fields, explain_report
 
-    if html:
-        keep_input(file, html)
-    if html and profile:
-        keep_input(profile, html)
+    for path in filter(None, (file, profile, launch)):
+        if html:
+            keep_input(path, html)
     with Console(stderr=True).status("Loading") as status:
         result = explain(
             file,
             kernels=kernels or (),
+            launch=launch,
             block_size=extents_of(block_size),
             dynamic_shared=dynamic_shared,
             blocks_per_sm=blocks_per_sm,
@@ -82,3 +87,5 @@ def command(
             show(f"Wrote {html}")
     if all(kernel.unsupported for kernel in result.kernels):
         raise Unsupported(f"{file}: the cycle model supports no selected kernel")
+    if launch and not any(kernel.launch for kernel in result.kernels):
+        raise Unsupported(f"{launch}: no launch could be emulated")

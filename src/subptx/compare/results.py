@@ -40,6 +40,7 @@ class Resources(NamedTuple):
     local_bytes: int
     block: int | None = None  # the threads that the model was given
     warps: int | None = None  # resident on an SM
+    seconds: float | None = None  # predicted, if a launch is given
 
 
 class Span(NamedTuple):

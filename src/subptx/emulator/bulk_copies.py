@@ -34,12 +34,14 @@ def bulk_copy(
         _require_aligned(cluster, address, CHUNK_BYTES)
     steps = np.arange(0, size, CHUNK_BYTES)
     if command.space is Space.GLOBAL:
+        cluster.note_bulk(origin, np.arange(size))
         data = cluster.global_bytes(origin, size).copy()
     else:
         counted_on = NONE if command.flags & Flag.TO_GLOBAL else _places(cluster, mbarrier, 8)[0]
         data = _read_shared(cluster, origin, steps, counted_on)
     if command.flags & Flag.TO_GLOBAL:
         cluster.global_bytes(to, size)
+        cluster.note_bulk(to, np.arange(size))
         _write_global(
             cluster, (cluster.view.memory.offset(to, size) or 0) + np.arange(size), data, command.reduction
         )
@@ -61,6 +63,7 @@ def tensor_copy(
     _require_aligned(cluster, corner[0] * tensor.element_bytes, CHUNK_BYTES)
     offsets, inside = _box(tensor, corner)
     used = offsets[inside]
+    cluster.note_bulk(tensor.address, used)
     if len(used):
         first, size = tensor.address + int(used.min()), int(used.max() - used.min()) + 1
         cluster.global_bytes(first, size)

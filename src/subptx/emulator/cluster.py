@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from subptx.emulator import bulk_copies, clocks, interpreter, printing, shadow
+from subptx.emulator.mbarriers import CHUNK_BYTES
 from subptx.emulator.memory import Bytes, View
 from subptx.emulator.problem import Halt, Problem, Trouble
 from subptx.emulator.program import Program
 from subptx.emulator.specials import OF_THE_BLOCK, SPECIALS, Place
 from subptx.emulator.state import (
+    ACCESS,
     BLOCK,
     CELL,
     CLUSTER,
@@ -42,7 +44,7 @@ from subptx.semantics.commands import (
     Space,
 )
 from subptx.semantics.reading import Location, Special
-from subptx.semantics.steps import LANES, OWN_ROWS
+from subptx.semantics.steps import LANES, OWN_ROWS, Rows
 from subptx.semantics.tensor_cores import WORKSPACE
 from subptx.semantics.terms import WORD
 from subptx.target import target_for
@@ -64,6 +66,9 @@ class Cluster:
         count, own = blocks * self._warps_per_block, program.steps.own
         self.shared_bits = (linked.shared_bytes - 1).bit_length()
         self.printed: list[str] = []
+        self.bulk_log: list[
+            tuple[int, Rows]
+        ] = []  # if counting: each bulk copy's pc, and some of its addresses
         self.on_step: Callable[[], None] = lambda: None  # called before each instruction of a traced warp
         self._shared = np.zeros((blocks, 1 << self.shared_bits), np.uint8)
         self._local = np.zeros((count * LANES, linked.stack_bytes), np.uint8)
@@ -82,6 +87,8 @@ class Cluster:
             np.zeros(count, WARP),
             view.memory.regions,
             self._shadow(blocks * watching, grain),
+            np.zeros((2, 0, 0), np.int64),
+            np.zeros(0, ACCESS),
         )
         self.state: Record = self.machine.cluster[0]
         self._describe(limit, watching, grain)
@@ -167,6 +174,17 @@ class Cluster:
             array[...] = initial
         self._shared[:, : self.program.linked.shared_bytes] = 0
         self._fill_specials(index, OF_THE_BLOCK)
+
+    def start_counting(self, accesses: int) -> None:
+        """After `start`. The machine's `log` gets room for so many."""
+        counts = np.zeros((2, len(self.machine.warps), len(self.machine.code)), np.int64)
+        self.machine = self.machine._replace(counts=counts, log=np.zeros(accesses, ACCESS))
+        self.state["counting"] = 1
+
+    def note_bulk(self, start: int, offsets: Rows) -> None:
+        """A bulk copy reaches these bytes of global memory, which come in runs of CHUNK_BYTES."""
+        if self.state["counting"]:
+            self.bulk_log.append((int(self.warp["pc"]), start + offsets[::CHUNK_BYTES]))
 
     def advance(self) -> bool:
         """Run until it has ended, and say so, or until it repeats itself and so waits for other clusters."""

@@ -1,6 +1,6 @@
 """Running a cluster's warps, in turns and always in the same order, as compiled code."""
 
-from subptx.emulator import accesses, barriers, clocks, lanes, mbarriers, wgmma
+from subptx.emulator import accesses, barriers, clocks, counting, lanes, mbarriers, wgmma
 from subptx.emulator.accesses import argument
 from subptx.emulator.state import CODE_START, NONE, Group, Machine, Record, Records, Stop, Waits
 from subptx.jit import compiled, entry_point
@@ -12,7 +12,7 @@ from subptx.semantics.tensor_cores import multiply_registers
 
 _TURN = 4096
 """Instructions after which a warp gives way, at its next backward branch."""
-_COMPILED = "accesses barriers clocks interpreter lanes mbarriers pointers shadow state wgmma"
+_COMPILED = "accesses barriers clocks counting interpreter lanes mbarriers pointers shadow state wgmma"
 _SOURCES = (
     *evaluation.SOURCES,
     *(f"semantics/{name}.py" for name in ("commands", "matrices", "tensor_cores")),
@@ -78,6 +78,8 @@ def _take_turn(machine: Machine, warp: Record) -> int:
             clocks.wait(warp, instruction.wait, 0)
         if instruction.guard != NONE:
             active &= lanes_of(rows[placed(instruction.guard, base)]) ^ EVERY_LANE * instruction.negated
+        if cluster.counting:
+            counting.count(machine, warp, active)
         if active and instruction.do != Do.COMPUTE.value:
             run_steps(steps, instruction.first, instruction.combine, rows, base, active, tables)
             if instruction.do == Do.BRANCH.value:
@@ -108,6 +110,8 @@ def _take_turn(machine: Machine, warp: Record) -> int:
 @compiled
 def _command(machine: Machine, warp: Record, instruction: Record, active: int) -> int:
     do = instruction.do
+    if machine.cluster[0].counting and Do.LOAD.value <= do <= Do.COPY.value:
+        counting.note_access(machine, warp, instruction, active)
     if do == Do.LOAD.value:
         return accesses.load(machine, warp, instruction, active)
     if do == Do.STORE.value:

@@ -81,7 +81,7 @@ INSTRUCTION = _record(
 WARP = _record(
     "index block base"  # its place in the cluster, its block's rank, and its first row
     " live blocked active pc"  # masks of lanes; the active ones are at pc, and the others at their `pcs`
-    " polled yields turn collective cluster_phase last_store traced paused"
+    " polled yields turn collective cluster_phase last_store traced paused counted"
     " block_barriers"  # how many __syncthreads() it has come to
     " time released met landed fenced",  # see `clocks`
     pcs=(np.int64, LANES),
@@ -115,6 +115,7 @@ CLUSTER = _record(
     " loaded live_row result_row clock_row"
     " cursor executed limit pause changes seen_changes region polls_global"
     " phase mbarriers overflow fences"
+    " counting logged"  # see `counting`
     " fault_lane fault_address fault_size fault_space"
     " watching grain threads reports poison",  # see `shadow`
     banks=(np.int64, (BANKS, 2)),
@@ -132,6 +133,8 @@ CELL = np.dtype(
     align=True,
 )
 NOTE = np.dtype([(name, np.uint32) for name in ("agent", "lanes", "time", "epoch", "pc", "thread")])
+ACCESS = _record("pc warp time lanes space", addresses=(np.int64, LANES))
+ISSUED, EXECUTED = range(2)  # the planes of `Machine.counts`
 REPORT = _record("race first_pc second_pc first_thread second_thread place count poisoned")
 
 
@@ -157,3 +160,5 @@ class Machine(NamedTuple):
     warps: Records
     regions: Rows  # of global memory, in order: start, end, and offset in the host's copy
     shadow: Shadow
+    counts: NDArray[np.int64]  # by plane, warp and instruction; empty unless it is counting
+    log: Records  # of accesses, likewise

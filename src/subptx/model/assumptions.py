@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from subptx.analysis.cfg import Program
 from subptx.codec import codec_for
 from subptx.ir import Space
 from subptx.model.loops import TALLEST, WAVES, Model, Simulation
@@ -59,4 +60,14 @@ def assumptions_of(model: Model, loops: Sequence[Simulation]) -> list[str]:
             notes.append(
                 f"{text.format(latency=model.global_latency, l2=profile.core.l2_latency)}: at {places}{more}"
             )
+    return notes
+
+
+def launch_assumptions(gpu: str, emulated: int, blocks: int, program: Program) -> list[str]:
+    """The same, for a launch of which some blocks were emulated."""
+    notes = [f"the GPU is an {gpu}, and data that fits its L2 cache is there already"]
+    if emulated < blocks:
+        notes.append(f"all {blocks:,} blocks are like the {emulated} that were emulated")
+    if any(effects.traits.polls for effects in program.effects):
+        notes.append(_DOUBTS[Doubt.ARRIVED])
     return notes

@@ -20,15 +20,18 @@ _WAITS = {
 }
 
 
-def limiter_of(loop: Simulation) -> str:
-    """The busiest resource, or where even that is often idle, what keeps it so."""
+def waiting_of(loop: Simulation) -> str | None:
+    """The kind of waiting that costs most."""
     waits: dict[str, float] = {}
     for cause, cycles in loop.causes.items():
         if cause in _WAITS:
             waits[_WAITS[cause]] = waits.get(_WAITS[cause], 0) + cycles
-    if loop.floor >= _SATURATED * loop.cycles or not waits:
-        return next(iter(loop.loads))
-    return max(waits, key=waits.__getitem__)
+    return max(waits, key=waits.__getitem__, default=None)
+
+
+def limiter_of(loop: Simulation) -> str:
+    """The busiest resource, or where even that is often idle, what keeps it so."""
+    return (loop.floor < _SATURATED * loop.cycles and waiting_of(loop)) or next(iter(loop.loads))
 
 
 def warps_needed(model: Model, loop: Simulation) -> int | None:

@@ -1,6 +1,7 @@
 """The simulated cycles of each loop of a kernel, and where they go."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -42,6 +43,11 @@ class Setting(NamedTuple):
     blocks: int | None = None  # on one SM, where the grid is too small to fill it
     global_latency: int | None = None
     profile: Profile | None = None
+
+    @property
+    def describes_launch(self) -> bool:
+        """Whether it says anything of the block or the grid."""
+        return (self.block, self.dynamic_shared, self.blocks) != (None, None, None)
 
     @property
     def threads(self) -> int | None:
@@ -139,7 +145,9 @@ class Model:
             blocks = change.blocks or blocks
         seated, sub_cores = self._seat(steps, passes, warps or (blocks or self.blocks) * passes.shape[1])
         lengths = (passes >= 0).sum(axis=0)
-        loads = self._loads(steps, passes[:, lengths > 0] >> 1, trace.trips, len(sub_cores))
+        loads = self._loads(
+            steps, passes[:, lengths > 0] >> 1, np.full(len(steps), 1 / trace.trips), len(sub_cores)
+        )
         laps = _laps(steps, len(seated) / len(sub_cores), max(loads.values()) * trace.trips)
         elapsed, blame, log = self._run(trace, steps, passes, seated, sub_cores, laps)
         trips = (seated["issued"] / lengths[seated["place"]]).sum() * trace.trips
@@ -147,7 +155,7 @@ class Model:
         log[:, 1] = indices[log[:, 1]]
         return Simulation(
             loop,
-            *self._extent(loop),
+            *self.extent(loop),
             len(seated) / len(sub_cores),
             int(sub_cores["count"][0]),
             cycles,
@@ -175,7 +183,18 @@ class Model:
             self._traces[loop] = trace, *self._steps.of(trace)
         return self._traces[loop]
 
-    def _extent(self, loop: int | None) -> tuple[int, int, list[int], int]:
+    def adopt(self, trace: Trace, steps: Records, passes: NDArray[np.int32]) -> None:
+        """Take a real launch's trace as the pass through the kernel."""
+        self._traces[None] = trace, steps, passes
+        self._runs.pop(None, None)
+
+    def weighted_loads(self, weights: Mapping[int, float]) -> dict[str, float]:
+        """`Simulation.loads` of a pass through the kernel, in which each instruction counts so many times."""
+        trace, steps, passes = self.traced(None)
+        rows = np.array([weights.get(visit.index, 0.0) for visit in trace.visits])
+        return self._loads(steps, passes[:, passes.max(axis=0) >= 0] >> 1, rows, self._sub_cores)
+
+    def extent(self, loop: int | None) -> tuple[int, int, list[int], int]:
         """A loop's head, back branch, instructions and depth."""
         program = self.program
         blocks = program.reachable if loop is None else sorted(program.loops[loop])
@@ -236,9 +255,12 @@ class Model:
         return elapsed, blame, log[:elapsed]
 
     def _loads(
-        self, steps: Records, passes: NDArray[np.int32], trips: int, sub_cores: int
+        self, steps: Records, passes: NDArray[np.int32], weights: NDArray[np.float64], sub_cores: int
     ) -> dict[str, float]:
-        runs, counts = (passes >= 0) / trips, np.where(passes >= 0, passes.clip(1), 0) / trips
+        runs, counts = (
+            (passes >= 0) * weights[:, None],
+            np.where(passes >= 0, passes.clip(1), 0) * weights[:, None],
+        )
         cycles = np.maximum(runs * steps["interval"][:, None], counts * steps["per_pass"][:, None]).mean(
             axis=1
         )

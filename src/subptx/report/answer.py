@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from subptx.api.explain import KernelExplanation, LoopExplanation
+from subptx.api.explanations import KernelExplanation, LaunchExplanation, LoopExplanation
 from subptx.ir import SourceLine
 from subptx.model.findings import ALWAYS_NAMED, WORTH_TRYING
 from subptx.model.findings.scene import Finding, counted
@@ -12,6 +12,7 @@ from subptx.model.survey import LoopKind
 from subptx.text.listing import printable
 
 Row = tuple[str, str]
+STRESSED = ("Bound", "Try:")
 _LINES, _FINDINGS, _CALLERS = 3, 2, 2
 _LEAST_SHARE = 0.03
 _MAY_STREAM = 0.75  # of the core's cycles
@@ -27,15 +28,22 @@ _RESOURCES = {
     "wgmma": "the tensor core",
     "uniform": "the uniform datapath",
     "data-path": "the path to shared memory and L1",
+    "dram": "DRAM",
+    "l2": "the L2 cache",
+    "atomics": "the cache line with most atomics",
+    "block-starts": "the unit that starts blocks",
     "side-path": "the path for constants and barriers",
 }
 _AT_THE_LIMIT = {
+    "launch": "fuse it with its neighbours, or put them in a CUDA graph",
     "dram": "move fewer bytes: narrower types, or fuse it with the kernel that writes or reads its data",
     **dict.fromkeys(("tensor", "wgmma"), "nothing in this code: only narrower types or sparsity are faster"),
 }
 _WAITS = {
     "latency": "warps wait for earlier results",
     "global-latency": "warps wait for global memory",
+    "small-grid": "the grid is too small to fill the GPU",
+    "launch": "starting the kernel takes longer than running it",
     "barrier": "warps wait for each other",
     "instruction-fetch": "warps wait for instructions",
     "register-banks": "operands clash in the register banks",
@@ -50,7 +58,11 @@ def place_of(source: SourceLine | None) -> str:
 def answer_of(kernel: KernelExplanation, everything: bool) -> Iterator[Row]:
     """The bound, the main loop, the costliest lines, what to try, and the roles."""
     if main := kernel.main:
-        yield "Bound", _bound(kernel, main)
+        yield "Bound", _launch_bound(kernel, kernel.launch) if kernel.launch else _bound(kernel, main)
+        if kernel.launch:
+            yield "Time", _time(kernel.launch)
+        if kernel.not_emulated:
+            yield "Launch", f"not emulated, so trips and addresses are guessed: {kernel.not_emulated}"
         yield "Main loop", _main_loop(kernel, main)
         yield from _lines(kernel, everything)
         yield from _findings(kernel, everything)
@@ -68,11 +80,35 @@ def _bound(kernel: KernelExplanation, main: LoopExplanation) -> str:
         )
     busy = f"{_RESOURCES.get(busiest, f'the {busiest} pipe')} is {main.floor / main.cycles:.0%} busy"
     words = f"{_WAITS[kernel.bound]}; {busy}" if kernel.bound in _WAITS else busy
-    if streaming >= _MAY_STREAM * main.cycles:
+    if streaming * max((each.gain for each in leading(kernel)), default=1) >= _MAY_STREAM * main.cycles:
         words += (
-            f". If its data is not in cache, DRAM needs {streaming:,.0f} cycles a trip, and may hide any gain"
+            f". If its data is not in cache, DRAM needs {streaming:,.0f} cycles a trip, and may hide a gain"
         )
     return f"{kernel.bound}: {words}"
+
+
+def _launch_bound(kernel: KernelExplanation, launch: LaunchExplanation) -> str:
+    (first, share), *others = launch.busy.items()
+    busy = f"{_RESOURCES.get(first, f'the {first} pipe')} is {share:.0%} busy"
+    busy += "".join(f", {name} {share:.0%}" for name, share in others[:2] if share >= _LEAST_SHARE)
+    return (
+        f"{kernel.bound}: {_WAITS[kernel.bound]}; {busy}"
+        if kernel.bound in _WAITS
+        else f"{kernel.bound}: {busy}"
+    )
+
+
+def duration(seconds: float) -> str:
+    """With three digits."""
+    scale, unit = (1e6, "us") if seconds < 0.9995e-3 else (1e3, "ms") if seconds < 0.9995 else (1, "s")
+    return f"{scale * seconds:.3g} {unit}"
+
+
+def _time(launch: LaunchExplanation) -> str:
+    measured = f" (measured: {duration(launch.measured_seconds)})" if launch.measured_seconds else ""
+    grid = f"{counted(launch.blocks, 'block')} in {launch.waves:,.2f} waves"
+    moved = f"{launch.dram_bytes / 1e6:,.1f} MB through DRAM, {launch.l2_bytes / 1e6:,.1f} MB through L2"
+    return f"{duration(launch.seconds)} on an {launch.gpu}{measured}; {grid}; {moved}"
 
 
 def _span(loop: LoopExplanation) -> str:
@@ -82,7 +118,8 @@ def _span(loop: LoopExplanation) -> str:
 def _main_loop(kernel: KernelExplanation, main: LoopExplanation) -> str:
     size = f"{main.instructions:,} instructions, {main.cycles:,.1f} cycles"
     if main.depth:
-        return f"{_span(main)}: {size} a trip"
+        real = f", {main.trips:,.0f} trips, {main.share:.0%} of the time" if main.trips and main.share else ""
+        return f"{_span(main)}: {size} a trip{real}"
     return f"none{' that takes most of the time' * bool(kernel.loops)}; the kernel has {size} a warp"
 
 
@@ -103,13 +140,22 @@ def leading(kernel: KernelExplanation) -> list[Finding]:
     return [each for each in kernel.findings if each in worthy or each.code in ALWAYS_NAMED]
 
 
+def where_of(finding: Finding) -> str:
+    """Its line, or else its first instruction."""
+    return place_of(finding.source) or "".join(f"{offset:#06x}" for offset in finding.offsets[:1])
+
+
+def advice_of(finding: Finding) -> str:
+    """With its gain."""
+    gain = f"up to {finding.gain:.2f}x" if finding.gain >= WORTH_TRYING else "under 2% in the model"
+    return f"{finding.advice} ({gain})"
+
+
 def _findings(kernel: KernelExplanation, everything: bool) -> Iterator[Row]:
     for finding in kernel.findings if everything else leading(kernel):
-        offset = f"{finding.offsets[0]:#06x}" if finding.offsets else ""
-        yield "Found", ": ".join(filter(None, (place_of(finding.source) or offset, finding.message)))
-        gain = f"up to {finding.gain:.2f}x" if finding.gain >= WORTH_TRYING else "under 2% in the model"
-        yield "Try:", f"{finding.advice} ({gain})"
-    if kernel.streaming_cycles is not None and all(each.gain < WORTH_TRYING for each in kernel.findings):
+        yield "Found", ": ".join(filter(None, (where_of(finding), finding.message)))
+        yield "Try:", advice_of(finding)
+    if kernel.is_simulated and all(each.gain < WORTH_TRYING for each in kernel.findings):
         yield "Try:", _AT_THE_LIMIT.get(kernel.bound or "", "nothing that the model expects to gain 2%")
 
 

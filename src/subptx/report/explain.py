@@ -9,9 +9,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from subptx.api.explain import Explanation, KernelExplanation, LoopExplanation
-from subptx.model import four_banks
+from subptx.model.findings import best_of
 from subptx.model.survey import LoopKind
-from subptx.report.answer import answer_of, folded, place_of
+from subptx.report.answer import STRESSED, answer_of, folded, place_of
 from subptx.text.listing import printable
 
 _SHOWN = 0.005  # the least share of a trip that is worth a mention
@@ -44,7 +44,7 @@ def facts_of(kernel: KernelExplanation, everything: bool = True) -> Iterator[tup
         if drop := occupancy.registers_to_drop:
             goal = f"{kernel.registers - drop} registers, {drop} fewer"
             yield "Next step", f"{occupancy.next_warps} warps with {goal}"
-        if not kernel.unsupported and kernel.assumptions != four_banks.ASSUMPTIONS:
+        if kernel.is_simulated and not kernel.launch:
             needed = kernel.warps_needed or f"over {occupancy.max_warps}"
             yield "Latency", f"{needed} warps are needed to hide it"
 
@@ -54,7 +54,7 @@ def _local(kernel: KernelExplanation) -> str:
     if not (spills := kernel.spills):
         return stack
     counts = f"spills: {spills.stores} stores and {spills.loads} loads"
-    if kernel.streaming_cycles is not None and all(each.code != "spill" for each in kernel.findings):
+    if kernel.is_simulated and all(each.code != "spill" for each in kernel.findings):
         counts += ", none of them in the code that takes the time"
     array = f"; {spills.indexed} accesses to local arrays" if spills.indexed else ""
     return f"{stack}; {counts if spills.loads else 'no spills'}{array}"
@@ -89,13 +89,27 @@ def explain_report(result: Explanation, everything: bool = False) -> Group:
     """For each kernel the answer and its resources and, if asked, all its loops and assumptions."""
     parts = [part for kernel in result.kernels for part in _kernel_parts(kernel, everything)]
     evidence = dict.fromkeys(evidence_of(kernel) for kernel in result.kernels if not kernel.unsupported)
-    return Group(*parts, *map(Text, evidence))
+    return Group(*_ranking(result), *parts, *map(Text, evidence))
+
+
+def _ranking(result: Explanation) -> Iterator[RenderableType]:
+    """A capture's kernels, by the time that could be saved."""
+    if len(result.kernels) < 2 or result.kernels[0].share is None:
+        return
+    numbers = (Column(title, justify="right", no_wrap=True) for title in ("GPU time", "Could save"))
+    table = Table(Column("Kernel", overflow="fold"), *numbers, "Bound", "Against", box=None, pad_edge=False)
+    for kernel in result.kernels:
+        best = best_of(kernel.findings)
+        against = f"{best.code} {place_of(best.source)}" if best else ""
+        shares = f"{kernel.share:.1%}", f"{kernel.saving:.1%}"
+        table.add_row(Text(printable(kernel.title)), *shares, kernel.bound or "unknown", Text(against))
+    yield from (table, Text(""))
 
 
 def _grid(rows: list[tuple[str, str]], indent: int) -> Padding:
     table = Table.grid(Column(style="dim", width=10), Column(overflow="fold"), padding=(0, 1))
     for heading, content in rows:
-        table.add_row(heading, Text(printable(content), "bold" if heading in ("Bound", "Try:") else ""))
+        table.add_row(heading, Text(printable(content), "bold" if heading in STRESSED else ""))
     return Padding(table, (0, 0, 0, indent), expand=False)
 
 

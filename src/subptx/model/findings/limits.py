@@ -9,13 +9,14 @@ from subptx.model.occupancy import occupancy_of, warps_of
 from subptx.model.records import CycleCause
 from subptx.model.what_if import WhatIf, as_cached
 
+BUSY_UNIT = "busy-unit"
 _NOTICEABLE = 0.1  # of the time, for a kind of waiting
 _NO_PORTS = dict.fromkeys(("sources", "even_reads", "odd_reads"), 0)
 _LEAST_KEPT = 0.7  # of a kernel's registers; with fewer it would surely spill
 TENSOR_CORES = ("tensor", "wgmma")
 _WIDER_WGMMA = "use fewer and wider wgmmas, or take A from registers, so that less is read for each product"
 _LESS_WORK = {
-    "issue": "issue fewer instructions",
+    "issue": "do this work in fewer instructions: wider accesses, packed types, results that are reused",
     "fp64": "use single precision where that is enough",
     "xu": "take fewer special functions: share a reciprocal, or use a polynomial for some",
     "alu": "do less integer and logic work: 32-bit indices, constant divisors, pointers that step",
@@ -28,7 +29,7 @@ _LESS_WORK = {
 
 def remedies(scene: Scene) -> Iterator[Finding]:
     """Those that suit its bound, and the waits that take a noticeable part of its time."""
-    for remedy in (_register_banks, _exposed_loads, _more_warps, _chains, _less_work):
+    for remedy in (_register_banks, _exposed_loads, _more_warps, _chains, _tensor_cores):
         yield from remedy(scene)
 
 
@@ -120,8 +121,7 @@ def _chains(scene: Scene) -> Iterator[Finding]:
     yield scene.finding(scene.bound, f"{share:.0%} of the cycles go to {what}", advice, worst, change)
 
 
-def _less_work(scene: Scene) -> Iterator[Finding]:
-    """Halving the costliest line's work for the busiest resource."""
+def _tensor_cores(scene: Scene) -> Iterator[Finding]:
     if scene.bound in TENSOR_CORES:
         simulation, products = scene.simulation, scene.having(lambda traits: traits.is_matrix_product)
         yield scene.finding(
@@ -131,7 +131,11 @@ def _less_work(scene: Scene) -> Iterator[Finding]:
             products,
             WhatIf(time=simulation.floor / simulation.cycles),
         )
-    elif scene.bound in _LESS_WORK:
+
+
+def less_work(scene: Scene) -> Iterator[Finding]:
+    """Halving the costliest line's work for the busiest resource. That takes another algorithm."""
+    if scene.bound in _LESS_WORK:
         users = list(filter(_uses(scene), sorted(scene.simulation.runs)))
         for line in scene.by_line(users)[:1]:
             where = "this line has" if scene.origins.line(line[0]) else "it has"
@@ -139,7 +143,7 @@ def _less_work(scene: Scene) -> Iterator[Finding]:
             advice = _WIDER_WGMMA if is_wgmma and scene.bound == "data-path" else _LESS_WORK[scene.bound]
             unit = "" if scene.bound == "issue" else f" for {scene.bound}"
             yield scene.finding(
-                "busy-unit",
+                BUSY_UNIT,
                 f"{where} {counted(len(line), 'instruction')}{unit}",
                 f"{advice}; the gain is for half as many",
                 line,

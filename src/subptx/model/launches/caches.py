@@ -1,0 +1,226 @@
+"""Which accesses of a launch leave the SM, and how many bytes come from DRAM, as a few samples suggest."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from subptx.ir import Action, Effects
+from subptx.model.accesses import LINE, SECTOR
+from subptx.model.launches.gpus import Gpu
+from subptx.model.launches.requests import LOCAL, Numbers, Touches, touches_of
+from subptx.model.launches.sampling import Sample
+
+Shares = NDArray[np.float64]
+_IN_FLIGHT = 12  # instructions; a sector that was first asked for so lately has not come yet
+_BURST = 2  # sectors that DRAM moves together
+_LAST = 1 << 40
+
+
+class Filling(NamedTuple):
+    """How a launch's clusters share the GPU."""
+
+    clusters: int
+    together: float  # whose accesses one L1 cache holds at a time
+    in_turn: float  # that pass through one L1 cache in all
+    waves: float
+    l1_bytes: int
+
+
+class Traffic(NamedTuple):
+    """Of the whole launch."""
+
+    l2_bytes: float
+    dram_bytes: float
+    footprint: float  # the distinct bytes that it touches
+    misses: Shares  # by instruction, the share of its accesses that wait for more than the L1 cache
+    from_dram: Shares  # by instruction, the share of those that wait for DRAM
+
+
+def _gaps(keys: Numbers) -> Numbers:
+    """For each place, how far back the same key was, or _LAST."""
+    order, gaps = np.argsort(keys, kind="stable"), np.full(len(keys), _LAST)
+    repeats = np.flatnonzero(keys[order[1:]] == keys[order[:-1]])
+    gaps[order[repeats + 1]] = order[repeats + 1] - order[repeats]
+    return gaps
+
+
+def _window(lines: Numbers, room: float) -> float:
+    """For how many touches a line stays in a cache that evicts the oldest: until `room` others have come."""
+    gaps = np.sort(_gaps(lines))
+    if (gaps == _LAST).sum() <= room:
+        return _LAST - 1
+    distinct = (np.cumsum(gaps) + gaps * np.arange(len(gaps))[::-1]) / len(gaps)  # in a window of each length
+    return float(np.interp(room, np.append(0, distinct), np.append(0, gaps)))
+
+
+def _common(touches: Sequence[Touches]) -> Numbers:
+    """The sectors of global memory that most samples touch, and so most blocks."""
+    sectors, seen = np.unique(
+        np.concatenate([np.unique(each.sector) for each in touches]), return_counts=True
+    )
+    return np.asarray(sectors[(2 * seen > max(len(touches), 2)) & (sectors < LOCAL)])
+
+
+def _leaving(
+    effects: Sequence[Effects], own: Touches, common: Numbers, filling: Filling
+) -> tuple[Shares, Shares]:
+    """For each touch, the share of it that goes to L2, and the share that has to wait for that."""
+    traits = [each.traits for each in effects]
+    writes = np.array([each.action is not Action.ASYNC_COPY and bool(each.writes) for each in traits])[own.pc]
+    bypasses = np.array(
+        [(x.traits.strong and not x.traits.block_scope) or "BYPASS" in x.modifiers for x in effects]
+    )
+    is_common, gaps, lines = np.isin(own.sector, common), _gaps(own.sector), own.sector // (LINE // SECTOR)
+    sharers = 1 + (filling.together - 1) * (
+        1 - len(np.unique(lines[is_common])) / max(len(np.unique(lines)), 1)
+    )
+    missed = gaps > _window(lines, filling.l1_bytes / LINE / sharers)
+    earlier = np.arange(len(gaps)) - np.where(missed, 0, gaps)
+    waits = (missed | (missed[earlier] & (own.time - own.time[earlier] < _IN_FLIGHT))).astype(float)
+    goes, is_local = missed.astype(float), own.sector >= LOCAL
+    stays = len(common) * SECTOR < filling.l1_bytes / 2
+    goes[is_common] /= filling.in_turn if stays else filling.together**0.5
+    if stays:
+        waits[is_common] *= filling.together / filling.in_turn / own.weight[is_common]
+        goes[is_common] /= own.weight[is_common]
+    goes[is_local & (gaps == _LAST)] = waits[is_local & (gaps == _LAST)] = 0
+    through = (writes & ~is_local) | bypasses[own.pc]
+    return np.where(through, 1, goes), np.where(through, 1, waits)
+
+
+def traffic_of(
+    effects: Sequence[Effects], samples: Sequence[Sample], regions: Numbers, filling: Filling, gpu: Gpu
+) -> Traffic:
+    """`regions` has the start and end of each allocation, in order."""
+    touches = [touches_of(effects, each) for each in samples]
+    common, each_stands_for = _common(touches), filling.clusters / len(samples)
+    waiting, requests = np.zeros(len(effects)), np.zeros(len(effects))
+    streams = []
+    for sample, own in zip(samples, touches, strict=True):
+        goes, waits = _leaving(effects, own, common, filling)
+        firsts = np.flatnonzero(np.diff(own.request, prepend=-1))
+        if len(firsts):
+            waiting += np.bincount(own.pc[firsts], np.maximum.reduceat(waits, firsts), len(effects))
+            requests += np.bincount(own.pc[firsts], minlength=len(effects))
+        parts = [(own.sector, own.pc, own.weight, goes * own.weight)]
+        parts += [
+            (x, np.full(len(x), pc), np.ones(len(x)), np.ones(len(x)))
+            for pc, x in sample.bulk
+            if pc < len(effects)
+        ]
+        streams.append(_Stream(*map(np.concatenate, zip(*parts, strict=True))))
+    stores = np.array([x.traits.action is Action.STORE or x.traits.from_shared for x in effects])
+    updates = np.array([x.traits.action in (Action.ATOMIC, Action.REDUCTION) for x in effects])
+    starts = np.append(regions[:, 0] // SECTOR, LOCAL)
+    uses = []
+    for place in np.unique(
+        np.concatenate([starts.searchsorted(x.sector, "right") - 1 for x in streams])
+    ).tolist():
+        first, end = (
+            (starts[place], -(-regions[place, 1] // SECTOR)) if place < len(regions) else (LOCAL, 2 * LOCAL)
+        )
+        inside = [x.where((x.sector >= first) & (x.sector < end)) for x in streams]
+        for is_write, chosen in (False, ~stores), (True, stores | updates):
+            own_streams = [x.where(chosen[x.pc]) for x in inside]
+            if any(len(x.sector) for x in own_streams):
+                uses.append(_use(own_streams, place, is_write, end - first, common, filling))
+    footprint = sum(max(x.distinct for x in uses if x.place == place) for place in {x.place for x in uses})
+    cold = float(np.clip(2 * footprint / gpu.l2_bytes - 1, 0, 1))  # an SM is near only half of the L2 cache
+    dram_bytes, from_dram = 0.0, np.zeros(len(effects))
+    for use in uses:
+        moved = cold * use.distinct + _moved_again(use, footprint, filling, gpu)
+        dram_bytes += moved
+        from_dram[use.pcs] = np.maximum(
+            from_dram[use.pcs], min(moved / max(use.asked, 1), 1) * (not use.is_write)
+        )
+    l2_bytes = SECTOR * each_stands_for * sum(float(each.leaving.sum()) for each in streams)
+    return Traffic(
+        l2_bytes, min(dram_bytes, _BURST * l2_bytes), footprint, waiting / requests.clip(1), from_dram
+    )
+
+
+class _Stream(NamedTuple):
+    """A sample's touches."""
+
+    sector: Numbers
+    pc: Numbers
+    weight: Shares
+    leaving: Shares  # how many sectors go between the SM and L2 for each
+
+    def where(self, chosen: NDArray[np.bool_]) -> "_Stream":
+        return _Stream(self.sector[chosen], self.pc[chosen], self.weight[chosen], self.leaving[chosen])
+
+
+class _Use(NamedTuple):
+    """The whole launch's reads, or its writes, of one allocation. Sizes are in bytes."""
+
+    place: int
+    is_write: bool
+    pcs: Numbers
+    distinct: float
+    asked: float  # of L2
+    common: float  # what every block touches
+    reach: float  # from the lowest to the highest address of one instruction in one cluster
+    run: float  # the mean length of a stretch that one cluster touches
+
+
+def _use(
+    streams: list[_Stream], place: int, is_write: bool, size: int, common: Numbers, filling: Filling
+) -> _Use:
+    """Clusters are taken to touch different sectors, as far as there is room between those seen."""
+    count, pcs = len(streams), np.concatenate([each.pc for each in streams])
+    asked = SECTOR * filling.clusters / count * sum(float(each.leaving.sum()) for each in streams)
+    own = shared = reach = sectors = stretches = 0.0
+    for stream in (each for each in streams if len(each.sector)):
+        distinct, firsts = np.unique(stream.sector, return_index=True)
+        weights, is_common = stream.weight[firsts], np.isin(distinct, common)
+        own, shared = own + weights[~is_common].sum() / count, shared + weights[is_common].sum() / count
+        reach += max(high - low for low, high in _ranges(stream.pc, stream.sector)) / count
+        sectors, stretches = sectors + len(distinct), stretches + 1 + (np.diff(distinct) > 1).sum()
+    if streams[0].sector.min(initial=LOCAL) >= LOCAL and all(
+        each.sector.min(initial=LOCAL) >= LOCAL for each in streams
+    ):
+        touched = own * filling.clusters / max(filling.waves, 1)  # later blocks get the same local memory
+    else:
+        is_partial = any(each.weight.max(initial=1) > 1.5 for each in streams) or count < min(
+            3, filling.clusters
+        )
+        spans = _covered(
+            _ranges(pcs, np.concatenate([each.sector for each in streams])), count, filling.clusters
+        )
+        touched = min(shared + own * filling.clusters, size, size if is_partial else spans)
+    sizes = (SECTOR * float(each) for each in (min(shared, size), reach, sectors / stretches))
+    return _Use(place, is_write, np.unique(pcs), SECTOR * float(touched), asked, *sizes)
+
+
+def _ranges(pcs: Numbers, sectors: Numbers) -> list[tuple[int, int]]:
+    """For each instruction, its lowest sector and the one after its highest."""
+    order = np.argsort(pcs, kind="stable")
+    firsts = np.flatnonzero(np.diff(pcs[order], prepend=-1))
+    lows, highs = (each.reduceat(sectors[order], firsts) for each in (np.minimum, np.maximum))
+    return list(zip(lows.tolist(), (highs + 1).tolist(), strict=True))
+
+
+def _covered(ranges: list[tuple[int, int]], samples: int, clusters: int) -> float:
+    """The length of the ranges' union, widened by what so few samples are likely to have missed."""
+    total = end = 0
+    for low, high in sorted(ranges):
+        total, end = total + max(high - max(low, end), 0), max(end, high)
+    return total * (1 if samples >= clusters else (samples + 2) / (samples - 1 or 1))
+
+
+def _moved_again(use: _Use, footprint: float, filling: Filling, gpu: Gpu) -> float:
+    """Bytes that L2 has lost by the time that they are wanted again."""
+    lost = max(1 - gpu.l2_bytes / 2 / max(min(footprint, 2 * use.reach), 1), 0)
+    again = max(use.asked - use.distinct, 0)
+    if (
+        use.run < 2 * _BURST * SECTOR and not use.common
+    ):  # scattered, so no other block has just asked for them
+        return lost * again
+    return (
+        lost
+        * min(again, use.distinct * (filling.waves**0.5 - 1) + use.common * filling.waves)
+        * (filling.waves > 1)
+    )
