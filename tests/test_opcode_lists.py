@@ -18,6 +18,8 @@ MAY_NAME_OPCODES = (
     "calibration/harness.py",
     "calibration/probes.py",
     "opt/balance_pipes.py",
+    "opt/sequences.py",
+    "regalloc/lowering.py",
 )
 
 

@@ -55,6 +55,23 @@ COSTLY_SHARE = 0.1
 ALU_MARGIN = 1.1
 """Work leaves the ALU while it stays the busiest by this factor: limits that are close delay each other."""
 
+# Deleting instructions
+
+SEQUENCE_SOURCES = 11
+"""A shorter sequence is sought among about so many of the values that lead to a result."""
+PROOFS_PER_VALUE = 2
+"""So many guesses that fit the samples go to the solver. If those are wrong, the samples miss a rare case."""
+NEAR_VALUE = 40
+"""A value made within so many instructions is reused even where registers are short."""
+SPARE_AFTER_HOISTING = 2
+"""Registers that hoisting leaves free, since vectors must be aligned."""
+OCCUPANCY_STEPS = 2
+"""Registers are lowered by at most so many steps of occupancy."""
+LEAST_SAVED_SHARE = 0.03
+"""With fewer of its instructions deleted, a kernel keeps the compiler's registers and scoreboards."""
+LATE_READ_REACH = 10
+"""For so many instructions after a load or store, its sources are not overwritten if registers allow."""
+
 # Which plans are tried
 
 LARGE_KERNEL = 8_000

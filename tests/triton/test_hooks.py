@@ -68,7 +68,7 @@ def test_a_process_without_subptx_has_the_same_cache_keys_as_a_disabled_one():
 
 
 def test_a_kernel_that_waits_for_memory_is_checked_but_not_searched(monkeypatch):
-    monkeypatch.setattr("subptx.opt.optimizer.prepare", None)
+    monkeypatch.setattr("subptx.opt.start.prepare", None)
     subptx.triton.enable()
     assert outcome(kernels.compile_scale()) == "unchanged"
 

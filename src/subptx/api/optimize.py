@@ -10,6 +10,8 @@ from typing import NamedTuple, TypeVar
 
 from subptx.api.block_sizes import BlockSize, block_of
 from subptx.api.module import Module, Source, load
+from subptx.cache import remembered
+from subptx.cache.spreading import spread_remembered
 from subptx.codec.encoding import EncodeError
 from subptx.errors import Error, Unsupported, within
 from subptx.ir import Kernel
@@ -23,9 +25,10 @@ from subptx.opt.optimizer import Optimizer, Outcome
 from subptx.opt.profitability import Prediction
 from subptx.target import target_for
 from subptx.verify.equivalence.cubins import Comparison
+from subptx.verify.equivalence.metadata import Metadata
 from subptx.verify.findings import Finding
 from subptx.verify.hazards import find_hazards
-from subptx.workers import Workers, batches, spread
+from subptx.workers import Workers, batches
 
 T = TypeVar("T")
 _Key = tuple[int, str]
@@ -114,9 +117,10 @@ def optimize(
     improved: dict[_Key, Kernel] = {}
     if progress:
         progress(0, len(keys))
+    sources = {part.number: part.cubin.source for part in parts}
     request = _Request(setting, unverified)
     for key, (report, kernel) in _each(_attempts, [(part, request) for part in parts], workers):
-        reports[key] = report
+        reports[key] = report = replace(report, cubin=sources[key[0]])
         if kernel:
             improved[key] = kernel
             if bundle.has_lto_ir(key[0]):
@@ -166,7 +170,7 @@ def _each(
     """What `work(cubin, names, extra)` gives for each kernel of each (part, extra), as workers finish."""
     total = sum(len(part.names) for part, _ in parts)
     pieces = [(part, names, extra) for part, extra in parts for names in batches(part.names, total)]
-    for index, results in spread(work, [(part.cubin, *rest) for part, *rest in pieces], workers):
+    for index, results in spread_remembered(work, [(part.cubin, *rest) for part, *rest in pieces], workers):
         part, names, _ = pieces[index]
         yield from zip(((part.number, name) for name in names), results, strict=True)
 
@@ -174,8 +178,7 @@ def _each(
 def _attempts(
     cubin: Cubin, names: Sequence[str], request: _Request
 ) -> list[tuple[KernelOptimization, Kernel | None]]:
-    attempts = (_attempt(cubin, name, *request) for name in names)
-    return [(replace(report, cubin=cubin.source), kernel) for report, kernel in attempts]
+    return [_attempt(cubin, name, *request) for name in names]
 
 
 def _attempt(
@@ -193,7 +196,9 @@ def _attempt(
         _check_block_size(cubin, kernel, setting.threads)
         if findings := tuple(find_hazards(kernel)):
             return _concluded(replace(report, findings=findings), Outcome.HAZARD, findings[0].code), None
-        result = Optimizer(kernel, setting).best()
+        patched = frozenset(Metadata(cubin).patches(name))
+        question = "optimize", kernel, setting, patched
+        result = remembered(question, lambda: Optimizer(kernel, setting, patched).best())
         if result.kernel:
             cubin.replace(result.kernel)  # a fault shows here, where it costs no other kernel its gain
     except EncodeError as error:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from enum import StrEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from subptx import policy
 from subptx.analysis.cfg import Program
@@ -13,12 +13,14 @@ from subptx.ir import Kernel
 from subptx.model.loops import Setting
 from subptx.model.memory_bound import waits_for_memory
 from subptx.model.occupancy import register_budget
-from subptx.opt.balance_pipes import balance_pipes
-from subptx.opt.overlap_wgmma import delays_wgmma
-from subptx.opt.pipeline import Plan, prepare, reordering_plans, run_plan
+from subptx.module import Cubin
+from subptx.opt.pipeline import Plan
 from subptx.opt.profitability import CostModel, Prediction, is_profitable, most_improved
+from subptx.opt.simplify import lowered, saved_share, simplified
+from subptx.opt.start import Start
 from subptx.opt.task import Task
 from subptx.verify.equivalence import compare
+from subptx.verify.equivalence.metadata import Metadata
 
 
 class Outcome(StrEnum):
@@ -47,15 +49,21 @@ class Improvement(NamedTuple):
 class Optimizer:
     """One kernel that has no hazard, under what `setting` says of its blocks and its GPU.
 
-    Whatever it gives must still be proved, from the bytes that are written.
+    `patched` has the tags of the instructions that the loader changes. Whatever it gives must still be
+    proved, from the bytes that are written.
     """
 
-    def __init__(self, kernel: Kernel, setting: Setting = Setting()) -> None:  # noqa: B008
+    def __init__(
+        self,
+        kernel: Kernel,
+        setting: Setting = Setting(),  # noqa: B008
+        patched: frozenset[int] = frozenset(),
+    ) -> None:
         if kernel.obstacles:
             raise Unsupported(kernel.obstacles[0])
         if len(kernel.instructions) > policy.MAX_INSTRUCTIONS:
             raise Unsupported(f"it has over {policy.MAX_INSTRUCTIONS:,} instructions")
-        self._kernel, self._program = kernel, Program(kernel)
+        self._kernel, self._program, self._setting = kernel, Program(kernel), setting
         self._costs = CostModel(self._program, setting)
         self._task = Task(
             speed=self._costs.speed,
@@ -64,62 +72,79 @@ class Optimizer:
             original=kernel,
             block_size=setting.threads,
             loops=self._costs.costly_loops(),
+            patched=patched,
+            dynamic_shared=setting.dynamic_shared or 0,
         )
+        self._proved: list[Kernel] = []
+        self._compiled = Start(self._program, self._costs, self._task)
+
+    @classmethod
+    def of(cls, cubin: Cubin, name: str, setting: Setting = Setting()) -> Self:  # noqa: B008
+        """For a kernel in a file."""
+        return cls(cubin.kernel(name), setting, frozenset(Metadata(cubin).patches(name)))
 
     def best(self) -> Improvement:
         """The build that is predicted to be fastest, or why the kernel stays as it is."""
-        if waits_for_memory(self._program):
-            return self._unchanged(Outcome.MEMORY_BOUND)
-        rewrites = self._balances_pipes or delays_wgmma(self._program)
-        if not rewrites and sum(self._costs.losses()) < policy.LEAST_LOSS:
-            return self._unchanged(Outcome.LITTLE_TO_GAIN)
-        builds = ([self.build(Plan.REWRITING)] if rewrites else []) + list(self._reordered())
-        before, costs = self._costs.cost(self._kernel), map(self._costs.cost, builds)
-        gaining = [pair for pair in zip(costs, builds, strict=True) if is_profitable(before, pair[0])]
-        for after, build in sorted(gaining, key=lambda pair: pair[0].cycles):
-            # The bolder plans may drop a wait that the proof insists on. A lone build is the plainest plan's.
-            if len(builds) == 1 or not compare(build, self._kernel, block_size=self._task.block_size):
-                old, new = most_improved(before, after)
-                return Improvement(Outcome.OPTIMIZED, build, old.trip, new.trip, before.cycles / after.cycles)
-        return self._unchanged(Outcome.NO_GAIN)
+        before, searched = None, False
+        streams = waits_for_memory(self._program)
+        for start in (*self._simplified[:1], *[self._compiled] * (not streams)):
+            if builds := list(start.promising()):
+                before, searched = before or self._costs.cost(self._kernel), True
+                costs = zip(map(self._costs.cost, builds), builds, strict=True)
+                gaining = [(after, build) for after, build in costs if is_profitable(before, after)]
+                for after, build in sorted(gaining, key=lambda pair: pair[0].cycles):
+                    # The bolder plans may drop a wait that the proof insists on.
+                    if self._is_proved(build):
+                        old, new = most_improved(before, after)
+                        return Improvement(
+                            Outcome.OPTIMIZED, build, old.trip, new.trip, before.cycles / after.cycles
+                        )
+        outcome = Outcome.NO_GAIN if searched else Outcome.LITTLE_TO_GAIN
+        return self._unchanged(Outcome.MEMORY_BOUND if streams else outcome)
 
     def alternatives(self) -> Iterator[Kernel]:
         """Every plan's build for several seeds, whatever the model thinks of them, for a search on a GPU."""
-        return (self.build(plan, seed) for seed in range(policy.SEEDS) for plan in self.plans())
+        yield from (start.rewritten for start in self._simplified)
+        for seed in range(policy.SEEDS):
+            for start in self._simplified[:1] or [self._compiled]:
+                yield from (start.build(plan, seed) for plan in start.plans())
 
     def plans(self) -> list[Plan]:
-        """The plans that can search this kernel for another order; none if no region is worth it."""
-        program, task = self._prepared
-        return reordering_plans(program) if task.starts else []
+        """The plans that can search the compiler's code for another order; none if no region is worth it."""
+        return self._compiled.plans()
 
     def build(self, plan: Plan, seed: int = 0) -> Kernel:
         """The result of Plan.REWRITING, or of one of `plans`."""
-        program, task = self._prepared
-        return run_plan(program.kernel, replace(task, seed=seed), plan)
+        return self._compiled.build(plan, seed)
 
     @cached_property
-    def _balances_pipes(self) -> bool:
-        return balance_pipes(self._kernel, self._task) is not self._kernel
+    def _simplified(self) -> list[Start]:
+        """The proved builds with fewer instructions, the fastest first."""
+        if len(self._program.instructions) > policy.LARGE_KERNEL:
+            return []
+        try:
+            code = simplified(self._program, self._task)
+        except Unsupported:
+            return []
+        if saved_share(code) < policy.LEAST_SAVED_SHARE:
+            return []
+        starts = [self._start(each) for each in lowered(code, self._task)]
+        starts = [start for start in starts if self._is_proved(start.rewritten)]
+        return sorted(starts, key=lambda start: len(starts) > 1 and self._costs.cost(start.rewritten).cycles)
 
-    @cached_property
-    def _prepared(self) -> tuple[Program, Task]:
-        """What every plan starts from, and the task with the regions of that which are to be searched."""
-        program = Program(prepare(self._kernel, self._task))
-        return program, replace(self._task, starts=self._costs.worth_searching(program, self._balances_pipes))
+    def _start(self, build: Kernel) -> Start:
+        program = Program(build)
+        costs, most = CostModel(program, self._setting), register_budget(build, self._setting.threads)
+        task = replace(self._task, warps=costs.warps, registers=min(most, self._task.registers))
+        return Start(program, costs, task)
 
-    def _reordered(self) -> Iterator[Kernel]:
-        """One build for each plan that may gain on those before it."""
-        is_large = len(self._prepared[0].instructions) > policy.LARGE_KERNEL
-        banks, waiting = self._costs.losses()
-        for plan in self.plans()[: 1 if is_large else None]:
-            needless = (
-                (plan is Plan.RENAMING and banks < policy.LEAST_BANK_LOSS)
-                or (plan is Plan.LOOSENING and waiting < policy.LEAST_WAITING_TO_LOOSEN)
-                or (plan is Plan.HOISTING and waiting < policy.LEAST_WAITING_TO_HOIST)
-            )
-            if not needless:
-                yield (build := self.build(plan))
-                banks = min(banks, self._costs.losses(build).banks)
+    def _is_proved(self, build: Kernel) -> bool:
+        patches = {tag: (tag,) for tag in self._task.patched}
+        if not any(build is each for each in self._proved):
+            if compare(build, self._kernel, patches, patches, self._task.block_size):
+                return False
+            self._proved.append(build)
+        return True
 
     def _unchanged(self, outcome: Outcome) -> Improvement:
         costliest = max(self._costs.cost(self._kernel, simulate=False).loops).trip

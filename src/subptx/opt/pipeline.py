@@ -14,9 +14,10 @@ from subptx.opt.balance_banks import balance_banks
 from subptx.opt.balance_pipes import balance_pipes
 from subptx.opt.break_anti_dependences import break_anti_dependences
 from subptx.opt.overlap_wgmma import overlap_wgmma
-from subptx.opt.printing import print_after
+from subptx.opt.printing import check_wanted, print_after
 from subptx.opt.reorder import hoist_loads, refine_order, reorder, reorder_loads
 from subptx.opt.settle import settle
+from subptx.opt.simplify import SSA_PASSES
 from subptx.opt.task import Task
 from subptx.schedule.reassign_scoreboards import can_reassign_scoreboards
 
@@ -73,8 +74,8 @@ def reordering_plans(program: Program) -> list[Plan]:
 
 
 def _run(kernel: Kernel, task: Task, plan: str, passes: Iterable[Pass]) -> Kernel:
-    names = [each.run.__name__ for each in PIPELINE]
+    check_wanted(list(dict.fromkeys(run.__name__ for run in (*SSA_PASSES, *(each.run for each in PIPELINE)))))
     for each in passes:
         kernel = each.run(kernel, task)
-        print_after(each.run.__name__, plan, kernel, names)
+        print_after(each.run.__name__, plan, kernel)
     return kernel

@@ -21,7 +21,10 @@ class Task:
     block_size: int | None = None  # the most threads in a block, if that is promised
     loops: Sequence[Sequence[int]] = ()  # the blocks of each loop whose instructions may be rewritten
     starts: frozenset[int] = frozenset()  # the first instruction of each region that may be reordered
+    patched: frozenset[int] = frozenset()  # the tags of the instructions that the loader changes
     seed: int = 0
+    dynamic_shared: int = 0  # bytes for each block
+    spends_registers: bool = True  # whether values may live much longer, to save instructions
     moves_per_instruction: int = policy.MOVES_PER_INSTRUCTION
 
     def regions(self, program: Program) -> list[Region]:

@@ -30,7 +30,7 @@ def rescheduled(parent: Candidate, name: str, threads: int, seconds: float) -> l
     deadline, cubin, found = time.monotonic() + seconds / 2, Cubin.from_bytes(parent.cubin), []
     try:
         for kernel in islice(
-            Optimizer(cubin.kernel(name), Setting(parent.geometry.threads or threads)).alternatives(),
+            Optimizer.of(cubin, name, Setting(parent.geometry.threads or threads)).alternatives(),
             _MOST_SCHEDULES,
         ):
             written = cubin.replace(kernel).to_bytes()

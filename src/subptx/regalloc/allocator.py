@@ -14,13 +14,9 @@ from subptx.analysis.collectives import collective_registers
 from subptx.analysis.pending import Pending
 from subptx.analysis.webs import Partition, Webs, both_ways
 from subptx.ir import GUARD, IMPLICIT, Action, File, Imm, Instruction, Kernel, registers_of, with_registers
-from subptx.regalloc.interference import NO_HINT, UNPLACED, InterferenceGraph, Ints
+from subptx.regalloc.interference import NO_HINT, UNPLACED, InterferenceGraph, Ints, starts_of
 from subptx.target import target_for
 from subptx.target.abi import STACK_POINTER
-
-
-def _starts(owners: Ints, count: int) -> Ints:
-    return np.searchsorted(owners, np.arange(count + 1))
 
 
 class Allocator:
@@ -52,7 +48,7 @@ class Allocator:
 
     def _keep_apart(self, pairs: Ints) -> None:
         self._interference = pairs
-        self._neighbour_starts = _starts(pairs[:, 0], len(self.numbers))
+        self._neighbour_starts = starts_of(pairs[:, 0], len(self.numbers))
         self._neighbours = np.ascontiguousarray(pairs[:, 1])
 
     def _by_node(self, values: Ints, combine: np.ufunc) -> Ints:
@@ -70,7 +66,7 @@ class Allocator:
         for node, (parity, value) in (hints or {}).items():
             hint[node], worth[node] = parity, value
         return InterferenceGraph(
-            _starts(self.nodes[members], len(self.place)),
+            starts_of(self.nodes[members], len(self.place)),
             members,
             self.nodes,
             self.offsets,

@@ -25,3 +25,8 @@ class InterferenceGraph(NamedTuple):
     hint: Ints  # by node: the parity that its place should have, or NO_HINT
     worth: Ints  # by node: what that is worth
     spare: int  # places from here on are taken only for a reason
+
+
+def starts_of(owners: Ints, count: int) -> Ints:
+    """Where each owner's part of a flat list begins, and the last ends. `owners` is sorted."""
+    return np.searchsorted(owners, np.arange(count + 1))

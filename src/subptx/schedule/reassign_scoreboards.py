@@ -39,7 +39,8 @@ def _observed(effects: Effects, results: int, acquiring: int, sources: int, unif
 
 
 def reassign_scoreboards(kernel: Kernel, original: Program, speed: Speed) -> Kernel:
-    """Assign all scoreboards of a kernel that has the original's late operations, with the same tags."""
+    """Assign all scoreboards of a kernel whose late operations are the original's, or some of them, by their
+    tags."""
     old, program = Pending(original), Program(kernel)
     new = Pending(program)
     indices = {instruction.tag: index for index, instruction in enumerate(program.instructions)}
@@ -49,7 +50,7 @@ def reassign_scoreboards(kernel: Kernel, original: Program, speed: Speed) -> Ker
     unusual = 0  # the results of all but plain loads, which are never awaited later than they were
     for index, bit in old.first_bit.items():
         (_, control, tag), order = original.instructions[index], memory_order_of(original.effects[index])
-        if order is not MemoryOrder.PURE:
+        if order is not MemoryOrder.PURE and tag in indices:
             moved[bit], moved[bit + 1] = (1 << new.first_bit[indices[tag]] + stage for stage in (0, 1))
             sources |= bool(old.accesses[bit] or control.read is not None) << bit
             result = bool(old.accesses[bit + 1] or control.write is not None) << bit + 1
@@ -65,7 +66,7 @@ def reassign_scoreboards(kernel: Kernel, original: Program, speed: Speed) -> Ker
         )
         if effects.traits.kind is not Kind.PURE:
             over |= unusual
-        if over := over & ~old.grouped & ~after_waits(state, control.wait)[-1]:
+        if tag in indices and (over := over & ~old.grouped & ~after_waits(state, control.wait)[-1]):
             needs[indices[tag]] = sum(moved[bit] for bit in bits(over))
     for index, opening in frozen_instructions(program).items():
         needs[opening] |= needs[index]

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subptx.semantics.terms import WORD
-from subptx.symbolic.functions import Samples, sampled
+from subptx.semantics.terms import WORD, Op
+from subptx.symbolic.functions import Function, Samples, sampled
 from subptx.symbolic.graph import SAMPLES, Graph, Node, leader_of, scrambled
 from subptx.symbolic.linear import Sum, Sums, modulo, number
 from subptx.symbolic.solver import always_equal
@@ -28,12 +28,13 @@ class Effort(NamedTuple):
 
     questions: int  # to the solver, for one pair of nodes
     work: int  # for each question
+    is_guess: bool
     depth: int = 40  # of unknown functions, within which the two may differ
 
 
-QUICK = Effort(1, 500)
+QUICK = Effort(1, 500, is_guess=True)
 """For a guess, of which many are wrong."""
-THOROUGH = Effort(3, 20_000)
+THOROUGH = Effort(3, 20_000, is_guess=False)
 """For what must hold if a proof is to go on."""
 
 
@@ -110,6 +111,8 @@ class Prover:
         )
 
     def _decided(self, first: Node, second: Node, effort: Effort) -> bool:
+        if effort.is_guess and any(map(self._turns_on_rare_case, (first, second))):
+            return False
         questions, seen = 0, set()
         for inner in self._windows(first, second, effort):
             first, second = leader_of(first), leader_of(second)
@@ -128,6 +131,16 @@ class Prover:
                 if answer is None or (questions := questions + 1) == effort.questions:
                     break
         return False
+
+    def _turns_on_rare_case(self, node: Node) -> bool:
+        """Whether its samples say too little to guess by. A small offset seldom carries into an upper word,
+        and random words are seldom equal."""
+        flags = (each for each in (node, *node.arguments) if each.function.flag and each.value is None)
+        return _is_upper_word(node.function) or any(
+            _is_upper_word(each.function)
+            or not SAMPLES // 8 < self.graph.samples(each).sum() < SAMPLES * 7 // 8
+            for each in flags
+        )
 
     def _windows(self, first: Node, second: Node, effort: Effort) -> Iterator[tuple[Node, ...]]:
         """The inner nodes of ever larger windows. Each depth is first tried without what the two share."""
@@ -156,6 +169,16 @@ class Prover:
             )
             > 0
         )
+
+
+def _is_upper_word(function: Function) -> bool:
+    """Whether it takes bits from above the word of a sum."""
+    steps = function.steps
+    return any(
+        (op is Op.LESS and steps[sources[1]].op is Op.ADD)
+        or (op is Op.SHIFT_RIGHT and steps[sources[0]].op is Op.ADD and steps[sources[1]].detail >= 32)
+        for op, _, sources in steps
+    )
 
 
 def _below(root: Node, levels: int) -> dict[Node, int]:

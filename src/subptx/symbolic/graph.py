@@ -14,13 +14,23 @@ from subptx.symbolic.functions import CHOICES, Function, Samples, argument, defi
 from subptx.symbolic.patterns import Pattern
 from subptx.target import target_for
 
-SAMPLES = 192
+SAMPLES = 256
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _SEEDS = np.arange(1, SAMPLES + 1, dtype=np.uint64) * _ODD
-_KINDS = np.arange(SAMPLES) % 3 == 2
-"""The samples in which unknowns take the values at which arithmetic has its edges."""
-_MASKS = np.array([0, 0, 1, 3, 7, 31, 31, 255, 0xFFFF, 0, 3, 0, 0, WORD, WORD, 0x80808080], np.uint64)
-_FLIPS = np.array([0] * 9 + [WORD, WORD, 1 << 31, WORD >> 1, 0, 0, 0x7F7F7F7F], np.uint64)
+_RANDOM = [(WORD, 0)] * 16
+_SMALL = [(mask, flip) for mask in (0, 0, 1, 3, 3, 15, 63, 255) for flip in (0, WORD)]
+_EDGES = [
+    *_SMALL[::2],
+    *_SMALL[1::6],
+    (0xFFFF, 0),
+    (0, 1 << 31),
+    (0, WORD >> 1),
+    (0x80808080, 0x7F7F7F7F),
+    (WORD, 0),
+]
+_MASKS, _FLIPS = np.array(_RANDOM + _SMALL + _EDGES, np.uint64).T
+"""An unknown is random bits under a mask, some of them flipped. Where all are near 0, carries are common."""
+_TABLES = np.array([0, 0, 16, 32] * (SAMPLES // 4))
 _EXTENT = defined(argument(0).field(0, 11))
 """A block has at most 1,024 threads along each of its three extents."""
 _GUARD_DEPTH = 10
@@ -54,9 +64,9 @@ def scrambled(salt: int, arguments: Sequence[Samples], flag: bool) -> Samples:
         state = (state ^ state >> 29 ^ each) * _ODD
     state = (state ^ state >> 32) * _ODD
     state = (state ^ state >> 29) * _ODD
-    words, kinds = state >> 32, state >> 24 & 15
-    state = words >> 31 if flag else np.where(_KINDS, words & _MASKS[kinds] ^ _FLIPS[kinds], words)  # type: ignore[assignment]
-    return state
+    words, kinds = state >> 32, (state >> 24 & 15).astype(np.intp) + _TABLES
+    samples: Samples = (words >> 31 if flag else words & _MASKS[kinds] ^ _FLIPS[kinds]).astype(np.uint64)
+    return samples
 
 
 class Graph:

@@ -85,7 +85,7 @@ def build_schedules(subject: Subject, parent: Built, seconds: float) -> list[Bui
     entries: list[Built] = []
     reason = "there is no other schedule"
     try:
-        optimizer = Optimizer(cubin.kernel(subject.name), Setting(subject.threads))
+        optimizer = Optimizer.of(cubin, subject.name, Setting(subject.threads))
         for number, kernel in enumerate(optimizer.alternatives(), 1):
             entry = Built(schedule_label(parent, number), parent.label, cubin.replace(kernel).to_bytes())
             entries.append(_checked(subject, entry, parent))

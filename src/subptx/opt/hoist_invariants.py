@@ -1,0 +1,49 @@
+"""The pass that moves what a loop computes alike on every trip to the block before it, while registers
+last."""
+
+from subptx import policy
+from subptx.ir import File, Flow
+from subptx.opt.task import Task
+from subptx.ssa.code import Code, Statement
+from subptx.ssa.liveness import pressures
+
+
+def hoist_invariants(code: Code, task: Task) -> None:
+    if not (task.spends_registers and code.program.loops):
+        return
+    program, pressure = code.program, pressures(code)
+    registers = task.registers - program.target.machine.reserved_registers
+    for head, blocks in reversed(program.loops_by_head.items()):
+        entries = [block for block in code.predecessors[head] if block not in blocks]
+        latches = [block for block in code.predecessors[head] if block in blocks]
+        if len(entries) != 1 or not all(code.dominators.dominates(head, block) for block in blocks):
+            continue
+        if any(
+            program.effects[program.blocks[x].end - 1].traits.flow is Flow.CALL for x in (*blocks, *entries)
+        ):
+            continue
+        (entry,), moved = entries, list[Statement]()
+        spare = registers - policy.SPARE_AFTER_HOISTING - max(pressure[block] for block in (entry, *blocks))
+        for block in (block for block in code.dominators.order if block in blocks):
+            if all(code.dominators.dominates(block, latch) for latch in latches):
+                for statement in list(code.statements[block]):
+                    if len(statement.results) <= spare and _is_invariant(statement, blocks):
+                        code.statements[block].remove(statement)
+                        moved.append(statement)
+                        spare -= len(statement.results)
+                        for result in statement.results:
+                            result.block = entry
+        before = code.statements[entry]
+        end = len(before) - (bool(before) and before[-1].pattern.effects.traits.flow is not Flow.NEXT)
+        before[end:end] = moved
+        for block in (entry, *blocks):
+            pressure[block] += sum(len(statement.results) for statement in moved)
+
+
+def _is_invariant(statement: Statement, blocks: set[int]) -> bool:
+    return (
+        statement.is_free
+        and statement.pattern.effects.speculatable
+        and all(result.file is File.R for result in statement.results)
+        and all(value.block not in blocks for value in statement.inputs())
+    )

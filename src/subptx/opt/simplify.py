@@ -1,0 +1,106 @@
+"""Fewer instructions: lift a kernel to SSA form, run the passes there, and lower it again."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from subptx import policy
+from subptx.analysis.cfg import Program
+from subptx.analysis.collectives import frozen_tags
+from subptx.errors import Unsupported
+from subptx.ir import Control, Flow, Kernel, Kind
+from subptx.model.occupancy import likely_block, occupancy_of
+from subptx.opt.drop_guards import drop_guards
+from subptx.opt.hoist_invariants import hoist_invariants
+from subptx.opt.number_values import number_values
+from subptx.opt.printing import print_after
+from subptx.opt.remove_dead_code import remove_dead_code
+from subptx.opt.shorten_sequences import shorten_sequences
+from subptx.opt.task import Task
+from subptx.regalloc.lowering import Lowering
+from subptx.schedule.reassign_scoreboards import can_reassign_scoreboards, reassign_scoreboards
+from subptx.schedule.stalls import with_stall
+from subptx.ssa.code import Code
+from subptx.ssa.lifting import lift
+from subptx.ssa.liveness import pressures
+
+SSA_PASSES: tuple[Callable[[Code, Task], None], ...] = (
+    drop_guards,
+    number_values,
+    shorten_sequences,
+    number_values,
+    hoist_invariants,
+)
+"""Dead code is removed after each."""
+
+
+def simplified(program: Program, task: Task) -> Code:
+    """The SSA form after its passes. Raises Unsupported for a kernel that cannot be lifted."""
+    if not can_reassign_scoreboards(program):
+        raise Unsupported("its scoreboards could not be assigned anew")
+    code = lift(program, task.patched)
+    for run in SSA_PASSES:
+        run(code, task)
+        remove_dead_code(code)
+        print_after(run.__name__, "simplifying", code)
+    return code
+
+
+def saved_share(code: Code) -> float:
+    """Of the instructions that the kernel is guessed to issue. Lowering may add some copies again."""
+    program = code.program
+    before = sum(program.weight(block) * len(range(*program.blocks[block])) for block in code.statements)
+    return 1 - sum(program.weight(block) * len(each) for block, each in code.statements.items()) / before
+
+
+def lowered(code: Code, task: Task) -> Iterator[Kernel]:
+    """Builds whose stalls are not settled yet: one within the task's registers, if that fits, and one with so
+    few that more warps run, if that does."""
+    program, lowering = code.program, Lowering(code)
+    if not (kernel := lowering.kernel(task.registers)):
+        if task.spends_registers:
+            frugal = replace(task, spends_registers=False)
+            yield from lowered(simplified(program, frugal), frugal)
+        return
+    yield _with_controls(kernel, program, task)
+    needed = max(pressures(code).values()) + program.target.machine.reserved_registers
+    for count in reversed(list(_occupancy_steps(program.kernel, task, needed))[: policy.OCCUPANCY_STEPS]):
+        if not lowering.resizes and (kernel := lowering.kernel(count)):
+            yield _with_controls(kernel, program, task)
+            return
+
+
+def _occupancy_steps(kernel: Kernel, task: Task, least: int) -> Iterator[int]:
+    """The ever lower register counts at which another block fits."""
+    threads = task.block_size or likely_block(kernel)
+    while dropped := occupancy_of(kernel, threads, task.dynamic_shared).registers_to_drop:
+        kernel = replace(kernel, registers=kernel.registers - dropped)
+        if kernel.registers < least:
+            return
+        yield kernel.registers
+
+
+def _with_controls(kernel: Kernel, original: Program, task: Task) -> Kernel:
+    return reassign_scoreboards(_with_least_stalls(kernel, original), original, task.speed)
+
+
+def _with_least_stalls(kernel: Kernel, original: Program) -> Kernel:
+    """The compiler's stalls are kept for fences, and in the blocks that have the same instructions as
+    before."""
+    program, timing = Program(kernel), original.target.timing
+    before = {tuple(each.tag for each in original.instructions[start:end]) for start, end in original.blocks}
+    instructions, frozen = list(program.instructions), frozen_tags(program)
+    for block, (start, end) in enumerate(program.blocks):
+        if tuple(each.tag for each in instructions[start:end]) in before:
+            continue
+        for index in range(start, end):
+            (_, control, tag), effects = instructions[index], program.effects[index]
+            if tag in frozen or control.other:
+                continue
+            if effects.traits.kind is not Kind.FENCE:
+                control = with_stall(
+                    Control(write=control.write, read=control.read), timing.min_stall(effects)
+                )
+            elif effects.traits.flow is Flow.BRANCH and any(x <= block for x in program.successors[block]):
+                control = control._replace(yields=True)  # a loop that never yields can lose 6%
+            instructions[index] = instructions[index]._replace(control=control)
+    return program.rebuilt(instructions)

@@ -1,0 +1,66 @@
+"""A build that the plans start from, which is the compiler's or one with fewer instructions."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from subptx import policy
+from subptx.analysis.cfg import Program
+from subptx.ir import Kernel
+from subptx.opt.balance_pipes import balance_pipes
+from subptx.opt.overlap_wgmma import delays_wgmma
+from subptx.opt.pipeline import Plan, prepare, reordering_plans, run_plan
+from subptx.opt.profitability import CostModel
+from subptx.opt.task import Task
+
+
+class Start:
+    """None of its builds has been proved."""
+
+    def __init__(self, program: Program, costs: CostModel, task: Task) -> None:
+        self._program, self._costs, self._task = program, costs, task
+        self._is_simplified = program.kernel is not task.original
+
+    def promising(self) -> Iterator[Kernel]:
+        """One build for each plan that may gain on those before it."""
+        banks, waiting = self._costs.losses()
+        if self._is_rewritten or delays_wgmma(self._program):
+            yield self.rewritten
+        elif banks + waiting < policy.LEAST_LOSS:
+            return
+        is_large = len(self._prepared[0].instructions) > policy.LARGE_KERNEL
+        for plan in self.plans()[: 1 if is_large else None]:
+            needless = (
+                (plan is Plan.RENAMING and banks < policy.LEAST_BANK_LOSS)
+                or (plan is Plan.LOOSENING and waiting < policy.LEAST_WAITING_TO_LOOSEN)
+                or (plan is Plan.HOISTING and waiting < policy.LEAST_WAITING_TO_HOIST)
+            )
+            if not needless:
+                yield (build := self.build(plan))
+                banks = min(banks, self._costs.losses(build).banks)
+
+    @cached_property
+    def rewritten(self) -> Kernel:
+        """The build that keeps its order."""
+        return self.build(Plan.REWRITING)
+
+    def plans(self) -> list[Plan]:
+        """The plans that can search it for another order; none if no region is worth it."""
+        program, task = self._prepared
+        return reordering_plans(program) if task.starts else []
+
+    def build(self, plan: Plan, seed: int = 0) -> Kernel:
+        """The result of Plan.REWRITING, or of one of `plans`."""
+        program, task = self._prepared
+        return run_plan(program.kernel, replace(task, seed=seed), plan)
+
+    @cached_property
+    def _is_rewritten(self) -> bool:
+        kernel = self._program.kernel
+        return self._is_simplified or balance_pipes(kernel, self._task) is not kernel
+
+    @cached_property
+    def _prepared(self) -> tuple[Program, Task]:
+        """What every plan starts from, and the task with the regions of that which are to be searched."""
+        program = Program(prepare(self._program.kernel, self._task))
+        return program, replace(self._task, starts=self._costs.worth_searching(program, self._is_rewritten))
