@@ -18,6 +18,7 @@ MAY_NAME_OPCODES = (
     "calibration/harness.py",
     "calibration/probes.py",
     "opt/balance_pipes.py",
+    "opt/prefetch_trips.py",
     "opt/sequences.py",
     "regalloc/lowering.py",
 )

@@ -3,6 +3,7 @@
 from subptx.semantics.reading import PREDICATE_FILES
 from subptx.ssa.code import Code, Statement, Value
 from subptx.symbolic.equality import Prover
+from subptx.symbolic.functions import Samples
 from subptx.symbolic.graph import Graph, Node, leader_of
 
 
@@ -20,6 +21,10 @@ class Meanings:
     def unknown(self, value: Value) -> Node:
         """For a load, the bits that it fetches."""
         return self.graph.unknown(value, value.file in PREDICATE_FILES)
+
+    def address_samples(self, pair: list[Value]) -> Samples:
+        low, high = (self.graph.samples(self[each]) for each in pair)
+        return (low | high << 32).astype("uint64")
 
     def computed(self, statement: Statement) -> list[Node]:
         """Its results where its guard holds."""

@@ -16,11 +16,14 @@ from subptx.model.occupancy import register_budget
 from subptx.module import Cubin
 from subptx.opt.pipeline import Plan
 from subptx.opt.profitability import CostModel, Prediction, is_profitable, most_improved
+from subptx.opt.settle import settle
 from subptx.opt.simplify import lowered, saved_share, simplified
 from subptx.opt.start import Start
 from subptx.opt.task import Task
+from subptx.schedule.repair import restore_waits
 from subptx.verify.equivalence import compare
 from subptx.verify.equivalence.metadata import Metadata
+from subptx.verify.findings import Code
 
 
 class Outcome(StrEnum):
@@ -75,7 +78,7 @@ class Optimizer:
             patched=patched,
             dynamic_shared=setting.dynamic_shared or 0,
         )
-        self._proved: list[Kernel] = []
+        self._accepted: list[Kernel] = []
         self._compiled = Start(self._program, self._costs, self._task)
 
     @classmethod
@@ -93,18 +96,19 @@ class Optimizer:
                 costs = zip(map(self._costs.cost, builds), builds, strict=True)
                 gaining = [(after, build) for after, build in costs if is_profitable(before, after)]
                 for after, build in sorted(gaining, key=lambda pair: pair[0].cycles):
-                    # The bolder plans may drop a wait that the proof insists on.
-                    if self._is_proved(build):
+                    if not (proved := self._proved(build)):
+                        continue
+                    if proved is build or is_profitable(before, after := self._costs.cost(proved)):
                         old, new = most_improved(before, after)
                         return Improvement(
-                            Outcome.OPTIMIZED, build, old.trip, new.trip, before.cycles / after.cycles
+                            Outcome.OPTIMIZED, proved, old.trip, new.trip, before.cycles / after.cycles
                         )
         outcome = Outcome.NO_GAIN if searched else Outcome.LITTLE_TO_GAIN
         return self._unchanged(Outcome.MEMORY_BOUND if streams else outcome)
 
     def alternatives(self) -> Iterator[Kernel]:
         """Every plan's build for several seeds, whatever the model thinks of them, for a search on a GPU."""
-        yield from (start.rewritten for start in self._simplified)
+        yield from filter(None, (self._proved(start.rewritten) for start in self._simplified))
         for seed in range(policy.SEEDS):
             for start in self._simplified[:1] or [self._compiled]:
                 yield from (start.build(plan, seed) for plan in start.plans())
@@ -122,15 +126,23 @@ class Optimizer:
         """The proved builds with fewer instructions, the fastest first."""
         if len(self._program.instructions) > policy.LARGE_KERNEL:
             return []
-        try:
-            code = simplified(self._program, self._task)
-        except Unsupported:
-            return []
-        if saved_share(code) < policy.LEAST_SAVED_SHARE:
-            return []
-        starts = [self._start(each) for each in lowered(code, self._task)]
-        starts = [start for start in starts if self._is_proved(start.rewritten)]
-        return sorted(starts, key=lambda start: len(starts) > 1 and self._costs.cost(start.rewritten).cycles)
+        for task in (self._task, replace(self._task, spends_registers=False)):
+            try:
+                code = simplified(self._program, task)
+            except Unsupported:
+                break
+            counts = {block: len(statements) for block, statements in code.statements.items()}
+            if saved_share(self._program, counts) < policy.LEAST_SAVED_SHARE:
+                break
+            starts = [self._start(each) for each in lowered(code, task) if self._saves_enough(Program(each))]
+            if starts := [start for start in starts if self._proved(start.rewritten)]:
+                return sorted(starts, key=lambda x: len(starts) > 1 and self._costs.cost(x.rewritten).cycles)
+        return []
+
+    def _saves_enough(self, build: Program) -> bool:
+        """Lowering brings back some of the copies."""
+        counts = {block: len(range(*build.blocks[block])) for block in build.reachable}
+        return saved_share(self._program, counts) >= policy.LEAST_SAVED_SHARE
 
     def _start(self, build: Kernel) -> Start:
         program = Program(build)
@@ -138,13 +150,22 @@ class Optimizer:
         task = replace(self._task, warps=costs.warps, registers=min(most, self._task.registers))
         return Start(program, costs, task)
 
-    def _is_proved(self, build: Kernel) -> bool:
+    def _proved(self, build: Kernel) -> Kernel | None:
+        """The build, with any waits that the proof insists on; None if it refuses it for another reason.
+
+        Where scoreboards are assigned anew, a wait that the original makes on only some paths gets lost.
+        """
+        if any(build is each for each in self._accepted):
+            return build
         patches = {tag: (tag,) for tag in self._task.patched}
-        if not any(build is each for each in self._proved):
-            if compare(build, self._kernel, patches, patches, self._task.block_size):
-                return False
-            self._proved.append(build)
-        return True
+        for read in (True, False, None):
+            if not (findings := compare(build, self._kernel, patches, patches, self._task.block_size)):
+                self._accepted.append(build)
+                return build
+            if read is None or any(finding.code is not Code.LOST_WAIT for finding in findings):
+                break
+            build = settle(restore_waits(build, findings, read), self._task)
+        return None
 
     def _unchanged(self, outcome: Outcome) -> Improvement:
         costliest = max(self._costs.cost(self._kernel, simulate=False).loops).trip

@@ -8,23 +8,20 @@ drops masks that change nothing and saturations that cannot happen, fuses logic,
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from subptx import policy
-from subptx.codec import codec_for
-from subptx.errors import Error
-from subptx.ir import Action, Control, File, Instruction, Operation
+from subptx.ir import Action, Control, File
 from subptx.opt.meanings import Meanings
 from subptx.opt.sequences import guesses
 from subptx.opt.task import Task
+from subptx.opt.usable import usable
 from subptx.ssa.code import Code, Statement, Value
 from subptx.symbolic.equality import QUICK
 from subptx.symbolic.graph import Node
-from subptx.symbolic.patterns import Match, Pattern, match
-from subptx.target import target_for
+from subptx.symbolic.patterns import Pattern
 
 _OTHER_SIGN = {"U8": "S8", "S8": "U8", "U16": "S16", "S16": "U16"}
 
@@ -47,16 +44,6 @@ def shorten_sequences(code: Code, _: Task) -> None:
         if is_open and len(used) == 1 and used[0].file is File.R:
             _Root(code.program.kernel.arch, meanings, statement, used[0], block).shorten()
     code.resolve()
-
-
-@lru_cache(maxsize=1 << 12)
-def _usable(arch: str, operation: Operation) -> Match | None:
-    """Only forms that the compiler itself writes are used."""
-    try:
-        codec_for(arch).encode_words([Instruction(operation, Control())])
-        return match(arch, operation) if target_for(arch).is_confirmed(operation) else None
-    except Error:
-        return None
 
 
 class _Root:
@@ -109,7 +96,7 @@ class _Root:
         if not is_constant and not self._freed([]):
             return
         for operation in guesses(wanted.astype(np.uint32), np.array(words, np.uint32)):
-            if (found := _usable(self._arch, operation)) and found.pattern.results:
+            if (found := usable(self._arch, operation)) and found.pattern.results:
                 yield _Option(found.pattern, [values[each.number] for each in found.reads])
         yield from self._bypasses()
 
@@ -179,8 +166,8 @@ class _Root:
             or load.is_free
         ):
             return False
-        operation = load.pattern.filled([0] * len(load.sources), [0])
-        found = _usable(
+        operation = load.pattern.example()
+        found = usable(
             self._arch,
             operation._replace(modifiers=tuple(_OTHER_SIGN.get(x, x) for x in operation.modifiers)),
         )

@@ -1,6 +1,6 @@
 """Fewer instructions: lift a kernel to SSA form, run the passes there, and lower it again."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from subptx import policy
@@ -12,8 +12,10 @@ from subptx.model.occupancy import likely_block, occupancy_of
 from subptx.opt.drop_guards import drop_guards
 from subptx.opt.hoist_invariants import hoist_invariants
 from subptx.opt.number_values import number_values
+from subptx.opt.prefetch_trips import prefetch_trips
 from subptx.opt.printing import print_after
 from subptx.opt.remove_dead_code import remove_dead_code
+from subptx.opt.share_addresses import share_addresses
 from subptx.opt.shorten_sequences import shorten_sequences
 from subptx.opt.task import Task
 from subptx.regalloc.lowering import Lowering
@@ -28,7 +30,9 @@ SSA_PASSES: tuple[Callable[[Code, Task], None], ...] = (
     number_values,
     shorten_sequences,
     number_values,
+    share_addresses,
     hoist_invariants,
+    prefetch_trips,
 )
 """Dead code is removed after each."""
 
@@ -45,11 +49,10 @@ def simplified(program: Program, task: Task) -> Code:
     return code
 
 
-def saved_share(code: Code) -> float:
-    """Of the instructions that the kernel is guessed to issue. Lowering may add some copies again."""
-    program = code.program
-    before = sum(program.weight(block) * len(range(*program.blocks[block])) for block in code.statements)
-    return 1 - sum(program.weight(block) * len(each) for block, each in code.statements.items()) / before
+def saved_share(original: Program, counts: Mapping[int, int]) -> float:
+    """Of the instructions that a kernel is guessed to issue, if its blocks come to have so many."""
+    before = sum(original.weight(block) * len(range(*original.blocks[block])) for block in counts)
+    return 1 - sum(original.weight(block) * count for block, count in counts.items()) / before
 
 
 def lowered(code: Code, task: Task) -> Iterator[Kernel]:
@@ -57,9 +60,6 @@ def lowered(code: Code, task: Task) -> Iterator[Kernel]:
     few that more warps run, if that does."""
     program, lowering = code.program, Lowering(code)
     if not (kernel := lowering.kernel(task.registers)):
-        if task.spends_registers:
-            frugal = replace(task, spends_registers=False)
-            yield from lowered(simplified(program, frugal), frugal)
         return
     yield _with_controls(kernel, program, task)
     needed = max(pressures(code).values()) + program.target.machine.reserved_registers

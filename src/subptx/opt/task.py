@@ -24,6 +24,7 @@ class Task:
     patched: frozenset[int] = frozenset()  # the tags of the instructions that the loader changes
     seed: int = 0
     dynamic_shared: int = 0  # bytes for each block
+    prefetched_trips: int = 0  # how far ahead loops prefetch
     spends_registers: bool = True  # whether values may live much longer, to save instructions
     moves_per_instruction: int = policy.MOVES_PER_INSTRUCTION
 

@@ -50,6 +50,15 @@ def repair(kernel: Kernel) -> Kernel:
     return kernel
 
 
+def restore_waits(kernel: Kernel, findings: Sequence[Finding], read: bool) -> Kernel:
+    """The kernel with the waits that the proof found lost: for the reading of sources, or for completion."""
+    patch, index_of = _Patch(kernel), codec_for(kernel.arch).index_of
+    for finding in findings:
+        if finding.code is Code.LOST_WAIT and finding.origin:
+            patch.wait(index_of(finding.origin.offset), index_of(finding.offset), read=read)
+    return replace(kernel, body=tuple(patch.body()))
+
+
 class _Patch:
     """One round of edits. Each is made against the round's original, so that two cures do not add up."""
 
@@ -72,7 +81,7 @@ class _Patch:
             case Code.STALE_REUSE:
                 self._set(origin, self._edited[origin].control._replace(reuse=0))
             case Code.SCOREBOARD_RAW | Code.SCOREBOARD_WAW | Code.SCOREBOARD_WAR:
-                self._wait(origin, site, read=finding.code is Code.SCOREBOARD_WAR)
+                self.wait(origin, site, read=finding.code is Code.SCOREBOARD_WAR)
             case Code.WGMMA_ACCUMULATOR | Code.WGMMA_OPERAND:
                 self._retire(finding)
 
@@ -97,7 +106,7 @@ class _Patch:
         self._set(origin, _stalled(self._edited[origin].control, wanted))
         self._delays[site] = max(self._delays[site], wanted - MAX_STALL)
 
-    def _wait(self, origin: int, site: int, *, read: bool) -> None:
+    def wait(self, origin: int, site: int, *, read: bool) -> None:
         control = self._edited[origin].control
         scoreboard = control.read if read and control.read is not None else control.write
         if scoreboard is None:

@@ -6,14 +6,15 @@ form for sums, or else the solver, then decides. Samples only ever choose what i
 """
 
 from collections.abc import Hashable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from subptx.semantics.terms import WORD, Op
-from subptx.symbolic.functions import Function, Samples, sampled
+from subptx.symbolic.functions import Function, Samples, argument, defined, sampled
 from subptx.symbolic.graph import SAMPLES, Graph, Node, leader_of, scrambled
-from subptx.symbolic.linear import Sum, Sums, modulo, number
+from subptx.symbolic.linear import Sum, Sums, modulo, number, plus
 from subptx.symbolic.solver import always_equal
 
 _DEPTHS = (1, 2, 3, 4, 6, 8, 11, 15, 20)
@@ -21,6 +22,8 @@ _LARGEST_WINDOW = 160
 _MOST_WASTED = 200_000
 """The solver's work on questions that it gives up on, a few seconds. After that it gets no more of them."""
 _CANDIDATES = 3
+_SMALL = 1 << 20
+_SUM_DEPTH = 8
 
 
 class Effort(NamedTuple):
@@ -34,6 +37,10 @@ class Effort(NamedTuple):
 
 QUICK = Effort(1, 500, is_guess=True)
 """For a guess, of which many are wrong."""
+SUMS_ONLY = Effort(0, 0, is_guess=False)
+"""For upper words, which a guess leaves alone."""
+CAREFUL = Effort(1, 1500, is_guess=False)
+"""For what is very likely to hold, and can be done without."""
 THOROUGH = Effort(3, 20_000, is_guess=False)
 """For what must hold if a proof is to go on."""
 
@@ -113,6 +120,8 @@ class Prover:
     def _decided(self, first: Node, second: Node, effort: Effort) -> bool:
         if effort.is_guess and any(map(self._turns_on_rare_case, (first, second))):
             return False
+        if not effort.is_guess and self._same_sum_of_indices(first, second):
+            return True
         questions, seen = 0, set()
         for inner in self._windows(first, second, effort):
             first, second = leader_of(first), leader_of(second)
@@ -121,9 +130,9 @@ class Prover:
             seen.add(inner)
             if not _samples_agree(first, second, inner):
                 continue
-            if _same_sum(first, second, inner):
+            if _same_sum(first, second, inner, Sums(), {}):
                 return True
-            if self._wasted < _MOST_WASTED:
+            if effort.questions and self._wasted < _MOST_WASTED:
                 answer = always_equal(first, second, inner, effort.work)
                 if answer:
                     return True
@@ -141,6 +150,33 @@ class Prover:
             or not SAMPLES // 8 < self.graph.samples(each).sum() < SAMPLES * 7 // 8
             for each in flags
         )
+
+    def _same_sum_of_indices(self, first: Node, second: Node) -> bool:
+        """For addresses whose indices differ by constants. The solver readily proves that of the indices, and
+        that they are small. The normal form then adds them to a pointer, which the solver finds hard."""
+        opened = {
+            node
+            for root in (first, second)
+            for node, level in _below(root, _SUM_DEPTH).items()
+            if level < _SUM_DEPTH
+        }
+        inner = _inner(first, second, {node for node in opened if not self._looks_small(node)})
+        sources = dict.fromkeys(leader_of(each) for node in inner for each in node.arguments)
+        indices = sorted(filter(self._looks_small, sources), key=lambda node: self.graph.samples(node)[0])
+        sums, known = Sums(), dict[Node, Sum]()
+        zero = self.graph.constant(0)
+        least, known[zero] = {self.key(zero): zero}, number(0)
+        for node in indices:
+            samples = self.graph.samples(node)
+            base = least.setdefault((samples - samples[0]).tobytes(), node)
+            step = int(samples[0] - self.graph.samples(base)[0])
+            if self._decided(Node(-1, _small_sum(step), (base,)), node, QUICK):
+                bits = sums.atom(base, 0, _SMALL - 1) if node is base else known.get(base)
+                known |= {node: plus(bits, number(step))} if bits else {}
+        return len(known) > 1 and _same_sum(first, second, inner, sums, known)
+
+    def _looks_small(self, node: Node) -> bool:
+        return node.value is None and not node.function.flag and int(self.graph.samples(node).max()) < _SMALL
 
     def _windows(self, first: Node, second: Node, effort: Effort) -> Iterator[tuple[Node, ...]]:
         """The inner nodes of ever larger windows. Each depth is first tried without what the two share."""
@@ -169,6 +205,11 @@ class Prover:
             )
             > 0
         )
+
+
+@lru_cache(maxsize=1 << 10)
+def _small_sum(constant: int) -> Function:
+    return defined((argument(0) & _SMALL - 1) + constant)
 
 
 def _is_upper_word(function: Function) -> bool:
@@ -224,9 +265,10 @@ def _samples_agree(first: Node, second: Node, inner: tuple[Node, ...]) -> bool:
     return bool((value_of(first) == value_of(second)).all())
 
 
-def _same_sum(first: Node, second: Node, inner: tuple[Node, ...]) -> bool:
-    sums = Sums()
-    values: dict[Node, Sum] = {}
+def _same_sum(
+    first: Node, second: Node, inner: tuple[Node, ...], sums: Sums, values: dict[Node, Sum]
+) -> bool:
+    """`values` has what is known of the nodes outside the window."""
 
     def value_of(node: Node) -> Sum:
         if node.value is not None:

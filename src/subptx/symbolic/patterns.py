@@ -119,6 +119,10 @@ class Pattern:
             results.append(Result(found[0], tuple(sources)))
         return tuple(results)
 
+    def example(self) -> Operation:
+        """An operation with this pattern that can be encoded."""
+        return self.filled([0] * len(self.reads), [0] * len(self.writes))
+
     def filled(self, reads: Sequence[int], writes: Sequence[int], guard: Reg | None = None) -> Operation:
         """The operation with these numbers for the words that it reads and writes."""
         numbers = {

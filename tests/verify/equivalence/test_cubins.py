@@ -67,7 +67,7 @@ def test_every_plan_leaves_collective_regions_alone(name):
     cubin = subptx.load(PAIRS / name / "old.cubin").cubin
     original = cubin.kernel(cubin.names[0])
     builds = [each for _, each in every_plan(original, seed=0)]
-    assert len(builds) == 4
+    assert len(builds) == 5
     for build in builds:
         assert build.body != original.body
         assert _regions(build) == _regions(original) != []

@@ -30,6 +30,7 @@ from subptx.ir import Kernel
 from subptx.verify.equivalence.collectives import compare_collectives
 from subptx.verify.equivalence.correspondence import Correspondence, Mismatch
 from subptx.verify.equivalence.lost_waits import LostWaits
+from subptx.verify.equivalence.prefetches import without_prefetches
 from subptx.verify.equivalence.resources import compare_resources
 from subptx.verify.equivalence.values import prove_values
 from subptx.verify.equivalence.wgmma_fence import compare_fences
@@ -61,7 +62,9 @@ def compare(
     findings = compare_resources(program, original, block_size) + hazards_in(program)
     try:
         compare_collectives(program, original)
-        correspondence = Correspondence(program.without_idle_blocks(), original.without_idle_blocks())
+        correspondence = Correspondence(
+            *(without_prefetches(each).without_idle_blocks() for each in (program, original))
+        )
         prove_values(correspondence)
         compare_fences(correspondence)
     except Mismatch as difference:

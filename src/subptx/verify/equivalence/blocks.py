@@ -7,6 +7,7 @@ from operator import or_
 from typing import NamedTuple
 
 from subptx.ir import Action, File, Kind
+from subptx.symbolic.addresses import displaced
 from subptx.symbolic.equality import Prover
 from subptx.symbolic.graph import Graph, Node, leader_of
 from subptx.verify.cfg import Block
@@ -140,6 +141,9 @@ class _Run:
     def _issue(self, side: int, index: int) -> _Issue:
         formula, registers = self._shared.formulas[side][index], self._old if side else self._new
         sources = [registers[place] for place in formula.reads]
+        if formula.address:
+            _, low, offset = formula.address
+            sources[low : low + 2] = displaced(self._graph, sources[low], sources[low + 1], offset)
         if not formula.guard:
             return _Issue(index, formula, None, sources)
         place, holds, _ = formula.guard

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from subptx.ir import ZERO, Action, File, Kind, LabelRef, Name, Operation
+from subptx.symbolic.addresses import GlobalAddress, global_address
 from subptx.symbolic.patterns import Pattern, is_always, match
 from subptx.verify.equivalence.correspondence import block_numbers
 from subptx.verify.program import Program
@@ -28,6 +29,7 @@ class Formula(NamedTuple):
     reads: tuple[int, ...]
     writes: tuple[int, ...]
     extras: Hashable  # whatever else decides what it does; None if nothing does
+    address: GlobalAddress | None  # whose offset is left out of the pattern
 
 
 class Formulas:
@@ -46,6 +48,13 @@ class Formulas:
     def _formula(self, index: int) -> Formula:
         program, effects = self._program, self._program.effects[index]
         operation, control, tag = program.instructions[index]
+        # The loader may patch an offset, and metadata may repeat one.
+        address = (
+            None
+            if tag in program.patches or tag in program.kernel.pinned
+            else global_address(operation, effects)
+        )
+        operation = address.moved_to(operation, 0) if address else operation
         pattern, *words = match(program.kernel.arch, self._with_block_numbers(operation))
         reads, writes = (tuple(BASE[file] + number for file, number in each) for each in words)
         guard = None
@@ -60,7 +69,7 @@ class Formulas:
         # A DEPBAR counts groups of copies by the scoreboard that closes them, so that is like an operand.
         counter = (control.read, control.write) if effects.traits.action is Action.COMMIT else None
         extras = control.other, program.patches.get(tag), effects.accesses if pinned else None, counter
-        return Formula(pattern, guard, reads, writes, extras if any(extras) else None)
+        return Formula(pattern, guard, reads, writes, extras if any(extras) else None, address)
 
     def _with_block_numbers(self, operation: Operation) -> Operation:
         if not any(type(each) is LabelRef for each in operation.operands):

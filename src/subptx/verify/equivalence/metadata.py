@@ -14,12 +14,13 @@ from subptx.codec import codec_for
 from subptx.container.elf import REL, RELA, STRTAB, SYMTAB
 from subptx.container.info import INFO, SIZED, Attribute, Key
 from subptx.container.reader import Malformed, records
-from subptx.ir import RAW, Kind
+from subptx.ir import RAW, Effects, Kind
 from subptx.module import Cubin
 from subptx.module.image import Image
 from subptx.module.marks import MARK_KEYS, mark_records
 from subptx.module.metadata import read_metadata
 from subptx.target import target_for
+from subptx.verify.equivalence.prefetches import is_prefetch
 
 Facts = dict[str, Hashable]
 """By the words that a finding uses for it."""
@@ -228,7 +229,7 @@ class Metadata:
         fences = [
             index
             for index, operation in enumerate(operations)
-            if operation.opcode == RAW or target_for(kernel.arch).effects(operation).traits.kind is Kind.FENCE
+            if operation.opcode == RAW or _is_fence(target_for(kernel.arch).effects(operation))
         ]
         marks: dict[str, Counter[Hashable]] = defaultdict(Counter)
         try:
@@ -239,6 +240,10 @@ class Metadata:
         except Malformed:
             return self._of_attributes([each for each in attributes if each.key in MARK_KEYS])
         return {what: frozenset(counts.items()) for what, counts in marks.items()}
+
+
+def _is_fence(effects: Effects) -> bool:
+    return effects.traits.kind is Kind.FENCE and not is_prefetch(effects)
 
 
 def _attribute_name(key: int) -> str:

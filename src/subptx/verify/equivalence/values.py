@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from subptx.errors import Unsupported
 from subptx.ir import File
-from subptx.symbolic.equality import QUICK
+from subptx.symbolic.equality import QUICK, SUMS_ONLY
 from subptx.symbolic.graph import Node, leader_of
 from subptx.verify.cfg import Block
 from subptx.verify.equivalence.blocks import BlockRuns, State, is_flag
@@ -27,7 +27,7 @@ from subptx.verify.register_sets import BASE, bits_of
 _Register = tuple[int, int]
 """A side, which is 0 for NEW and 1 for OLD, and a place."""
 _LOOKALIKES = 2
-"""Of the values whose samples agree with one's own, so many are compared with it thoroughly."""
+"""Of the values whose samples agree with one's own, so many are also compared with it as sums."""
 _MOST_VISITS = 2000
 """For each block. Loops of real kernels settle in a few."""
 
@@ -161,7 +161,7 @@ class _FixedPoint:
                 for node in lone:
                     others = alike.get(self._prover.key(node), [])
                     if not any(self._prover.equal(node, each, QUICK) for each in others):
-                        any(self._prover.equal(node, each) for each in others[:_LOOKALIKES])
+                        any(self._prover.equal(node, each, SUMS_ONLY) for each in others[:_LOOKALIKES])
 
     def _weakened(self, head: int, state: State) -> bool:
         """Check a path back to a loop's head against what was assumed there, and drop what it does not bear
