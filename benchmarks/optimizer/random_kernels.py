@@ -3,9 +3,10 @@
     python -m benchmarks.optimizer.random_kernels FOLDER build --count 3300
     python -m benchmarks.optimizer.random_kernels FOLDER run -o results.json
 
-`build` needs no GPU, uses every core, and builds only what the folder lacks. `run` compares each build with
-its original on a GPU, and exits 1 unless all gave the same bits. An original that faults, or is not
-repeatable, tests nothing: it is listed, and counts neither way.
+With `--integers` the kernels are rich in integer work, and only the passes in SSA form run. `emulate` is
+`run` on the CPU. `build` needs no GPU, uses every core, and builds only what the folder lacks. `run` compares
+each build with its original on a GPU, and exits 1 unless all gave the same bits. An original that faults, or
+is not repeatable, tests nothing: it is listed, and counts neither way.
 """
 
 import argparse
@@ -21,12 +22,14 @@ import subptx
 from subptx.module import Cubin
 from subptx.runtime import driver
 from subptx.runtime.builds import Build
-from subptx.runtime.screening import Case, RunOutcome, screen
+from subptx.runtime.screening import Case, RunOutcome, Verdict, screen
 from subptx.verify.equivalence.cubins import Comparison
 from subptx.verify.hazards import find_hazards
 from subptx.workers import cores, spread
-from tests.support.forcing import every_plan
+from tests.support.forcing import every_plan, simplified_builds
+from tests.support.integer_kernels import integer_kernel
 from tests.support.mutations import accepted_mutant
+from tests.support.random_kernels import RandomKernel
 from tests.support.wide_kernels import wide_kernel
 from tools.corpus import cubins
 
@@ -38,9 +41,13 @@ MUTANT = "mutant"
 Row = dict[str, Any]
 
 
-def build(seed: int, folder: Path, ptxas: str | None) -> None:
+def generated(seed: int, integers: bool) -> RandomKernel:
+    return (integer_kernel if integers else wide_kernel)(seed)
+
+
+def build(seed: int, folder: Path, ptxas: str | None, integers: bool) -> None:
     """Write a kernel's original, each build that the proof accepts, and a record of what became of it."""
-    name, ptx, _ = wide_kernel(seed)
+    name, ptx, _ = generated(seed, integers)
     source = folder / f"{seed}.ptx"
     source.write_text(ptx)
     try:
@@ -50,14 +57,18 @@ def build(seed: int, folder: Path, ptxas: str | None) -> None:
         return
     source.unlink()
     kernel, builds = original.kernel(name), {"original": original}
-    row: Row = {"seed": seed, "opcodes": sorted({each.operation.opcode for each in kernel.instructions})}
+    row: Row = {
+        "seed": seed,
+        "integers": integers,
+        "opcodes": sorted({each.operation.opcode for each in kernel.instructions}),
+    }
     try:
         skipped = [*kernel.obstacles, *(each.code for each in find_hazards(kernel, uninitialized=True))]
     except subptx.Unsupported as error:
         skipped = [str(error)]
     if skipped:
         row["skipped"] = skipped[0]
-    for plan, forced in () if skipped else every_plan(kernel, seed):
+    for plan, forced in () if skipped else (simplified_builds if integers else every_plan)(kernel, seed):
         written = Cubin.from_bytes(original.replace(forced).to_bytes())
         if findings := Comparison(written, original).kernel(name):
             row.setdefault("refused", {})[plan] = f"{findings[0].code}: {findings[0].message}"
@@ -78,7 +89,11 @@ def cases(rows: list[Row], folder: Path) -> Iterator[Case]:
         seed = row["seed"]
         original = Build.of(subptx.load(folder / f"{seed}.original.cubin").cubin)
         images = {f"{seed} {each}": (folder / f"{seed}.{each}.cubin").read_bytes() for each in row["builds"]}
-        yield Case(wide_kernel(seed).launch, original, [original.variant(*each) for each in images.items()])
+        yield Case(
+            generated(seed, row.get("integers", False)).launch,
+            original,
+            [original.variant(*each) for each in images.items()],
+        )
 
 
 def corpus_opcodes() -> list[str]:
@@ -88,14 +103,32 @@ def corpus_opcodes() -> list[str]:
     return sorted({each.operation.opcode for kernel in kernels for each in kernel.instructions})
 
 
-def run(folder: Path) -> Row:
+def emulated(row: Row, folder: Path) -> list[Verdict]:
+    """What `screen` says of one kernel's builds, from the emulator."""
+    seed, labels = row["seed"], row["builds"]
+    launch = generated(seed, row.get("integers", False)).launch
+    files = [folder / f"{seed}.{each}.cubin" for each in ("original", *labels)]
+    try:
+        subptx.run(launch, files[0], cpu=True, jobs=1)
+    except subptx.Error as error:
+        return [Verdict(f"{seed} {each}", RunOutcome.UNTESTED, str(error)) for each in labels]
+    kernels = subptx.run(launch, *files, cpu=True, jobs=1).kernels[1:]
+    outcomes = (RunOutcome.IDENTICAL if each.identical else RunOutcome.DIFFERENT for each in kernels)
+    return [Verdict(f"{seed} {each}", outcome) for each, outcome in zip(labels, outcomes, strict=True)]
+
+
+def run(folder: Path, cpu: bool, jobs: int | None) -> Row:
     """The results."""
     rows = sorted(
         (json.loads(path.read_text()) for path in folder.glob("[0-9]*.json")), key=lambda x: x["seed"]
     )
-    with driver.using(0):
-        gpu = driver.device_name()
-    verdicts = list(screen(cases(rows, folder), timeout=5, repeats=REPEATS, workers=min(cores(), 8)))
+    if cpu:
+        gpu, done = None, spread(emulated, [(row, folder) for row in rows], jobs)
+        verdicts = [verdict for _, own in done for verdict in own]
+    else:
+        with driver.using(0):
+            gpu = driver.device_name()
+        verdicts = list(screen(cases(rows, folder), timeout=5, repeats=REPEATS, workers=min(cores(), 8)))
     same = [each.label.split() for each in verdicts if each.outcome is RunOutcome.IDENTICAL]
     untested = [each for each in verdicts if each.outcome is RunOutcome.UNTESTED]
     reached = {opcode for row in rows if row["builds"] for opcode in row["opcodes"]}
@@ -128,7 +161,8 @@ def run(folder: Path) -> Row:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("stage", choices=["build", "run"])
+    parser.add_argument("stage", choices=["build", "run", "emulate"])
+    parser.add_argument("--integers", action="store_true")
     parser.add_argument("--count", type=int, default=3300)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--ptxas", help="the ptxas to use")
@@ -141,10 +175,14 @@ def main() -> int:
         if not (folder / "corpus.json").exists():
             (folder / "corpus.json").write_text(json.dumps(corpus_opcodes()))
         seeds = range(options.first, options.first + options.count)
-        tasks = [(seed, folder, options.ptxas) for seed in seeds if not (folder / f"{seed}.json").exists()]
+        tasks = [
+            (seed, folder, options.ptxas, options.integers)
+            for seed in seeds
+            if not (folder / f"{seed}.json").exists()
+        ]
         print(f"Built {sum(1 for _ in spread(build, tasks, options.jobs))} kernels")
         return 0
-    results = run(folder)
+    results = run(folder, options.stage == "emulate", options.jobs)
     text = json.dumps(results | {"seconds": round(time.monotonic() - start, 1)}, indent=1)
     if options.output:
         options.output.write_text(text + "\n")

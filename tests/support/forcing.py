@@ -18,27 +18,36 @@ from subptx.verify.equivalence import compare
 MOVES = 100  # for each instruction; a short search leaves a worse order, which tests as much
 
 
-def every_plan(original, seed):
-    """Each plan's name and its build, none of which has been proved.
-
-    With an odd seed, the plans start from the simplified kernel.
-    """
+def _task(original, seed):
     speed = speed_for(original.arch)
-    task = Task(
+    return Task(
         speed=speed,
         warps=warps_per_sub_core(original, None),
         registers=register_budget(original, None),
         original=original,
         loops=[level.blocks for level in loop_levels(Program(original), speed)],
         seed=seed,
+        prefetched_trips=int(seed % 4 == 3),
         moves_per_instruction=MOVES,
     )
-    start = original
+
+
+def simplified_builds(original, seed):
+    """The name and the build of each result of the passes in SSA form, none of which has been proved."""
+    task = _task(original, seed)
     with suppress(Unsupported):
-        for number, build in enumerate(lowered(simplified(Program(original), task), task)):
-            yield ("simplifying", "fewer-registers")[number], (build := settle(build, task))
-            if seed % 2 and not number and not compare(build, original):
-                start = build
+        builds = lowered(simplified(Program(original), task), task)
+        yield from zip(("simplifying", "fewer-registers"), (settle(x, task) for x in builds), strict=False)
+
+
+def every_plan(original, seed):
+    """Each plan's name and its build, none of which has been proved.
+
+    With an odd seed, the plans start from the simplified kernel.
+    """
+    task, simpler = _task(original, seed), list(simplified_builds(original, seed))
+    yield from simpler
+    start = simpler[0][1] if seed % 2 and simpler and not compare(simpler[0][1], original) else original
     program = Program(run_plan(prepare(start, task), task, Plan.REWRITING))
     starts = frozenset(region.start for region in regions_of(program) if region.end - region.start > 1)
     for plan in reordering_plans(program):

@@ -176,10 +176,10 @@ _SETMAXNREG = {"launch": 128, "inc": 160, "dec": 96}
 
 def wide_kernel(seed: int) -> RandomKernel:
     """The same kernel for the same seed."""
-    return _WideWriter(seed).finished()
+    return WideWriter(seed).finished()
 
 
-class _WideWriter(Writer):
+class WideWriter(Writer):
     parameters = ", .param .u64 tiles, .param .align 64 .b8 source[128], .param .align 64 .b8 sink[128]"
     declarations = """
 .shared .align 8 .b64 ready;
