@@ -12,7 +12,7 @@ import subptx
 from subptx.cli import app
 from subptx.report.answer import answer_of, leading
 from tests.support.paths import DATA
-from tools.corpus import ROOT
+from tools.corpus import ROOT, cubins
 
 CASES = DATA / "reports"
 BLACKWELL = ("role_spills", "umma_repeated_moves")
@@ -179,3 +179,20 @@ def test_the_main_loop_of_a_wgmma_gemm_is_its_k_loop(compiled):
 def test_a_cubin_without_lines_says_how_to_get_them():
     (kernel,) = subptx.explain(CASES / "norm.3.6.cubin").kernels
     assert "-lineinfo" in dict(answer_of(kernel, False))["Lines"]
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize("name", ["hopper_fp8", "hopper_warp_specialized", "hopper_wgmma_tma", "simt_gemm"])
+def test_the_main_loop_of_cutlass_multiplies(name):
+    paths = [path for path in cubins() if path.name.startswith(f"{name}.")]
+    if not paths:
+        pytest.skip("needs the whole corpus")
+    module = subptx.load(paths[0])
+    largest = max(module.kernels, key=lambda each: len(module.cubin.code(each)) * ("ForEach" not in each))
+    (kernel,) = subptx.explain(module, kernels=[largest]).kernels
+    body = module.cubin.kernel(largest).instructions[kernel.main.start // 16 : kernel.main.end // 16]
+    opcodes = [each.operation.opcode for each in body]
+    assert kernel.main.depth and (any("GMMA" in each for each in opcodes) or opcodes.count("FFMA") >= 512)
+    if name in ("hopper_fp8", "hopper_warp_specialized"):
+        assert kernel.bound == "wgmma"
+        assert [(role.name, role.registers) for role in kernel.roles] == [("consumer", 232), ("producer", 40)]

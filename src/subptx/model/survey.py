@@ -11,6 +11,8 @@ from subptx.model.loops import Model
 from subptx.model.trace import Doubt
 
 _LONGEST_WAIT, _LONGEST_BACKOFF = 48, 16  # instructions
+_LONGEST_DETOUR = 64  # as the loop in an accurate sine's slow path
+_LONG_RUN = 8  # against the code outside loops, a loop may run so many times more than is usually assumed
 _MOVES_DATA = (Action.STORE, Action.ASYNC_COPY, Action.BULK_COPY, Action.TENSOR_COPY)
 
 
@@ -73,7 +75,7 @@ class Survey:
         return nest[-2] if len(nest) > 1 else None
 
     def kind(self, loop: int) -> LoopKind:
-        """A loop that the trace passes by is cold, unless it is larger than all that runs instead."""
+        """A loop that the trace passes by is cold if it is small, or if the trace runs another instead."""
         if loop in self._waits:
             return LoopKind.WAIT
         parent, program = self.parent(loop), self.model.program
@@ -82,8 +84,13 @@ class Survey:
         if parent is not None and self.kind(parent) is LoopKind.COLD:
             return LoopKind.COLD
         around, indices = self.model.runs(parent), indices_of(program, program.loops[loop])
-        unreached = around.keys().isdisjoint(indices) and len(indices) < len(around)
-        return LoopKind.COLD if unreached else LoopKind.WORK
+        if not around.keys().isdisjoint(indices):
+            return LoopKind.WORK
+        siblings = (x for x in self.loops if self.parent(x) == parent and x not in self._waits)
+        instead = [program.loops[x] for x in siblings if program.blocks[self._heads[x]].start in around]
+        is_small = len(indices) < min(max(_LONGEST_DETOUR, len(around) / 8), len(around))
+        is_spare = any(2 * len(indices_of(program, blocks)) > len(indices) for blocks in instead)
+        return LoopKind.COLD if is_small or is_spare else LoopKind.WORK
 
     @cached_property
     def working(self) -> list[int]:
@@ -94,9 +101,10 @@ class Survey:
     def main(self) -> int | None:
         """The loop that is likeliest to take most of the time, or None if the code outside loops does."""
         best = self.heaviest(self.working)
-        if best is None or any(self._count(loop) is None for loop in self.working):
+        if best is None or self._products(best):
             return best
-        return best if self._weight(best) >= self._weight(None) else None
+        doubt = _LONG_RUN if any(self._count(loop) is None for loop in self.working) else 1
+        return best if self._weight(best) * doubt >= self._weight(None) else None
 
     def heaviest(self, loops: Iterable[int]) -> int | None:
         """Matrix products outweigh all else.

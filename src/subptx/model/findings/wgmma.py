@@ -30,18 +30,20 @@ _NO_WAIT = {"counter": -1}
 class _Stage(NamedTuple):
     """The PTX from a wgmma up to the wait that ends its pipeline."""
 
+    products: int
     accumulators: set[str]
     intruder: str | None  # the first other statement that uses one of them
 
 
 def _stages(statements: Sequence[str]) -> Iterator[_Stage]:
-    accumulators, intruder = set[str](), None
+    count, accumulators, intruder = 0, set[str](), None
     for statement in statements:
         if product := _PRODUCT.search(statement):
+            count += 1
             accumulators |= set(_NAME.findall(product[1]))
         elif accumulators and _WAIT.search(statement):
-            yield _Stage(accumulators, intruder)
-            accumulators, intruder = set(), None
+            yield _Stage(count, accumulators, intruder)
+            count, accumulators, intruder = 0, set(), None
         elif accumulators and not intruder and not accumulators.isdisjoint(_NAME.findall(statement)):
             intruder = " ".join(statement.partition(";")[0].split())
 
@@ -105,6 +107,8 @@ def serialization_cause(
         text = intruder or format_operation(program.instructions[users[0]].operation)
         advice = "move that statement before the wgmma.fence, or after the wait"
         return f", because `{text}` uses an accumulator in between", advice, users[:1] or products
+    if any(stage.products > 1 for stage in stages) or not stages:
+        return "", "read ptxas's C75xx message, which subptx shows for source or PTX", products
     return "", "start them all, and then commit and wait once", products
 
 
