@@ -103,7 +103,9 @@ class Survey:
         best = self.heaviest(self.working)
         if best is None or self._products(best):
             return best
-        doubt = _LONG_RUN if any(self._count(loop) is None for loop in self.working) else 1
+        program = self.model.program  # a loop that reads other blocks' flags ends as soon as it can
+        polls = any(program.effects[i].traits.strong for i in indices_of(program, program.loops[best]))
+        doubt = _LONG_RUN if not polls and any(self._count(loop) is None for loop in self.working) else 1
         return best if self._weight(best) * doubt >= self._weight(None) else None
 
     def heaviest(self, loops: Iterable[int]) -> int | None:
