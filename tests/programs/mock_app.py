@@ -17,9 +17,9 @@ from pathlib import Path
 cuda = ctypes.CDLL("libcuda.so.1")
 
 
-def allocate(value):
+def allocate(value, size=1024):
     address = c_void_p()
-    cuda.cuMemAlloc_v2(byref(address), c_size_t(1024))
+    cuda.cuMemAlloc_v2(byref(address), c_size_t(size))
     for offset in (0, 512):
         c_void_p.from_address(address.value + offset).value = value
     return address
@@ -29,7 +29,10 @@ def launch(module, out, name, *settings):
     given = {"n": 8, "grid": 64, "block": 128, "times": 1} | dict((*x.split("="), 1)[:2] for x in settings)
     function, graph, executable = c_void_p(), c_void_p(), c_void_p()
     assert cuda.cuModuleGetFunction(byref(function), module, name.encode()) == 0
-    source = allocate(allocate(3).value if "chase" in name else 3)
+    target = allocate(3, 64).value if "chase" in name else 3
+    source = allocate(target)
+    if "chase" in name:  # a word that points just past an allocation is seen before the pointer into it
+        c_void_p.from_address(out.value + 8).value = target + 64
     values = out, c_void_p(out.value + 512) if "same" in given else source, c_int(int(given["n"]))
     arguments = (c_void_p * 3)(*map(addressof, values))
     shape = int(given["grid"]), 1, 1, int(given["block"]), 1, 1, 0

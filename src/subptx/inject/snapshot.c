@@ -67,7 +67,9 @@ static bool follow(Address word) {
   if (known) driver.cuPointerGetAttribute(&managed, IS_MANAGED, word);
   if (known && type == HOST_MEMORY && !managed) return false;
   if (!known || driver.cuMemGetAddressRange_v2(&start, &size, word)) {
-    misses[granule % MISSES] = granule;
+    // A word just past an allocation's end must not hide the pointers into it.
+    if (driver.cuMemGetAddressRange_v2(&start, &size, granule * SMALLEST_ALLOCATION))
+      misses[granule % MISSES] = granule;
     return true;
   }
   // With virtual memory, an array can run on through neighbouring mappings of one reserved range.
