@@ -45,6 +45,8 @@ EXPECTED = {
     "spaces": (T - 1)[::-1] % 16 * np.array([2, 3, 5, 7])[T[::-1] % 4] + 100,
     "diverges": STEPS + 1000 * STEPS.reshape(-1, 32).max(axis=1).repeat(32),
     "locks": (T == 0) * T.sum(),
+    "tiles": ((T // 8 + 1) % 3 != 0) * (T.reshape(-1, 8).sum(axis=1).repeat(8) + 6),
+    "groups": (T.reshape(8, 8, 4).sum(axis=1, keepdims=True) + np.zeros((8, 8, 4), int)).ravel(),
     "swaps": T ^ 128,
     "waits_for_the_next_block": T * 0 + 1,
 }

@@ -18,6 +18,7 @@ from subptx.emulator.linking import PROCESSORS, Linked
 from subptx.emulator.memory import Changes, Memory, View
 from subptx.emulator.problem import LIMIT, Halt, Problem, Trouble
 from subptx.emulator.program import Program
+from subptx.emulator.state import Race
 from subptx.module import Cubin
 from subptx.workers import spread
 
@@ -132,4 +133,6 @@ class Grid:
             outcome.printed += each.printed
             ran = np.flatnonzero(each.machine.code["count"][:-1])
             outcome.inexact |= {self.program.commands[pc].inexact for pc in ran} - {""}
+            if (each.machine.shadow.reports["race"] == Race.MIXED_COLLECTIVE).any():
+                outcome.inexact.add("lanes meet in collective regions that differ, which `check` reports")
         return outcome

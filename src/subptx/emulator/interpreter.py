@@ -186,6 +186,8 @@ def _synchronize(machine: Machine, warp: Record, instruction: Record, active: in
                     else warp.resume[lane]
                 )
             lanes.block(warp, same & active, Waits.WARP.value + (do == Do.COLLECTIVE.value), mask)
+            for lane in range(LANES if instruction.flags & Flag.EXCLUSIVE.value else 0):
+                warp.apart[lane] = mask if (same & active) >> lane & 1 else warp.apart[lane]
             active &= ~same
         lanes.wake(machine, warp)
     elif do == Do.END_COLLECTIVE.value:

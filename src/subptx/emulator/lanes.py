@@ -4,8 +4,8 @@ One group of lanes runs at a time, until it waits, exits or yields. Lanes that a
 same instruction then form the next.
 """
 
-from subptx.emulator import clocks
-from subptx.emulator.state import Machine, Record, Waits
+from subptx.emulator import clocks, shadow
+from subptx.emulator.state import Machine, Race, Record, Waits
 from subptx.jit import compiled
 from subptx.semantics.steps import LANES, Rows
 
@@ -25,7 +25,7 @@ def block(warp: Record, lanes: int, waits: int, awaited: int) -> None:
     warp.blocked |= lanes
     for lane in range(LANES):
         if lanes >> lane & 1:
-            warp.waits[lane], warp.awaited[lane] = waits, awaited
+            warp.waits[lane], warp.awaited[lane], warp.apart[lane] = waits, awaited, 0
 
 
 @compiled
@@ -46,7 +46,7 @@ def pick(warp: Record) -> bool:
     warp.turn = clocks.lowest(ready >> warp.turn << warp.turn or ready)
     warp.pc, same = warp.pcs[warp.turn], 0
     for lane in range(LANES):
-        same |= (warp.pcs[lane] == warp.pc) << lane
+        same |= (warp.pcs[lane] == warp.pc and warp.apart[lane] == warp.apart[warp.turn]) << lane
     warp.active = same & ready
     return True
 
@@ -85,12 +85,25 @@ def wake(machine: Machine, warp: Record) -> None:
             if waits == Waits.COLLECTIVE.value:
                 if warp.collective:
                     continue
+                _compare_regions(machine, warp, here)
                 park(warp, warp.active, warp.pc + 1)
                 warp.collective, warp.turn = here, lane
                 park(warp, here, warp.pcs[lane])  # all run the region of one of them
             warp.blocked &= ~here
             if machine.cluster[0].watching:
                 clocks.unite(machine.cluster[0], machine.shadow.clocks, warp, here)
+
+
+@compiled
+def _compare_regions(machine: Machine, warp: Record, lanes: int) -> None:
+    """It is not known whose collective region the hardware runs, so all must have the same instructions."""
+    first, thread = clocks.lowest(lanes), warp.index * LANES
+    for lane in range(LANES):
+        ours, theirs = warp.pcs[first] - 1, warp.pcs[lane] - 1
+        if lanes >> lane & 1 and machine.code[ours].product != machine.code[theirs].product:
+            pair = (ours, thread + first), (theirs, thread + lane)
+            shadow.report(machine.cluster[0], machine.shadow.reports, Race.MIXED_COLLECTIVE.value, *pair, 0)
+            return
 
 
 @compiled

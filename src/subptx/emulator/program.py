@@ -66,6 +66,7 @@ class Program:
         self.code = np.array([*records, records[0]], INSTRUCTION)
         self.code["do"][-1] = Do.TRAP  # for a run past the end
         self._mark_polls()
+        self._number_regions()
         self.step_array, self.tables = self.steps.array(), self.steps.tables()
         self.products = np.array(self._products, PRODUCT)
         self.uses_reserved_shared = _RESERVED_SHARED in self.steps.inputs
@@ -130,6 +131,16 @@ class Program:
             len(steps.steps),
             (arguments + [0] * MOST_ARGUMENTS)[:MOST_ARGUMENTS],
         )
+
+    def _number_regions(self) -> None:
+        """Collective regions with the same instructions get the same number, in place of a product's."""
+        numbers: dict[tuple[Operation, ...], int] = {}
+        for pc in np.flatnonzero(self.code["do"] == Do.COLLECTIVE).tolist():
+            inside = range(pc + 1, self.code["target"][pc])
+            region = tuple(
+                self.linked.code[x].operation for x in inside if self.code["do"][x] != Do.ORDER_WARP
+            )
+            self.code["product"][pc] = numbers.setdefault(region, len(numbers))
 
     def _mark_polls(self) -> None:
         """A volatile load of shared memory looks like any other, but for the short loop that only repeats

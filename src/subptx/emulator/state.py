@@ -71,6 +71,7 @@ class Race(IntEnum):
     BLOCK_EXITED = 8
     SKIPPED_BARRIER = 9
     SPLIT_BARRIER = 10
+    MIXED_COLLECTIVE = 11  # also reported when races are not looked for
 
 
 INSTRUCTION = _record(
@@ -87,6 +88,7 @@ WARP = _record(
     pcs=(np.int64, LANES),
     waits=(np.int64, LANES),
     awaited=(np.int64, LANES),  # a mask of lanes, a convergence barrier's row, or a barrier's number
+    apart=(np.int64, LANES),  # lanes run together only if this is equal
     resume=(np.int64, LANES),  # after a collective region
     arrived=(np.int64, BARRIERS),
     views=(np.int64, LANES),

@@ -83,6 +83,7 @@ class Flag(IntEnum):
     TRANSPOSED_A = 512
     TRANSPOSED_B = 1024
     TO_GLOBAL = 2048  # a bulk or tensor copy
+    EXCLUSIVE = 4096  # lanes that synchronise, and then go on apart from those with other masks
 
 
 class Command(NamedTuple):

@@ -69,7 +69,8 @@ def _branch(reading: Reading, address: int) -> Command:
             taken = ballot(taken).equals(0) ^ 1 if reading.has("ANY") else ballot(taken).equals(ACTIVE)
         case "DIV" | "CONV" as wanted:
             mask = reading.integer(Role.OTHER) if reading.operand(Role.OTHER) else term(WORD)
-            taken &= (mask & read(LIVE) & ~ACTIVE).equals(0) ^ (wanted == "DIV")
+            # A lane whose guard is false counts as absent, and goes the way of the others.
+            taken = (mask & read(LIVE) & ~ballot(taken)).equals(0) ^ (wanted == "DIV")
     return Command(Do.BRANCH, (taken,), target=_target(reading, address), guarded=False)
 
 
@@ -92,10 +93,10 @@ def _own_address(reading: Reading, address: int) -> Command:
 
 def _sync_warp(reading: Reading, address: int) -> Command:
     mask = term(WORD) if reading.has("ALL") else reading.integer(Role.MASK)
-    reading.take("EXCLUSIVE")
+    flags = Flag.EXCLUSIVE * reading.has("EXCLUSIVE")
     if reading.has("COLLECTIVE"):
         return Command(Do.COLLECTIVE, (mask,), target=_target(reading, address))
-    return Command(Do.SYNC_WARP, (mask,))
+    return Command(Do.SYNC_WARP, (mask,), flags=flags)
 
 
 def _convergence_barrier(reading: Reading) -> Location:

@@ -86,3 +86,12 @@ KERNEL(fetches_too_much) {
   for (int i = 0; i < 128 * n; i++) sum += next, next = ((volatile int*)tile)[i + 1];
   out[T] = sum;
 }
+
+// Each tile of eight lanes has a mask of its own.
+KERNEL(tiles) {
+  unsigned mask = 255u << (T & 24);
+  out[T] = (T / 8 + n) % 3 ? __reduce_add_sync(mask, T) + __popc(__ballot_sync(mask, T % 4)) : 0;
+}
+
+// The lanes' masks differ, though they run together.
+KERNEL(groups) { out[T] = __reduce_add_sync(__match_any_sync(~0u, T % (3 + n)), T); }

@@ -94,3 +94,20 @@ def test_fused_products_are_not_taken_for_wrong_values(tmp_path):
     launch = subptx.Launch(grid=1, block=32, arguments=[{"type": "float32", "shape": 128}])
     (kernel,) = subptx.check(source, launch=launch).kernels
     assert kernel.passed and kernel.emulated.compared and not kernel.warnings
+
+
+def test_collective_regions_that_differ_are_a_finding():
+    source = RACES / "ptxas_barrier_result.ptx"
+    (finding, *_) = subptx.check(source, launch=source.with_suffix(".toml")).kernels[0].findings
+    assert finding.code == "different-collective"
+    assert (
+        "regions that differ"
+        in subptx.run(source.with_suffix(".toml"), source, cpu=True).kernels[0].inexact[0]
+    )
+
+
+@pytest.mark.gpu
+def test_a_gpu_gets_those_regions_wrong():
+    source = RACES / "ptxas_barrier_result.ptx"
+    (run,) = subptx.run(source.with_suffix(".toml"), source, seconds=0, outputs=True).kernels
+    assert run.outputs["out"][:2].tolist() in ([[5, -1], [5, -1]], [[-1, 5], [-1, 5]])

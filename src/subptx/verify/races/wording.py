@@ -35,8 +35,16 @@ _MESSAGES = {
     Race.BLOCK_EXITED: "{second} reaches the shared memory of {owner}, which may have exited",
     Race.SKIPPED_BARRIER: "{second_thread} comes to a block-wide barrier that {first_thread} went round",
     Race.SPLIT_BARRIER: "{first_thread} and {second_thread} meet at different block-wide barriers",
+    Race.MIXED_COLLECTIVE: (
+        "{first_thread} and {second_thread} meet in collective regions that use different registers, and the"
+        " GPU runs one of them for both"
+    ),
 }
 _FIXES = {
+    Race.MIXED_COLLECTIVE: (
+        Code.DIFFERENT_COLLECTIVE,
+        "this is a bug in ptxas: let the warp's threads reach the collective at one place",
+    ),
     Race.UNFENCED: (
         Code.MISSING_PROXY_FENCE,
         "put fence.proxy.async after the store, and before the barrier that follows it",
@@ -83,7 +91,10 @@ def race_finding(cluster: Cluster, report: Record) -> Finding:
     for which in ("first", "second"):
         if (pc := int(report[f"{which}_pc"])) != NONE:
             thread = words[f"{which}_thread"] = cluster.thread_name(int(report[f"{which}_thread"]))
-            words[which] = f"the {_NOUNS.get(cluster.program.commands[pc].do, 'access')} by {thread}"
+            do = cluster.program.commands[pc].do
+            words[which] = (
+                f"the {_NOUNS.get(do, 'access')} by {'the warpgroup of ' * (do is Do.WGMMA)}{thread}"
+            )
             sites[which] = site_of(cluster.program, pc, thread)
     race = Race(report["race"])
     code, fix = _FIXES.get(race) or _missing_order(cluster, report)
@@ -95,12 +106,17 @@ def _missing_order(cluster: Cluster, report: Record) -> tuple[Code, str]:
     threads = report["first_thread"], report["second_thread"]
     block = cluster.state["warps_per_block"] * LANES
     same_warp, same_block = (threads[0] // size == threads[1] // size for size in (LANES, block))
+    same_warp &= cluster.program.commands[report["second_pc"]].do is not Do.WGMMA
     barrier = "__syncwarp()" if same_warp else "__syncthreads()" if same_block else _CLUSTER_BARRIER
     if report["race"] == Race.MBARRIER_NOT_READY:
         follows = "" if report["first_pc"] == NONE else f", and then put {barrier} before its first use"
         return Code.MBARRIER_NOT_READY, f"initialise it{follows}"
     first, second = (cluster.program.commands[report[name]] for name in ("first_pc", "second_pc"))
-    then = "" if threads[0] == threads[1] else f", and then {barrier} or an mbarrier,"
+    then = (
+        ""
+        if threads[0] == threads[1] and second.do is not Do.WGMMA
+        else f", and then {barrier} or an mbarrier,"
+    )
     if first.do is Do.COPY:
         wait = f"cp.async.wait_group{then}"
     elif first.do is Do.WGMMA:
