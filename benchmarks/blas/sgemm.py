@@ -21,19 +21,21 @@ import numpy as np
 import torch
 
 import subptx
+from benchmarks.blas import timing
+from benchmarks.blas.timing import operands, random_shapes, repeats_for, timer
 from subptx.blas import sgemm
 from subptx.blas.arrays import array_of, problem_of
-from subptx.blas.device import Device
+from subptx.blas.device import Device, Launcher
 from subptx.blas.kernels import cubin_of
 from subptx.blas.planning import plan_for
-from subptx.blas.tiles import Variant
+from subptx.blas.product import anywhere
+from subptx.blas.tiles import Kernel
 from subptx.ir import Instruction
 from subptx.runtime.comparison import noise, speedup
 from subptx.runtime.energy import sustain
-from subptx.runtime.timer import Timer, graph_timer, interleaved
-from subptx.triton.graphs import TorchGraph
+from subptx.runtime.timer import interleaved
 
-LAYOUTS = ("AB", "AᵀB", "ABᵀ")
+LAYOUTS = timing.LAYOUTS[:3]
 SHAPES = {  # matrices, m, n and k
     "large": [(1, n, n, n) for n in (2048, 3072, 4096, 4097, 6000, 8192)],
     "batched": [
@@ -45,42 +47,19 @@ SHAPES = {  # matrices, m, n and k
         *((1, 8192, 256, 256), (1, 16, 4096, 4096), (1, 1, 4096, 4096)),
     ],
 }
-PARTS = [*SHAPES, "streams", "energy"]
+PARTS = [*SHAPES, "random", "streams", "energy"]
+RANDOM_SHAPES = 200
 STREAMS = 16
-GRAPH_FLOPS = 2e10  # short products are repeated within their graph, up to about this much work
-MOST_REPEATS = 20
 ENERGY_SIZE = 4096
 
 Row = dict[str, Any]
-
-
-def operands(shape: tuple[int, ...], layout: str) -> list[torch.Tensor]:
-    count, m, n, k = shape
-
-    def matrices(rows: int, columns: int, transposed: bool = False) -> torch.Tensor:
-        stored = torch.randn(count, *((columns, rows) if transposed else (rows, columns)), device="cuda")
-        return (stored.mT if transposed else stored).squeeze(0)
-
-    return [matrices(m, k, layout == "AᵀB"), matrices(k, n, layout == "ABᵀ"), matrices(m, n)]
-
-
-def timer(work: Callable[[], object], repeats: int = 1) -> Timer:
-    """Gives the time of `work` on the device, from so many runs in one graph."""
-
-    def repeated() -> None:
-        for _ in range(repeats):
-            work()
-
-    work()
-    whole = graph_timer(TorchGraph(torch.cuda.current_stream()), repeated, torch.cuda.synchronize)
-    return lambda: whole() / repeats
 
 
 def race(shape: tuple[int, ...], layout: str, seconds: float) -> Row:
     a, b, out = operands(shape, layout)
     flops = 2 * int(np.prod(shape))
     error = float((sgemm(a, b) - a @ b).abs().max()) / shape[-1] ** 0.5
-    cublas, repeats = partial(torch.matmul, a, b, out=out), int(np.clip(GRAPH_FLOPS / flops, 1, MOST_REPEATS))
+    cublas, repeats = partial(torch.matmul, a, b, out=out), repeats_for(shape)
     timers = [timer(work, repeats) for work in (cublas, partial(sgemm, a, b, out), cublas)]
     theirs, ours, control = interleaved(timers, seconds).T
     return {
@@ -128,7 +107,7 @@ def flushing(each: Instruction) -> Instruction:
     return each._replace(operation=each.operation._replace(modifiers=("FTZ",))) if is_ffma else each
 
 
-def edited(edit: Callable[[Instruction], Instruction], variant: Variant | None) -> bytes:
+def edited(edit: Callable[[Instruction], Instruction], variant: Kernel) -> bytes:
     cubin = subptx.load(cubin_of(variant)).cubin
     kernel = cubin.kernel(cubin.names[0])
     body = tuple(edit(item) if isinstance(item, Instruction) else item for item in kernel.body)
@@ -139,11 +118,12 @@ def energies() -> Iterator[Row]:
     """cuBLAS comes first and last, which shows what the chip's warming adds."""
     a, b, out = operands((1, *[ENERGY_SIZE] * 3), "AB")
     stream, flops = torch.cuda.current_stream().cuda_stream, 2 * ENERGY_SIZE**3
-    problem = problem_of(*(array_of(each, "") for each in (a, b, out)), 1.0, 0.0)
+    problem = problem_of(*anywhere(*(array_of(each, "") for each in (a, b, out))), 1.0, 0.0)
     works = {"cuBLAS": partial(torch.matmul, a, b, out=out), "subptx": partial(sgemm, a, b, out)}
     for name, edit in (("subptx, no reuse flags", without_reuse), ("subptx, FFMA.FTZ", flushing)):
         device = Device(a.get_device(), partial(edited, edit))
-        works[name] = partial(device.run, plan_for(problem, device.multiprocessors), stream)
+        launcher = Launcher(device, plan_for(problem, device.multiprocessors))
+        works[name] = partial(launcher.with_own_workspace, [x.data_ptr() for x in (a, b, out, out)], stream)
     for name, work in (*works.items(), ("cuBLAS again", works["cuBLAS"])):
         work()
         energy = sustain(work, stream, timeout=10)
@@ -158,6 +138,8 @@ def measure(parts: list[str], seconds: float) -> Row:
         for part in parts:
             if part in SHAPES:
                 results[part] = [race(x, layout, seconds) for x in SHAPES[part] for layout in LAYOUTS]
+            elif part == "random":
+                results[part] = [race(*each, seconds / 3) for each in random_shapes(RANDOM_SHAPES, seed=0)]
             else:
                 results[part] = list(over_streams(seconds) if part == "streams" else energies())
     return results
@@ -186,6 +168,12 @@ def markdown(results: Row) -> Iterator[str]:
         yield (
             f"Geometric mean {statistics.geometric_mean(speedups):.3f}x, lowest {min(speedups):.3f}x; "
             f"the control's noise is at most {max(row['noise'] for row in rows):.1%}.\n"
+        )
+    if "random" in results:
+        speedups = [row["speedup"] for row in results["random"]]
+        yield (
+            f"{len(speedups)} random shapes: geometric mean {statistics.geometric_mean(speedups):.3f}x, "
+            f"lowest {min(speedups):.3f}x, and {sum(each < 0.95 for each in speedups)} below 0.95x.\n"
         )
     if "streams" in results:
         keys = ("one_launch", "streams", "cublas_streams")
@@ -241,7 +229,7 @@ def main() -> int:
     print("\n".join(markdown(results)))
     if options.plot:
         plot(results, options.plot)
-    return 0 if all(row["agrees"] for part in SHAPES for row in results.get(part, ())) else 1
+    return 0 if all(row["agrees"] for part in (*SHAPES, "random") for row in results.get(part, ())) else 1
 
 
 if __name__ == "__main__":

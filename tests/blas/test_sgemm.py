@@ -1,7 +1,7 @@
 """SGEMM without a GPU: every kernel is checked and emulated, and so are the plans and the refusals."""
 
 import itertools
-from functools import cache
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -12,25 +12,15 @@ from subptx.blas.arrays import Array, problem_of
 from subptx.blas.device import Device
 from subptx.blas.planning import MAX_WORKSPACE, Piece, Plan, Setting, pieces_for, plan_for
 from subptx.blas.problems import Matrices, Problem, multiplying
-from subptx.blas.tiles import FAR, SUM_COLUMNS, SUM_ROWS, TILES, VARIANTS
+from subptx.blas.tiles import FAR, TILES, VARIANTS
 from subptx.model.occupancy import occupancy_of
 from subptx.runtime import driver
 from subptx.runtime.foreign import View
 from tests.support.sgemm_cases import Case
-from tests.support.words import BASE, Memory, launch
+from tests.support.sgemm_emulation import emulate, module_of
+from tests.support.words import BASE, Memory
 
 SMALLEST = min(TILES, key=lambda tile: tile.rows * tile.columns)
-
-
-@cache
-def module_of(variant):
-    return subptx.load(kernels.generate(variant))
-
-
-def emulate(calls, memory):
-    for variant, grid, arguments in calls:
-        threads = variant.tile.threads if variant else SUM_ROWS * SUM_COLUMNS
-        launch(module_of(variant), grid, threads, arguments, memory)
 
 
 def run_case(case, plan_of):
@@ -65,7 +55,7 @@ def test_every_kernel_passes_the_check_and_multiplies(variant):
     floats[:c_at] = np.random.default_rng(0).integers(-8, 8, c_at)
     a, b = Matrices(BASE, 4, 4 * m, 0), Matrices(BASE + 4 * b_at, 4 * n, 4, 0)
     call = multiplying(Problem(1, m, n, k, a, b, Matrices(BASE + 4 * c_at, 4 * n, 4, 0)), tile)
-    assert call.variant == variant
+    assert call.kernel == variant
     emulate([call], memory)
     expected = floats[: m * k].reshape(k, m).T @ floats[b_at : b_at + k * n].reshape(k, n)
     assert np.array_equal(floats[c_at:].reshape(m, n), expected)
@@ -162,6 +152,7 @@ def test_kernels_are_kept_on_disk_and_damage_is_noticed(tmp_path, monkeypatch):
 
 def test_other_gpus_are_refused(monkeypatch):
     monkeypatch.setattr(driver, "device_attribute", lambda name: 8 if name.endswith("MAJOR") else 0)
+    monkeypatch.setattr(driver, "using", nullcontext)
     monkeypatch.setattr(driver, "device_name", lambda: "NVIDIA A100")
     with pytest.raises(subptx.Error, match=r"needs a Hopper GPU.*A100"):
         Device(0)

@@ -94,7 +94,7 @@ def test_other_libraries_and_refusals(torch):
     subptx.blas.sgemm(Foreign(a), Foreign(a.T), Foreign(out))
     assert torch.equal(out, a @ a.T)
     for arguments, message in [
-        ((a.double(), a), "a: expected float32, not float64"),
+        ((a.double(), a), "a: expected float32, .* not float64"),
         ((a, a.cpu()), "b: the array is on the host"),
         ((a, a[0]), "expected a matrix"),
         ((a, a, a.T), "out overlaps a"),

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from subptx.blas.elements import ELEMENTS, FLOAT32, Element
 from subptx.blas.problems import Matrices, Problem
 from subptx.blas.tiles import FLOAT
 from subptx.errors import Error, within
@@ -17,13 +18,14 @@ _OVERLAP_EFFORT = 100_000
 
 
 class Array(NamedTuple):
-    """Float32 numbers on a GPU. Strides are in elements."""
+    """Numbers on a GPU. Strides are in elements."""
 
     address: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     device: int
     library: str | None  # where it is one whose current stream we can find
+    element: Element = FLOAT32
 
 
 def array_of(value: Any, name: str) -> Array:  # noqa: ANN401
@@ -47,11 +49,12 @@ def _exported(value: object) -> Array:
     view = view_of(value, strided=True)
     if view.device is None:
         raise Error("the array is on the host, not on a GPU")
-    if view.type != "float32":
-        raise Error(f"expected float32, not {view.type}")
+    if view.type not in ELEMENTS:
+        raise Error(f"expected float32, or a float or integer of 16 or 8 bits, not {view.type}")
     # CuPy exports a negative stride as if its bytes were unsigned.
-    strides = tuple(ctypes.c_int64(stride * FLOAT).value // FLOAT for stride in view.strides)
-    return Array(view.address, view.shape, strides, view.device, view.library)
+    size = ELEMENTS[view.type].size
+    strides = tuple(ctypes.c_int64(stride * size).value // size for stride in view.strides)
+    return Array(view.address, view.shape, strides, view.device, view.library, ELEMENTS[view.type])
 
 
 def product_shape(a: Array, b: Array) -> tuple[int, ...]:
@@ -69,16 +72,20 @@ def problem_of(a: Array, b: Array, out: Array, alpha: float, beta: float) -> Pro
     shape = product_shape(a, b)
     if out.shape != shape:
         raise Error(f"sgemm: out has the shape {out.shape}, and the product {shape}")
+    if out.element != FLOAT32:
+        raise Error(f"sgemm: out: expected float32, not {out.element.name}")
     if not a.device == b.device == out.device:
         raise Error(f"sgemm: a, b and out are on the GPUs {a.device}, {b.device} and {out.device}")
     if max(*shape, a.shape[-1]) > MAX_LENGTH:
         raise Error(f"sgemm: no dimension may be longer than {MAX_LENGTH:,}")
     for name, array in (("a", a), ("b", b), ("out", out)):
-        if array.address % FLOAT and 0 not in array.shape:
-            raise Error(f"sgemm: {name}: its address is not a multiple of {FLOAT}")
+        if array.address % array.element.size and 0 not in array.shape:
+            raise Error(f"sgemm: {name}: its address is not a multiple of {array.element.size}")
     batch, m, n = (1, *shape)[-3:]
     k = a.shape[-1] if alpha else 0  # as in BLAS, the operands then count for nothing, even if they hold NaN
-    problem = Problem(batch, m, n, k, _matrices(a), _matrices(b), _matrices(out), alpha if k else 0.0, beta)
+    problem = Problem(
+        batch, m, n, k, matrices_of(a), matrices_of(b), matrices_of(out), alpha if k else 0.0, beta
+    )
     if 0 in shape:
         return problem
     _check_overlap(a, b, out)
@@ -91,10 +98,13 @@ def problem_of(a: Array, b: Array, out: Array, alpha: float, beta: float) -> Pro
     raise Error(f"sgemm: out must have adjacent rows or adjacent columns; its strides are {out.strides}")
 
 
-def _matrices(array: Array) -> Matrices:
-    steps = (FLOAT * stride * (length > 1) for length, stride in zip(array.shape, array.strides, strict=True))
+def matrices_of(array: Array) -> Matrices:
+    steps = (
+        array.element.size * stride * (length > 1)
+        for length, stride in zip(array.shape, array.strides, strict=True)
+    )
     batch, row, column = (0, *steps)[-3:]
-    return Matrices(array.address, row, column, batch)
+    return Matrices(array.address, row, column, batch, array.element)
 
 
 def _check_overlap(a: Array, b: Array, out: Array) -> None:
@@ -113,10 +123,10 @@ def _share_memory(*arrays: Array) -> bool:
     interfaces = (
         {
             "version": 3,
-            "typestr": "<f4",
+            "typestr": f"<u{array.element.size}",
             "data": (array.address, True),
             "shape": array.shape,
-            "strides": tuple(FLOAT * stride for stride in array.strides),
+            "strides": tuple(array.element.size * stride for stride in array.strides),
         }
         for array in arrays
     )

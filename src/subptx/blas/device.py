@@ -1,19 +1,31 @@
-"""Launching the kernels in the caller's process."""
+"""Launching the kernels in the caller's process, with little work for the host."""
 
 import ctypes
+import struct
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 
 from subptx.blas.kernels import cubin_of, name_of
 from subptx.blas.planning import Plan
 from subptx.blas.problems import Call
-from subptx.blas.tiles import SUM_COLUMNS, SUM_ROWS, Variant
+from subptx.blas.tiles import POINTERS, Kernel
 from subptx.errors import Unsupported
 from subptx.runtime import driver
 
 _HOPPER = 9, 0
-_END, _BUFFER, _BUFFER_SIZE = range(3)  # the keys of cuLaunchKernel's `extra`
+_END, _BUFFER, _BUFFER_SIZE = range(3)  # the keys of a launch's `extra`
+_POINTERS = struct.Struct(f"<{len(POINTERS)}Q")
+_ALIGNMENT, _SLOT_SHIFT = 16, 56
+_WORKSPACE_SLOT = len(POINTERS)
+_MAY_START_EARLY = (ctypes.c_int * 18)(6, 0, 1)
+"""The attribute for programmatic stream serialisation. The kernels wait for earlier ones themselves."""
+
+
+def stand_in(slot: int, address: int) -> int:
+    """Takes the place of an array's address in a plan, which then serves any array that is aligned alike."""
+    return (slot + 1 << _SLOT_SHIFT) + address % _ALIGNMENT
 
 
 @contextmanager
@@ -27,59 +39,100 @@ def _despite_capture() -> Iterator[None]:
         driver.call("cuThreadExchangeStreamCaptureMode", before)
 
 
-class _Packed:
-    """A kernel's arguments as cuLaunchKernel's `extra`, which is valid while this object lives."""
+class _Configuration(ctypes.Structure):
+    """CUlaunchConfig."""
 
-    def __init__(self, arguments: bytes) -> None:
-        self._parts = ctypes.create_string_buffer(arguments), ctypes.c_size_t(len(arguments))
-        start, size = map(ctypes.addressof, self._parts)
-        self._extra = (ctypes.c_void_p * 5)(_BUFFER, start, _BUFFER_SIZE, size, _END)
-        self.address = ctypes.addressof(self._extra)
-
-
-_packed = lru_cache(maxsize=1 << 10)(_Packed)
+    _fields_ = (
+        ("extents", ctypes.c_uint * 7),  # the grid, the block, and dynamic shared memory
+        ("stream", ctypes.c_void_p),
+        ("attributes", ctypes.c_void_p),
+        ("attribute_count", ctypes.c_uint),
+    )
 
 
-class Device:
-    """A GPU, whose context must be current. What it loads stays, since a graph may refer to it."""
+class _Launch:
+    """A call whose pointers are filled in each time. Each is a slot's address plus an offset."""
 
-    def __init__(self, number: int, cubins: Callable[[Variant | None], bytes] = cubin_of) -> None:
-        capability = tuple(driver.device_attribute(f"COMPUTE_CAPABILITY_{x}") for x in ("MAJOR", "MINOR"))
-        if capability != _HOPPER:
-            raise Unsupported(f"sgemm needs a Hopper GPU, such as an H100; this is a {driver.device_name()}")
-        self.number, self._cubins = number, cubins
-        self.multiprocessors = driver.device_attribute("MULTIPROCESSOR_COUNT")
-        self._functions: dict[Variant | None, object] = {}
+    def __init__(self, call: Call, function: int) -> None:
+        self.buffer, self._size = (
+            ctypes.create_string_buffer(call.arguments),
+            ctypes.c_size_t(len(call.arguments)),
+        )
+        pointers = _POINTERS.unpack_from(call.arguments)
+        slots = [(each + (1 << _SLOT_SHIFT - 1) >> _SLOT_SHIFT) - 1 for each in pointers]
+        self.pointers = [(slot, each - stand_in(slot, 0)) for slot, each in zip(slots, pointers, strict=True)]
+        extents = (*call.grid, 1, call.threads, 1, 1, 0)
+        self.configuration = _Configuration(extents, None, ctypes.addressof(_MAY_START_EARLY), 1)
+        start, size = map(ctypes.addressof, (self.buffer, self._size))
+        extra = (ctypes.c_void_p * 5)(_BUFFER, start, _BUFFER_SIZE, size, _END)
+        self.arguments = ctypes.byref(self.configuration), ctypes.c_void_p(function), None, extra
 
-    def _function(self, variant: Variant | None) -> object:
-        if variant not in self._functions:
-            cubin = self._cubins(variant)
-            with _despite_capture():
-                module = driver.call("cuModuleLoadData", cubin)
-                self._functions[variant] = driver.call(
-                    "cuModuleGetFunction", module, name_of(variant).encode()
-                )
-        return self._functions[variant]
 
-    def run(self, plan: Plan, stream: int) -> None:
-        """Queue a plan's launches. Their workspace belongs to the stream, so streams do not share one."""
-        if not plan.workspace:
-            self._launch(plan.calls(0), stream)
+class Launcher:
+    """A plan that was made with `stand_in`, ready to be queued."""
+
+    def __init__(self, device: "Device", plan: Plan) -> None:
+        self.device, self.workspace, self._lock = device, plan.workspace, threading.Lock()
+        with driver.using(device.number):
+            calls = plan.calls(stand_in(_WORKSPACE_SLOT, 0))
+            self._launches = [_Launch(call, device.function(call.kernel)) for call in calls]
+
+    def __call__(self, addresses: Sequence[int], stream: int) -> None:
+        """There is an address for each slot, and then the workspace's. The context must be current."""
+        with self._lock:
+            for launch in self._launches:
+                pointers = [(addresses[slot] & -_ALIGNMENT) + offset for slot, offset in launch.pointers]
+                _POINTERS.pack_into(launch.buffer, 0, *pointers)
+                launch.configuration.stream = stream
+                if status := self.device.launch(*launch.arguments):
+                    raise driver.failure("cuLaunchKernelEx", status)
+
+    def with_own_workspace(self, addresses: Sequence[int], stream: int) -> None:
+        """The workspace then belongs to the stream, so streams do not share one."""
+        if not self.workspace:
+            self(addresses, stream)
             return
-        workspace = driver.call("cuMemAllocFromPoolAsync", plan.workspace, self._pool, stream)
+        workspace = driver.call("cuMemAllocFromPoolAsync", self.workspace, self.device.pool, stream)
         try:
-            self._launch(plan.calls(int(workspace)), stream)
+            self([*addresses, int(workspace)], stream)
         finally:
             driver.call("cuMemFreeAsync", workspace, stream)
 
-    def _launch(self, calls: Sequence[Call], stream: int) -> None:
-        for variant, grid, arguments in calls:
-            threads = variant.tile.threads if variant else SUM_ROWS * SUM_COLUMNS
-            function, packed = self._function(variant), _packed(arguments)
-            driver.call("cuLaunchKernel", function, *grid, 1, threads, 1, 1, 0, stream, 0, packed.address)
+
+class Device:
+    """A GPU. What it loads stays, since a graph may refer to it."""
+
+    def __init__(self, number: int, cubins: Callable[[Kernel], bytes] = cubin_of) -> None:
+        with driver.using(number):
+            capability = tuple(driver.device_attribute(f"COMPUTE_CAPABILITY_{x}") for x in ("MAJOR", "MINOR"))
+            if capability != _HOPPER:
+                raise Unsupported(
+                    f"sgemm needs a Hopper GPU, such as an H100; this is a {driver.device_name()}"
+                )
+            self.multiprocessors = driver.device_attribute("MULTIPROCESSOR_COUNT")
+            self._context = int(driver.call("cuCtxGetCurrent"))
+        self.number, self._cubins = number, cubins
+        self._functions: dict[Kernel, int] = {}
+        library = ctypes.CDLL("libcuda.so.1")  # its calls cost less than those of cuda-bindings
+        self.launch, self._get_context = library.cuLaunchKernelEx, library.cuCtxGetCurrent
+
+    def is_current(self) -> bool:
+        context = ctypes.c_void_p()
+        self._get_context(ctypes.byref(context))
+        return context.value == self._context
+
+    def function(self, kernel: Kernel) -> int:
+        if kernel not in self._functions:
+            cubin = self._cubins(kernel)
+            with _despite_capture():
+                module = driver.call("cuModuleLoadData", cubin)
+                self._functions[kernel] = int(
+                    driver.call("cuModuleGetFunction", module, name_of(kernel).encode())
+                )
+        return self._functions[kernel]
 
     @cached_property
-    def _pool(self) -> object:
+    def pool(self) -> object:
         """Unlike the default pool, this one keeps its memory when the host waits for the device."""
         cuda = driver.api()
         properties = cuda.CUmemPoolProps()

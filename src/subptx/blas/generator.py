@@ -1,119 +1,20 @@
-"""The SGEMM kernels, written with the Builder.
+"""The tiled SGEMM kernels, written with the Builder.
 
 A block computes one tile of one matrix, over one slice of k. Asynchronous copies bring both operands into a
 ring of stages in shared memory, transposing them if need be, so that every layout runs the same loop. Each
 step of that loop multiplies a column of A by a row of B in registers, while the next pair is loaded.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from subptx.api.module import Module
+from subptx.blas.operands import operand_of
 from subptx.blas.tiles import DEPTH, FLOAT, LANE_COLUMNS, LANE_ROWS, QUAD, STAGES, WARP, Variant
-from subptx.blas.writer import Writer
+from subptx.blas.writer import AND, AND_XOR, Action, Writer
 from subptx.builder.values import Register, Term
 
-AND, AND_XOR = 0xC0, 0x6A  # LOP3's truth tables for a & b, and for (a & b) ^ c
 ROWS_AT_ONCE = 4  # in the epilogue, where each takes a predicate
-
-Action = Callable[[], None]
-
-
-class Operand:
-    """A or B, on its way from global memory through shared memory into registers.
-
-    A stage holds it as [k][across]. A thread copies from a uniform base, which moves along k, plus offsets of
-    its own. Where one would lie beyond the matrix's edge, the thread repeats its last one inside, and with
-    none inside it copies nothing. The sums that come of this are never stored.
-    """
-
-    def __init__(self, w: Writer, name: str, variant: Variant) -> None:
-        tile, is_a = variant.tile, name == "a"
-        self.w, self.name, self.far = w, name, variant.far
-        self.width = QUAD if (variant.wide_a if is_a else variant.wide_b) else 1
-        self.span = tile.threads // DEPTH * self.width  # across k, what the block copies in one pass
-        self.passes = -(-(tile.rows if is_a else tile.columns) // self.span)
-        self.pitch = (self.passes * self.span + QUAD) * FLOAT  # the padding spreads k over the banks
-        self.size = self.pitch * DEPTH
-        self.quad_pitch = (LANE_ROWS if is_a else LANE_COLUMNS) * QUAD * FLOAT
-        # If C is stored by words, B's columns are dealt to the lanes in turn, to make those words adjacent.
-        self.deals = not is_a and self.width == 1 and self.span == QUAD * LANE_COLUMNS
-        length = tile.thread_rows if is_a else tile.thread_columns
-        self.fragments = w.register(name, length), w.register(name, length)
-        self.slot, self.target, self.source = (w.register(x) for x in ("slot", "target", "source"))
-
-    def share_out(self) -> Register:
-        """Give the thread its k and its slot in a stage. Returns its place across k, within a pass."""
-        w = self.w
-        self.own_k, across = w.split(w.thread, self.span // self.width)
-        if self.width == QUAD:
-            w.IMAD(across, across, QUAD, "RZ")
-        else:  # neighbouring threads take neighbours in memory
-            by_k = w.holds("RZ", "NE", w.argument(f"{self.name}_by_k"))
-            w.LOP3.LUT(self.own_k, w.thread, DEPTH - 1, "RZ", AND, "!PT", when=by_k)
-            w.SHF.R.U32.HI(across, "RZ", DEPTH.bit_length() - 1, w.thread, when=by_k)
-        w.IMAD(self.slot, across, FLOAT, "RZ")
-        w.IMAD(self.slot, self.own_k, self.pitch, self.slot)
-        if self.deals:
-            narrow, (lane, word) = w.holds("RZ", "EQ", w.argument("wide_c")), w.split(across, QUAD)
-            w.IMAD(across, word, LANE_COLUMNS, lane, when=narrow)
-        return across
-
-    def locate(self, batch: Register, first: Register, end: Register, k: Register, shared: int) -> None:
-        """Work out what this thread copies, for a tile that starts at `first` across and at `k` along."""
-        w, name, self.shared = self.w, self.name, shared
-        across, length = self.share_out(), w.uniform("length")
-        self.along, stride = w.argument(f"{name}_along"), w.argument(f"{name}_across")
-        w.UIADD3(length, end, -self.width, -first)
-        matrix = w.uniform_address(w.argument(name), batch, w.argument(f"{name}_batch"))
-        self.base = w.uniform_address(w.uniform_address(matrix, first, stride), k, self.along)
-        self.leap = w.uniform_address("URZ", DEPTH, self.along)
-        room = w.plus(-across, length)
-        self.inside = w.holds(room, "GE", 0)
-        w.VIMNMX.U32(room, room, self.passes * self.span, "PT")
-        last, steps = w.split(room, self.span)[0], [w.register("step") for _ in range(self.passes)]
-        w.IMAD(last, last, self.span, "RZ")
-        for number, step in enumerate(steps):
-            w.VIMNMX.U32(step, last, number * self.span, "PT")
-        if self.far:
-            (start,) = w.addresses(w.addresses("RZ", [self.own_k], self.along)[0], [across], stride)
-            self.offsets = w.addresses(start, steps, stride)
-            return
-        w.IMAD(across, across, stride[0], "RZ")
-        w.IMAD(across, self.own_k, self.along[0], across)
-        for step in steps:
-            w.IMAD(step, step, stride[0], across)
-        self.offsets = [step.suffixed(".U32") for step in steps]
-
-    def copies(
-        self, target: Register, start: int, *valid: Register, when: Register | None = None
-    ) -> list[Action]:
-        """The instructions that fill a stage. Where k is not `valid`, they write zeros."""
-        copy = self.w.LDGSTS.E.BYPASS[128] if self.width == QUAD else self.w.LDGSTS.E.LTC128B
-        places = range(self.shared + start, self.shared + start + self.size, self.span * FLOAT)
-        return [
-            partial(copy, [target, place], [offset, self.base], *valid, when=when)
-            for place, offset in zip(places, self.offsets, strict=False)
-        ]
-
-    def copy_first(self, count: Register) -> None:
-        """Fill the first stage with so many values of k, so that all the later ones are whole."""
-        for copy in self.copies(self.slot, 0, self.w.holds(self.own_k, "LT", count, self.inside)):
-            copy()
-        self.base = self.w.uniform_address(self.base, count, self.along)
-
-    def copy_next(self, target: Register, start: int, more: Register) -> list[Action]:
-        advance = partial(self.w.UIADD3[64], self.base, self.base, self.leap, "URZ")
-        return [*self.copies(target, start, when=more), advance]
-
-    def loads(self, stage: Register, step: int) -> list[Action]:
-        """The instructions that load a step's fragment from shared memory."""
-        fragment, start = self.fragments[step % 2], self.shared + step * self.pitch
-        quads = [fragment[i : i + QUAD] for i in range(0, len(fragment), QUAD)]
-        return [
-            partial(self.w.LDS[128], quad, [self.source, stage, start + number * self.quad_pitch])
-            for number, quad in enumerate(quads)
-        ]
 
 
 def spread(actions: list[Action], start: float, length: float) -> list[tuple[float, Action]]:
@@ -127,7 +28,7 @@ class Generator:
     def __init__(self, variant: Variant) -> None:
         self.tile = tile = variant.tile
         self.w = w = Writer(variant.name, tile.threads)
-        self.a, self.b = Operand(w, "a", variant), Operand(w, "b", variant)
+        self.a, self.b = operand_of(w, "a", variant), operand_of(w, "b", variant)
         self.stage_size = self.a.size + self.b.size
         self.shared = w.shared(self.stage_size * STAGES)
         self.stage, self.left = w.uniform("stage"), w.register("left")
@@ -138,36 +39,31 @@ class Generator:
         self.start_copies()
         self.prepare_loop()
         self.loop()
+        self.w.admit_next_kernel()
         self.store()
         return self.w.build()
 
     def start_copies(self) -> None:
         """Find the block's work, and fill all stages but one. `left` is the k beyond the present stage."""
         w, tile = self.w, self.tile
-        self.slice, start, length, rest = (w.uniform(x) for x in ("slice", "start", "length", "rest"))
+        self.slice, rest, short = w.uniform("slice"), w.uniform("rest"), w.predicate("short", uniform=True)
         w.S2UR(self.slice, "SR_CTAID.Y")
         self.batch, self.first_row, self.first_column = w.tile_of_block(tile.rows, tile.columns)
-        k, k_slice, short = w.argument("k"), w.argument("k_slice"), w.predicate("short", uniform=True)
-        w.UIMAD(start, self.slice, k_slice, "URZ")
-        w.UIADD3(length, k, -start, "URZ")
-        w.UISETP.LT.AND(short, "UPT", length, k_slice, "UPT")
-        w.USEL(length, length, k_slice, short)
+        start, length = w.slice_of_k(self.slice)
         w.UISETP.LT.AND(short, "UPT", length, 1, "UPT")
         w.UIADD3(rest, length, -1, "URZ")
         w.ULOP3.LUT(rest, rest, -DEPTH, "URZ", AND, "!UPT")
         w.USEL(rest, rest, "URZ", ~short)
         w.UIADD3(length, length, -rest, "URZ")
         self.a.locate(self.batch, self.first_row, w.argument("m"), start, self.shared)
-        self.a.copy_first(length)
         self.b.locate(self.batch, self.first_column, w.argument("n"), start, self.shared + self.a.size)
-        self.b.copy_first(length)
         w.MOV(self.left, rest)
-        w.LDGDEPBAR()
-        for stage in range(1, STAGES - 1):
-            mores = [w.holds(self.left, "GE", stage * DEPTH, x.inside) for x in (self.a, self.b)]
-            for operand, more in zip((self.a, self.b), mores, strict=True):
-                for action in operand.copy_next(operand.slot, stage * self.stage_size, more):
-                    action()
+        w.await_earlier_kernels()
+        for of_a, of_b in zip(
+            *(x.start(length, self.left, self.stage_size) for x in (self.a, self.b)), strict=True
+        ):
+            for action in (*of_a, *of_b):
+                action()
             w.LDGDEPBAR()
 
     def lane_place(self, lane: Register) -> tuple[Register, Register]:
@@ -220,10 +116,10 @@ class Generator:
         """A trip's copies and counting; and the change to the next stage, which must come after those."""
         w, a, b = self.w, self.a, self.b
         wraps, following = w.predicate("wraps", uniform=True), w.uniform("next")
-        more_a, more_b, ahead = w.predicate("more"), w.predicate("more"), (STAGES - 1) * DEPTH
+        more_a, more_b = w.predicate("more"), w.predicate("more")
         chores: list[Action] = [
-            partial(w.ISETP.GE.AND, more_a, "PT", self.left, ahead, a.inside),
-            partial(w.ISETP.GE.AND, more_b, "PT", self.left, ahead, b.inside),
+            partial(w.ISETP.GE.AND, more_a, "PT", self.left, a.ahead, a.inside),
+            partial(w.ISETP.GE.AND, more_b, "PT", self.left, b.ahead, b.inside),
             partial(w.UIADD3, following, self.stage, self.stage_size, "URZ"),
             *a.copy_next(a.target, 0, more_a),
             *b.copy_next(b.target, 0, more_b),
@@ -254,21 +150,19 @@ class Generator:
         self.w.BRA(top, when=again)
 
     def store(self) -> None:
-        """C = alpha * sums + beta * C, by quads if C allows it. With beta = 0, C is not read."""
+        """C = alpha * sums + beta * D, by quads if both allow it. With beta = 0, D is not read."""
         w, tile = self.w, self.tile
-        alpha, beta, stride = w.argument("alpha"), w.argument("beta"), w.argument("c_row")
-        corner = w.uniform_address(w.argument("c"), self.batch, w.argument("c_batch"))
-        corner = w.uniform_address(corner, self.slice, w.argument("c_slice"))
+        alpha, beta = w.argument("alpha"), w.argument("beta")
+        corner = w.uniform_address(w.batch_start("c", self.batch), self.slice, w.argument("c_slice"))
         row, column = w.register("row"), w.register("column")
         w.LEA.HI(row, self.a.source, self.first_row, "RZ", 30)  # the source's address, in floats
         w.LEA.HI(column, self.b.source, self.first_column, "RZ", 30)
         narrow, unread = w.holds("RZ", "EQ", w.argument("wide_c")), w.predicate("unread")
         if self.b.deals:
             w.IMAD(column, self.lane_place(w.split(w.thread, WARP)[1])[1], 1 - QUAD, column, when=narrow)
-        start = w.element(corner, column)
+        self.row, self.column = row, column
         self.rows_left, self.columns_left = w.plus(-row, w.argument("m")), w.plus(-column, w.argument("n"))
         self.row_offsets = [i // QUAD * QUAD * LANE_ROWS + i % QUAD for i in range(tile.thread_rows)]
-        pointers = w.addresses(start, [w.plus(row, offset) for offset in self.row_offsets], stride)
         w.FSETP.EQ.AND(unread, "PT", "RZ", beta, "PT")
         results = [w.register("results", tile.thread_columns) for _ in self.sums]
         for result, sums in zip(results, self.sums, strict=True):
@@ -276,16 +170,22 @@ class Generator:
                 w.FMUL(value, sums[j ^ 1], alpha)
         by_words = w.label("by words")
         w.BRA(by_words, when=narrow)
-        self.update(results, pointers, QUAD, beta, unread)
+        self.update(results, corner, QUAD, beta, unread)
         w.place(by_words)
-        self.update(results, pointers, 1, beta, unread)
+        self.update(results, corner, 1, beta, unread)
+
+    def pointers(self, corner: Register, stride: Register) -> list[Register]:
+        """To the thread's first column, in each of its rows."""
+        rows = [self.w.plus(self.row, offset) for offset in self.row_offsets]
+        return self.w.addresses(self.w.element(corner, self.column), rows, stride)
 
     def update(
-        self, results: list[Register], pointers: list[Register], width: int, beta: Register, unread: Register
+        self, results: list[Register], corner: Register, width: int, beta: Register, unread: Register
     ) -> None:
         w, stores = self.w, self.w.label("stores")
         load, store = (w.LDG.E[128], w.STG.E[128]) if width == QUAD else (w.LDG.E, w.STG.E)
         w.BRA(stores, when=unread)
+        pointers = self.pointers(w.batch_start("d", self.batch), w.argument("d_row"))
         for pieces in self.pieces(results, pointers, width):
             olds = [w.register("old", width) for _ in pieces]
             for old, (_, address, inside) in zip(olds, pieces, strict=True):
@@ -294,6 +194,7 @@ class Generator:
                 for value, previous in zip(values, old, strict=True):
                     w.FFMA(value, previous, beta, value)
         w.place(stores)
+        pointers = self.pointers(corner, w.argument("c_row"))
         for pieces in self.pieces(results, pointers, width):
             for values, address, inside in pieces:
                 store(address, values, when=inside)

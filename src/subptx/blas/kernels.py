@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from subptx.blas.tiles import Variant
+from subptx.blas.tiles import Kernel, Thin
 from subptx.errors import Error
 from subptx.files import cache_folder, read_bytes, write_atomically
 
@@ -17,18 +17,20 @@ _DIGEST_BYTES = 32
 _PACKAGE = Path(__file__).parent.parent
 
 
-def name_of(variant: Variant | None) -> str:
-    return variant.name if variant else SUM_NAME
+def name_of(kernel: Kernel) -> str:
+    return kernel.name if kernel else SUM_NAME
 
 
-def generate(variant: Variant | None) -> bytes:
-    """The cubin of a variant, or of the kernel that adds slices up."""
+def generate(kernel: Kernel) -> bytes:
     from subptx.blas.generator import Generator
     from subptx.blas.slices import sum_of_slices
+    from subptx.blas.thin import ThinGenerator
 
     with warnings.catch_warnings():  # the copies' form of address is one that ptxas does not use
         warnings.filterwarnings("ignore", "no compiler has been seen")
-        return (Generator(variant).build() if variant else sum_of_slices(SUM_NAME)).to_bytes()
+        if kernel is None:
+            return sum_of_slices(SUM_NAME).to_bytes()
+        return (ThinGenerator(kernel) if isinstance(kernel, Thin) else Generator(kernel)).build().to_bytes()
 
 
 @cache
@@ -40,14 +42,14 @@ def _edition() -> str:
     return digest.hexdigest()[:16]
 
 
-def cubin_of(variant: Variant | None) -> bytes:
+def cubin_of(kernel: Kernel) -> bytes:
     """A file holds the cubin and then its SHA-256. A damaged or unwritable one only costs time."""
-    path = cache_folder("sgemm") / f"{FORMAT}-{_edition()}" / f"{name_of(variant)}.bin"
+    path = cache_folder("sgemm") / f"{FORMAT}-{_edition()}" / f"{name_of(kernel)}.bin"
     with suppress(Error):
         stored = read_bytes(path, _MAX_BYTES)
         if hashlib.sha256(stored[:-_DIGEST_BYTES]).digest() == stored[-_DIGEST_BYTES:]:
             return stored[:-_DIGEST_BYTES]
-    cubin = generate(variant)
+    cubin = generate(kernel)
     with suppress(Error, OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, cubin + hashlib.sha256(cubin).digest())

@@ -2,16 +2,19 @@
 
 Blocks run in waves, and a last wave that is only part full wastes SMs. So a large product is cut into a main
 part of nearly whole waves, a band below it whose k is sliced to make more and shorter blocks, and thin strips
-along the edges for smaller tiles. A small product may be sliced as a whole.
+along the edges for smaller tiles. A small product may be sliced as a whole. One with few rows or few columns
+may go to a thin kernel.
 """
 
 import math
 from collections.abc import Iterator
 from functools import lru_cache
+from operator import itemgetter
 from typing import NamedTuple
 
-from subptx.blas.problems import Call, Matrices, Problem, adding, ceiling, multiplying
-from subptx.blas.tiles import DEPTH, FAR, FLOAT, QUAD, TILES, WARP, Tile
+from subptx.blas.costs import Setting, blocks_of, cycles_of, least_cycles
+from subptx.blas.problems import Call, Matrices, Problem, adding, ceiling, multiplying, runs_along_k
+from subptx.blas.tiles import DEPTH, FAR, FLOAT, QUAD, THINS, TILES, Spread, Tile
 from subptx.errors import Error
 
 MAX_BLOCKS = 2**31 - 1
@@ -23,26 +26,10 @@ _ENOUGH_WAVES = 6  # more slices cannot pay
 _SHORTEST_CUT = 200_000  # cycles; a shorter product is not worth a second launch
 _ROW_CUTS = 12  # how many heights of the main part are tried
 
-# Costs are in cycles, fitted on an H200.
-_SUB_CORES = 4
-_LAUNCH = 3000
-_START_AND_END = 3000  # a block's first loads and last stores
-_STORES_PER_CYCLE = 8
-_PER_SLICE = 100  # for adding it up
-_SHORTEST_TRIP = 330  # while a block waits for memory
-_SETUP_INSTRUCTIONS = 300
-_LONE_WARP = 1.12  # nothing fills its stalls
-_BYTES_PER_CYCLE = 1600
-
-
-class Setting(NamedTuple):
-    """What the pieces of a product have in common."""
-
-    batch: int
-    k: int
-    multiprocessors: int
-    wide_operands: int = 0
-    is_far: bool = False
+_MOST_THIN_ROWS = 64
+_THIN_SLICES: tuple[int, ...] = (1, 2, 4, 8, 16, 32, 64, 128)
+_THIN_THREADS = (128, 256, 512, 1024)
+_SECTOR = 8  # threads whose loads fill one
 
 
 class Piece(NamedTuple):
@@ -50,7 +37,7 @@ class Piece(NamedTuple):
 
     rows: range
     columns: range
-    tile: Tile
+    tile: Tile | Spread
     k_slice: int
     cycles: float
 
@@ -66,9 +53,8 @@ class Plan:
             for part, piece in zip(self._parts, pieces, strict=True)
         )
         self.workspace = max(sizes, default=0)
-        self.calls = lru_cache(maxsize=1)(self._calls)
 
-    def _calls(self, workspace: int) -> tuple[Call, ...]:
+    def calls(self, workspace: int) -> tuple[Call, ...]:
         calls = []
         for part, piece in zip(self._parts, self.pieces, strict=True):
             if part.k <= piece.k_slice:
@@ -77,7 +63,12 @@ class Plan:
             row = _row_bytes(part.n)
             partial, step = Matrices(workspace, row, FLOAT, part.m * row), part.batch * part.m * row
             calls.append(
-                multiplying(part._replace(c=partial, alpha=1.0, beta=0.0), piece.tile, piece.k_slice, step)
+                multiplying(
+                    part._replace(c=partial, alpha=1.0, beta=0.0, addend=None),
+                    piece.tile,
+                    piece.k_slice,
+                    step,
+                )
             )
             calls.append(adding(part._replace(a=partial._replace(column=step), k=calls[-1].grid[1])))
         return tuple(calls)
@@ -91,56 +82,69 @@ def _workspace(batch: int, m: int, n: int, slices: int) -> int:
     return slices * batch * m * _row_bytes(n) if slices > 1 else 0
 
 
-def _cycles(tile: Tile, blocks: int, k: int, setting: Setting) -> float:
-    """The time of the busiest SM: that of its issue slots, or of its blocks' latencies if that is longer."""
-    efficiency, resident = TILES[tile].efficiencies[setting.wide_operands], TILES[tile].resident
-    own, trips = ceiling(blocks, setting.multiprocessors), ceiling(k, DEPTH)
-    sums = tile.thread_rows * tile.thread_columns
-    trip, setup = DEPTH * sums / efficiency, _SETUP_INSTRUCTIONS + 3 * sums
-    ends = _START_AND_END + tile.rows * tile.columns / _STORES_PER_CYCLE
-    alone = trips * max(trip * _LONE_WARP, _SHORTEST_TRIP) + setup + ends
-
-    def together(count: int) -> float:
-        issuing = ceiling(count * tile.threads // WARP, _SUB_CORES) * (trips * trip + setup)
-        return max(issuing + ends / resident, alone) if count else 0
-
-    return own // resident * together(resident) + together(own % resident)
+Option = tuple[float, Tile | Spread, int]
+"""The cycles with a tile and a length of a slice."""
 
 
-def _slicings(tile: Tile, blocks: int, m: int, n: int, setting: Setting) -> Iterator[tuple[float, Tile, int]]:
-    """The cycles for a rectangle of C, with each length of a slice."""
-    batch, k = setting.batch, setting.k
-    traffic = FLOAT * batch * (m * k + k * n + m * n) / _BYTES_PER_CYCLE
-    for wanted in _SLICES if k > _LONGEST_WHOLE else (1,):
-        k_slice = ceiling(max(k, 1), wanted * DEPTH) * DEPTH
+def slicings(tile: Tile | Spread, m: int, n: int, setting: Setting) -> Iterator[Option]:
+    """For a rectangle of C, with ever more slices."""
+    k, blocks = setting.k, blocks_of(tile, m, n, setting.batch)
+    if isinstance(tile, Spread):
+        counts, step, enough = _THIN_SLICES, tile.along * tile.thin.depth, 2048 // tile.threads
+    else:
+        counts, step, enough = _SLICES, DEPTH, _ENOUGH_WAVES * TILES[tile].resident
+    for wanted in counts if k > _LONGEST_WHOLE else (1,):
+        k_slice = ceiling(max(k, 1), wanted * step) * step
         slices = max(ceiling(k, k_slice), 1)
-        workspace = _workspace(batch, m, n, slices)
-        if wanted > 1 and (workspace > MAX_WORKSPACE or k_slice < _SHORTEST_SLICE):
+        workspace = _workspace(setting.batch, m, n, slices)
+        if wanted > 1 and (workspace > MAX_WORKSPACE or k_slice < _SHORTEST_SLICE or wanted > 2 * slices):
             return
-        own = _cycles(tile, blocks * slices, k_slice, setting)
-        cycles = _LAUNCH + max(own, traffic) + min(own, traffic) / 16  # the two never overlap in full
-        if slices > 1:
-            cycles += _LAUNCH + workspace / _BYTES_PER_CYCLE + _PER_SLICE * slices
-        yield cycles, tile, k_slice
-        if blocks * slices > _ENOUGH_WAVES * TILES[tile].resident * setting.multiprocessors:
+        yield cycles_of(tile, m, n, k_slice, workspace, setting), tile, k_slice
+        if blocks * slices > enough * setting.multiprocessors:
             return
+
+
+def spreads(m: int, n: int, setting: Setting) -> Iterator[Spread]:
+    """Those that fill sectors with their loads, and leave at most half their threads idle."""
+    transposed, (rows, columns) = n < m, sorted((m, n))
+    if not setting.suits_thin or rows > _MOST_THIN_ROWS or not setting.k:
+        return
+    along_k = setting.along_k[not transposed]
+    for thin in (x for x in THINS if x.rows < 2 * rows <= 4 * x.rows or (x.rows in (4, 8) and x.rows < rows)):
+        for threads in (each for each in _THIN_THREADS if each <= thin.most_threads):
+            for across in (1 << bits for bits in range(threads.bit_length())):
+                along = threads // across
+                spread, covers = Spread(thin, across, along, transposed), along * thin.depth
+                is_idle = (
+                    across > 1 and spread.columns >= 2 * columns,
+                    along > 1 and covers >= 2 * setting.k,
+                )
+                is_narrow = (
+                    along < _SECTOR and covers < setting.k if along_k else across < min(_SECTOR, columns / 4)
+                )
+                if not is_narrow and (not any(is_idle) or threads == _THIN_THREADS[0]):
+                    yield spread
 
 
 @lru_cache(maxsize=1 << 12)
-def _best(m: int, n: int, setting: Setting) -> tuple[float, Tile, int]:
+def _best(m: int, n: int, setting: Setting) -> Option:
     """Tiles are tried in the order of the time that they would take in whole waves, while that can win."""
-    candidates = []
-    for tile in [FAR.tile] if setting.is_far else TILES:
-        blocks = setting.batch * ceiling(m, tile.rows) * ceiling(n, tile.columns)
-        rate = TILES[tile].efficiencies[setting.wide_operands] * WARP * _SUB_CORES * setting.multiprocessors
-        if blocks <= MAX_BLOCKS:
-            candidates.append((blocks * tile.rows * tile.columns * setting.k / rate, tile, blocks))
-    if not candidates:
+    tiles = [
+        x
+        for x in ([FAR.tile] if setting.is_far else TILES)
+        if blocks_of(x, m, n, setting.batch) <= MAX_BLOCKS
+    ]
+    if not tiles:
         raise Error(f"sgemm: the product needs over {MAX_BLOCKS:,} blocks")
-    best = math.inf, FAR.tile, 0
-    for ideal, tile, blocks in sorted(candidates):
-        if ideal + _LAUNCH < best[0]:
-            best = min(best, *_slicings(tile, blocks, m, n, setting))
+    options: list[Option] = [(math.inf, FAR.tile, 0)]
+    for spread in spreads(m, n, setting):
+        options += (
+            slicings(spread, m, n, setting) if blocks_of(spread, m, n, setting.batch) <= MAX_BLOCKS else ()
+        )
+    best = min(options, key=itemgetter(0))
+    for least, tile in sorted((least_cycles(tile, m, n, setting), tile) for tile in tiles):
+        if least < best[0]:
+            best = min(best, *slicings(tile, m, n, setting), key=itemgetter(0))
     return best
 
 
@@ -176,6 +180,13 @@ def pieces_for(m: int, n: int, setting: Setting) -> tuple[Piece, ...]:
     return min(options, key=lambda pieces: sum(piece.cycles for piece in pieces))
 
 
+def setting_of(problem: Problem, multiprocessors: int) -> Setting:
+    batch, m, n, k, a, b, *_ = problem
+    along_k, sizes = (runs_along_k(a.transposed, m), runs_along_k(b, n)), (a.element.size, b.element.size)
+    return Setting(
+        batch, k, multiprocessors, problem.wide_operands, problem.is_far, problem.suits_thin, along_k, sizes
+    )
+
+
 def plan_for(problem: Problem, multiprocessors: int) -> Plan:
-    setting = Setting(problem.batch, problem.k, multiprocessors, problem.wide_operands, problem.is_far)
-    return Plan(problem, pieces_for(problem.m, problem.n, setting))
+    return Plan(problem, pieces_for(problem.m, problem.n, setting_of(problem, multiprocessors)))

@@ -9,22 +9,37 @@ from typing import Any
 import numpy as np
 
 from subptx.blas.arrays import Array, array_of, problem_of, product_shape
-from subptx.blas.device import device_for
-from subptx.blas.planning import Plan, plan_for
+from subptx.blas.device import Launcher, device_for, stand_in
+from subptx.blas.planning import plan_for
+from subptx.blas.problems import Problem
+from subptx.blas.tiles import FLOAT
 from subptx.errors import Error
 from subptx.runtime import driver
 from subptx.runtime.foreign import current_stream, mark_written
 
-_LARGEST = float(np.finfo(np.float32).max)
+LARGEST = float(np.finfo(np.float32).max)
 
 
-def sgemm(a: Any, b: Any, out: Any = None, alpha: float = 1.0, beta: float = 0.0) -> Any:  # noqa: ANN401
+def sgemm(
+    a: Any,  # noqa: ANN401
+    b: Any,  # noqa: ANN401
+    out: Any = None,  # noqa: ANN401
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    *,
+    normalize: bool | tuple[bool, bool] = False,
+) -> Any:  # noqa: ANN401
     """`out = alpha * a @ b + beta * out` in FP32 on a Hopper GPU. Returns `out`, or else a new array.
 
     The arrays are matrices or batches of matrices from PyTorch, CuPy or any library with DLPack, with any
     strides. The work is queued on that library's current stream. With `beta=0`, `out` is not read.
+
+    `a` and `b` may also hold 16-bit floats, or integers of 8 or 16 bits. With `normalize`, an integer stands
+    for its share of the largest of its type. A pair says that for `a` and for `b`.
     """
     first, second = array_of(a, "a"), array_of(b, "b")
+    if normalize is not False:
+        first, second = _normalized(first, second, normalize)
     alpha, beta = _scalar(alpha, "alpha"), _scalar(beta, "beta")
     if out is None:
         if beta:
@@ -32,14 +47,21 @@ def sgemm(a: Any, b: Any, out: Any = None, alpha: float = 1.0, beta: float = 0.0
         like = (b, second) if second.library and not first.library else (a, first)
         out = _empty(*like, product_shape(first, second))
     result = array_of(out, "out")
-    plan = _plan(first, second, result, alpha, beta)
+    launcher, addresses = (
+        _checked(first, second, result, alpha, beta),
+        [x.address for x in (first, second, result, result)],
+    )
     # With no one stream that orders all three arrays, only waiting does.
     is_foreign = not (result.library and first.library == second.library == result.library)
     stream = current_stream(result.library, result.device)
     with driver.using(result.device):
         if is_foreign:
             driver.call("cuCtxSynchronize")
-        device_for(result.device).run(plan, stream)
+        if launcher.workspace and result.library == "torch":
+            workspace = out.new_empty(launcher.workspace // FLOAT)
+            launcher([*addresses, workspace.data_ptr()], stream)
+        else:
+            launcher.with_own_workspace(addresses, stream)
         if is_foreign:
             driver.call("cuCtxSynchronize")
     mark_written(out, result.library)
@@ -47,24 +69,44 @@ def sgemm(a: Any, b: Any, out: Any = None, alpha: float = 1.0, beta: float = 0.0
 
 
 @lru_cache(maxsize=1 << 10)
-def _plan(a: Array, b: Array, out: Array, alpha: float, beta: float) -> Plan:
-    problem = problem_of(a, b, out, alpha, beta)
-    with driver.using(out.device):
-        return plan_for(problem, device_for(out.device).multiprocessors)
+def _checked(a: Array, b: Array, out: Array, alpha: float, beta: float) -> Launcher:
+    problem_of(a, b, out, alpha, beta)
+    return _launcher(problem_of(*anywhere(a, b, out), alpha, beta), out.device)
+
+
+@lru_cache(maxsize=1 << 10)
+def _launcher(problem: Problem, device: int) -> Launcher:
+    return Launcher(device_for(device), plan_for(problem, device_for(device).multiprocessors))
+
+
+def anywhere(*arrays: Array) -> list[Array]:
+    """With stand-ins for their addresses."""
+    return [each._replace(address=stand_in(slot, each.address)) for slot, each in enumerate(arrays)]
+
+
+def _normalized(a: Array, b: Array, normalize: object) -> tuple[Array, Array]:
+    wanted = (normalize, normalize) if isinstance(normalize, bool) else normalize
+    if not isinstance(wanted, tuple | list) or [type(each) for each in wanted] != [bool, bool]:
+        raise Error(f"sgemm: normalize must be True, False or a pair of those, not {normalize!r}")
+    a, b = (
+        x._replace(element=x.element.normalized()) if on else x for x, on in zip((a, b), wanted, strict=True)
+    )
+    return a, b
 
 
 def _scalar(value: object, name: str) -> float:
-    if not isinstance(value, float | Real) or _LARGEST < abs(float(value)) < math.inf:
+    if not isinstance(value, float | Real) or LARGEST < abs(float(value)) < math.inf:
         raise Error(f"sgemm: {name} must be a number that fits float32, not {value!r}")
     return float(value)
 
 
 def _empty(like: Any, array: Array, shape: tuple[int, ...]) -> Any:  # noqa: ANN401
     if array.library == "torch":
-        return like.new_empty(shape)
+        return like.new_empty(shape, dtype=sys.modules["torch"].float32)
     if array.library == "cupy":
         with like.device:
-            return sys.modules["cupy"].empty(shape, like.dtype)
+            return sys.modules["cupy"].empty(shape, np.float32)
     if not hasattr(like, "__array_namespace__"):
         raise Error(f"sgemm: give an `out`, since it is not known how to make a {type(like).__name__}")
-    return like.__array_namespace__().empty(shape, dtype=like.dtype, device=like.device)
+    library = like.__array_namespace__()
+    return library.empty(shape, dtype=library.float32, device=like.device)

@@ -39,8 +39,12 @@ def call(name: str, *arguments: object) -> Any:  # noqa: ANN401
     """Call the driver, and return the first thing that it gives besides its status."""
     status, *results = getattr(api(), name)(*arguments)
     if status:
-        raise Error(f"{name} failed: {_describe(status)}")
+        raise failure(name, status)
     return results[0] if results else None
+
+
+def failure(name: str, status: int) -> Error:
+    return Error(f"{name} failed: {_describe(api().CUresult(status))}")
 
 
 def _describe(status: Any) -> str:  # noqa: ANN401
