@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from subptx.api.module import DEFAULT_ARCH
+from subptx.api.module import CUDA_SUFFIXES, DEFAULT_ARCH
 from subptx.api.problems import Posed
 from subptx.api.references import unoptimized
 from subptx.emulator.grid import Grid
@@ -32,7 +32,7 @@ class Origin(NamedTuple):
 
 def origin_of(path: Path, settings: Mapping[str, Any]) -> Origin | None:
     """From the keywords of `load`, with line information asked for. None for a compiled file."""
-    if path.suffix.lower() not in (".cu", ".ptx") or isinstance(settings["options"], str):
+    if path.suffix.lower() not in (*CUDA_SUFFIXES, ".ptx") or isinstance(settings["options"], str):
         return None
     options = (*settings["options"], *["-lineinfo"] * _HAVE_LINES.isdisjoint(settings["options"]))
     return Origin(

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 DEFAULT_ARCH = "sm_90a"
 TEXT_SUFFIX = ".sass"
-SOURCE_SUFFIXES = (".cu", ".cl", ".ptx")
+CUDA_SUFFIXES = (".cu", ".hip")
+SOURCE_SUFFIXES = (*CUDA_SUFFIXES, ".cl", ".ptx")
 _ZIP = b"PK\x03\x04"
 
 
@@ -202,8 +203,8 @@ def _read(
     from subptx.opencl import RENDERING
 
     compiler = frontends.Compiler(arch, options, nvcc, ptxas, rename)
-    if suffix != ".cu" and (code := frontends.opencl_code(path, compiler)):
+    if suffix not in CUDA_SUFFIXES and (code := frontends.opencl_code(path, compiler)):
         warnings.warn(f"{path}: {RENDERING}", stacklevel=3)
         return Module(open_bundle(frontends.render(code, path, compiler), str(path)), code)
-    build = frontends.compile_cuda if suffix == ".cu" else frontends.compile_ptx
+    build = frontends.compile_cuda if suffix in CUDA_SUFFIXES else frontends.compile_ptx
     return Module(open_bundle(build(path, compiler), str(path)))

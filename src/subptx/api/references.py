@@ -19,7 +19,9 @@ class Reference(NamedTuple):
 
 def unoptimized(path: Path, compiler: Compiler, name: str) -> Reference:
     """Only an optimised build fuses products into sums, so those that it fused are written into the PTX."""
-    ptx, back = cuda_to_ptx(path, compiler) if path.suffix.lower() == ".cu" else (read_source(path), compiler)
+    ptx, back = (
+        (read_source(path), compiler) if path.suffix.lower() == ".ptx" else cuda_to_ptx(path, compiler)
+    )
     options = [each for each in back.options if not each.startswith(("-O", "--opt-level="))]
 
     def built(text: str, *words: str) -> Cubin:

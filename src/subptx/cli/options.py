@@ -102,9 +102,11 @@ class Loader(NamedTuple):
 
     def settings(self, path: Path) -> dict[str, Any]:
         """The keywords that `subptx.load` needs for this file."""
+        from subptx.api.module import CUDA_SUFFIXES
+
         suffix = path.suffix.lower()
-        lines = self.lines and suffix in (".cu", ".ptx") and _HAVE_LINES.isdisjoint(self.words)
-        options = self.macros * (suffix in (".cu", ".cl")) + self.words + ["-lineinfo"] * lines
+        lines = self.lines and suffix in (*CUDA_SUFFIXES, ".ptx") and _HAVE_LINES.isdisjoint(self.words)
+        options = self.macros * (suffix in (*CUDA_SUFFIXES, ".cl")) + self.words + ["-lineinfo"] * lines
         return self.tools | {"options": options}
 
     def __call__(self, path: Path, **more: Any) -> "Module":  # noqa: ANN401

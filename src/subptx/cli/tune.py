@@ -85,7 +85,7 @@ def command(
     from subptx.runtime.launch import Launch
     from subptx.tuner.launches import tune
 
-    suffix = ".cubin" if file.suffix.lower() in (".cu", ".ptx", ".sass") else file.suffix
+    suffix = ".cubin" if file.suffix.lower() in (".cu", ".hip", ".ptx", ".sass") else file.suffix
     output = output or file.parent / f"{file.stem}.tuned{suffix}"
     record = record or output.parent / f"{output.name}.record"
     _check_outputs([launch, file], [output, record, *([html] if html else [])])

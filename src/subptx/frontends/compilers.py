@@ -1,4 +1,4 @@
-"""CUDA C++ becomes PTX through nvcc or NVRTC, and PTX a cubin through ptxas."""
+"""CUDA C++ or HIP becomes PTX through nvcc or NVRTC, and PTX a cubin through ptxas."""
 
 import re
 import shutil
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from subptx import toolkit
 from subptx.errors import Error
 from subptx.files import read_text
-from subptx.frontends import nvcc, nvrtc, remarks
+from subptx.frontends import hip, nvcc, nvrtc, remarks
 from subptx.frontends.renaming import renamed
 
 MAX_SOURCE_BYTES = 256 << 20
@@ -40,10 +40,12 @@ def compile_cuda(path: Path, compiler: Compiler) -> bytes:
     """The cubin of a CUDA C++ file's device code."""
     source = read_source(path)
     if compiler.ptxas is None and compiler.rename is None:
-        if program := _usable_nvcc(compiler):
-            return nvcc.compile_source(
-                program, source, path, compiler.arch, compiler.options, "-cubin", remarks.warn
-            )
+        if program := _usable_nvcc(compiler, path):
+            with hip.explaining_headers(path):
+                options = (*compiler.options, *hip.options_for(path))
+                return nvcc.compile_source(
+                    program, source, path, compiler.arch, options, "-cubin", remarks.warn
+                )
         if not toolkit.locate("ptxas"):
             return nvrtc.compile_source(source, path, compiler.arch, compiler.options, "CUBIN")
     ptx, back = cuda_to_ptx(path, compiler)
@@ -53,8 +55,10 @@ def compile_cuda(path: Path, compiler: Compiler) -> bytes:
 def cuda_to_ptx(path: Path, compiler: Compiler) -> tuple[str, Compiler]:
     """The PTX of a CUDA C++ file, and the compiler with those options that are left for ptxas."""
     source, arch = read_source(path), compiler.arch
-    if program := _usable_nvcc(compiler):
-        ptx = nvcc.compile_source(program, source, path, arch, compiler.options, "-ptx")
+    if program := _usable_nvcc(compiler, path):
+        with hip.explaining_headers(path):
+            options = (*compiler.options, *hip.options_for(path))
+            ptx = nvcc.compile_source(program, source, path, arch, options, "-ptx")
         back = nvcc.ptxas_options(program, arch, compiler.options, str(path))
     else:
         front, back = nvrtc.divided(compiler.options)
@@ -62,9 +66,9 @@ def cuda_to_ptx(path: Path, compiler: Compiler) -> tuple[str, Compiler]:
     return ptx.decode(errors="surrogateescape"), compiler._replace(options=tuple(back))
 
 
-def _usable_nvcc(compiler: Compiler) -> Path | None:
-    """nvcc runs a host compiler even for device code, so without one it is of no use."""
-    if compiler.nvcc is not None:
+def _usable_nvcc(compiler: Compiler, path: Path) -> Path | None:
+    """nvcc runs a host compiler even for device code, so without one it is of no use. HIP needs it."""
+    if compiler.nvcc is not None or path.suffix.lower() == hip.SUFFIX:
         return toolkit.find("nvcc", compiler.nvcc)
     host = shutil.which("g++") or any(option.startswith(_HOST_OPTIONS) for option in compiler.options)
     return toolkit.locate("nvcc") if host else None

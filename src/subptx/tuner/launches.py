@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from subptx.api.module import DEFAULT_ARCH, Module, Source, load
+from subptx.api.module import CUDA_SUFFIXES, DEFAULT_ARCH, Module, Source, load
 from subptx.errors import Error
 from subptx.frontends.compilers import Compiler, cuda_to_ptx, read_source
 from subptx.module import Cubin
@@ -77,7 +77,7 @@ def tune(
 
 def _ptx_of(source: Source, compiler: Compiler) -> Ptx | None:
     path = Path(source if isinstance(source, str | os.PathLike) else "")
-    if path.suffix.lower() == ".cu":
+    if path.suffix.lower() in CUDA_SUFFIXES:
         return Ptx(*cuda_to_ptx(path, compiler))
     return Ptx(read_source(path), compiler) if path.suffix.lower() == ".ptx" else None
 
