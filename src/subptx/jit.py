@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 
 from numba import config, njit, types
 from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -32,7 +32,7 @@ def write_header(source, text):
 
 def test_it_is_compiled_for_nvidia_with_the_users_macros(source, cli):
     write_header(source, "#define hipThreadIdx_x threadIdx.x\n")
-    assert "0x1234" in cli("dis", source, "-DVALUE=0x1234").stdout
+    assert "SR_TID.Y" in cli("dis", source, "-DVALUE=threadIdx.y").stdout
     launch = subptx.Launch(grid=1, block=32, arguments=[{"type": "int32", "shape": 32}])
     (kernel,) = subptx.check(source, launch=launch, options=["-DVALUE=7"]).kernels
     assert kernel.passed and kernel.emulated.compared

@@ -103,7 +103,8 @@ class Operand:
             for action in self.copy_next(self.slot, stage * stage_size, more):
                 action()
 
-        return [[first], *([partial(later, stage)] for stage in range(1, STAGES - 1))]
+        stages: list[Action] = [first, *(partial(later, stage) for stage in range(1, STAGES - 1))]
+        return [[each] for each in stages]
 
     def advance(self) -> None:
         self.w.UIADD3[64](self.base, self.base, self.leap, "URZ")

@@ -71,7 +71,8 @@ def sgemm(
 @lru_cache(maxsize=1 << 10)
 def _checked(a: Array, b: Array, out: Array, alpha: float, beta: float) -> Launcher:
     problem_of(a, b, out, alpha, beta)
-    return _launcher(problem_of(*anywhere(a, b, out), alpha, beta), out.device)
+    a, b, out = anywhere(a, b, out)
+    return _launcher(problem_of(a, b, out, alpha, beta), out.device)
 
 
 @lru_cache(maxsize=1 << 10)
