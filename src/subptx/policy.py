@@ -62,9 +62,9 @@ SEQUENCE_SOURCES = 11
 PROOFS_PER_VALUE = 2
 """So many guesses that fit the samples go to the solver. If those are wrong, the samples miss a rare case."""
 NEAR_VALUE = 40
-"""A value made within so many instructions is reused even where registers are short."""
-SPARE_AFTER_HOISTING = 2
-"""Registers that hoisting leaves free, since vectors must be aligned."""
+"""A predicate, or a value that is cheap to make again, is reused only within so many instructions."""
+SPARE_REGISTERS = 2
+"""What a pass that counts registers leaves free, since vectors must be aligned."""
 OCCUPANCY_STEPS = 2
 """Registers are lowered by at most so many steps of occupancy."""
 LEAST_SAVED_SHARE = 0.03

@@ -5,13 +5,13 @@ from subptx import policy
 from subptx.ir import File, Flow
 from subptx.opt.task import Task
 from subptx.ssa.code import Code, Statement
-from subptx.ssa.liveness import pressures
+from subptx.ssa.liveness import Pressure
 
 
 def hoist_invariants(code: Code, task: Task) -> None:
     if not (task.spends_registers and code.program.loops):
         return
-    program, pressure = code.program, pressures(code)
+    program, pressure = code.program, Pressure(code)
     registers = task.registers - program.target.machine.reserved_registers
     for head, blocks in reversed(program.loops_by_head.items()):
         entries = [block for block in code.predecessors[head] if block not in blocks]
@@ -23,7 +23,7 @@ def hoist_invariants(code: Code, task: Task) -> None:
         ):
             continue
         (entry,), moved = entries, list[Statement]()
-        spare = registers - policy.SPARE_AFTER_HOISTING - max(pressure[block] for block in (entry, *blocks))
+        spare = registers - policy.SPARE_REGISTERS - pressure.most([entry, *blocks])
         for block in (block for block in code.dominators.order if block in blocks):
             if all(code.dominators.dominates(block, latch) for latch in latches):
                 for statement in list(code.statements[block]):
@@ -36,8 +36,7 @@ def hoist_invariants(code: Code, task: Task) -> None:
         before = code.statements[entry]
         end = len(before) - (bool(before) and before[-1].pattern.effects.traits.flow is not Flow.NEXT)
         before[end:end] = moved
-        for block in (entry, *blocks):
-            pressure[block] += sum(len(statement.results) for statement in moved)
+        pressure.add([entry, *blocks], sum(len(statement.results) for statement in moved))
 
 
 def _is_invariant(statement: Statement, blocks: set[int]) -> bool:

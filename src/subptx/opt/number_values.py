@@ -8,40 +8,44 @@ from subptx.ir import Control, File, Kind, Reg
 from subptx.opt.meanings import Meanings
 from subptx.opt.task import Task
 from subptx.ssa.code import Code, Statement, Value
+from subptx.ssa.liveness import Pressure
 from subptx.symbolic.graph import Node
 from subptx.symbolic.patterns import match
 from subptx.target.idioms import copy
 
 
 def number_values(code: Code, task: Task) -> None:
-    """A value that is reused holds its register for longer. If none may be spent, only a recent one is
-    reused."""
-    _Numbering(code, Meanings(code), task.spends_registers).run()
+    _Numbering(code, task).run()
 
 
 class _Numbering:
-    def __init__(self, code: Code, meanings: Meanings, far: bool) -> None:
-        self._code, self._meanings, self._far = code, meanings, far
+    """A value that is reused holds its register for longer. Unless the task spends registers freely, that
+    must fit as things stand, with no credit for what will be deleted."""
+
+    def __init__(self, code: Code, task: Task) -> None:
+        self._code, self._meanings = code, Meanings(code)
+        self._pressure = None if task.spends_registers else Pressure(code)
+        self._limit = task.registers - code.program.target.machine.reserved_registers - policy.SPARE_REGISTERS
         self._holders: dict[Node, list[tuple[Value, int]]] = defaultdict(list)  # with their positions
         self._loads: dict[Hashable, Statement] = {}
         self._copy = match(code.program.kernel.arch, copy(Reg(File.R, 0), Reg(File.R, 1))).pattern
 
     def run(self) -> None:
-        meanings, last = self._meanings, None
+        meanings = self._meanings
         meanings.graph.on_new = meanings.prover.merge
-        for position, (block, statement) in enumerate(self._code.walk()):
-            traits = statement.pattern.effects.traits
-            if block != last or (
-                traits.kind is not Kind.PURE and (traits.writes or not traits.loads(*traits.reads))
-            ):
-                self._loads, last = {}, block
-            statement.resolve()
-            if traits.read_only and not traits.last_use and not statement.held:
-                self._load_once(statement)
-            meanings.define(statement)
-            if not (statement.is_free and self._replaced(statement, block, position)):
-                for result in (each for each in statement.results if not each.fixed):
-                    self._holders[meanings[result]].append((result, position))
+        for block in self._code.dominators.order:
+            self._loads = {}
+            for position, statement in enumerate(self._code.statements[block]):
+                traits = statement.pattern.effects.traits
+                if traits.kind is not Kind.PURE and (traits.last_use or not traits.loads(*traits.reads)):
+                    self._loads = {}
+                statement.resolve()
+                if traits.read_only and not traits.last_use and not statement.held:
+                    self._load_once(statement)
+                meanings.define(statement)
+                if not (statement.is_free and self._replaced(statement, block, position)):
+                    for result in (each for each in statement.results if not each.fixed):
+                        self._holders[meanings[result]].append((result, position))
         meanings.graph.on_new = None
         self._code.resolve()
 
@@ -79,11 +83,13 @@ class _Numbering:
         if node.value is not None:  # a constant is as cheap to make as to copy
             return None
         # What has no register as a source was made twice on purpose, to spare one.
-        far = self._far and result.file is File.R and not all(each.fixed for each in statement.sources)
+        far = result.file is File.R and not all(each.fixed for each in statement.sources)
+        dominates = self._code.dominators.dominates
         for value, made in reversed(self._holders[node]):
             near = value.block == block and position - made <= policy.NEAR_VALUE
-            if value.file is result.file and (
-                near or (far and self._code.dominators.dominates(value.block, block))
-            ):
-                return value
+            if value.file is result.file and (near or (far and dominates(value.block, block))):
+                if self._pressure is None:
+                    return value
+                fits = value.file is File.R and self._pressure.extend(value, block, position, self._limit)
+                return value if fits else None
         return None

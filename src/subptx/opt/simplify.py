@@ -23,7 +23,7 @@ from subptx.schedule.reassign_scoreboards import can_reassign_scoreboards, reass
 from subptx.schedule.stalls import with_stall
 from subptx.ssa.code import Code
 from subptx.ssa.lifting import lift
-from subptx.ssa.liveness import pressures
+from subptx.ssa.liveness import Pressure
 
 SSA_PASSES: tuple[Callable[[Code, Task], None], ...] = (
     drop_guards,
@@ -62,7 +62,7 @@ def lowered(code: Code, task: Task) -> Iterator[Kernel]:
     if not (kernel := lowering.kernel(task.registers)):
         return
     yield _with_controls(kernel, program, task)
-    needed = max(pressures(code).values()) + program.target.machine.reserved_registers
+    needed = Pressure(code).most() + program.target.machine.reserved_registers
     for count in reversed(list(_occupancy_steps(program.kernel, task, needed))[: policy.OCCUPANCY_STEPS]):
         if not lowering.resizes and (kernel := lowering.kernel(count)):
             yield _with_controls(kernel, program, task)

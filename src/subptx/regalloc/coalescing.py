@@ -1,6 +1,7 @@
 """Coalescing: giving both ends of a copy one register, so that the copy is not needed."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from subptx.regalloc.copies import Variables
 
@@ -26,11 +27,19 @@ class Group:
     base: int | None = None  # where it cannot be chosen
 
 
+class Manner(Enum):
+    """The ways to coalesce, in the order in which they are tried."""
+
+    EAGER = auto()
+    CAUTIOUS = auto()  # no two variables that the compiler gave different registers are joined
+    UNPINNED = auto()  # what a register holds at entry may move: it seldom matters, and the proof tells when
+
+
 class Coalescing:
     """The slots of some variables. A `cautious` one joins no two that the compiler gave different
     registers."""
 
-    def __init__(self, variables: Variables, cautious: bool) -> None:
+    def __init__(self, variables: Variables, manner: Manner) -> None:
         self._slots = []
         for number, sets in enumerate(zip(variables.apart, variables.better_apart, strict=True)):
             group = Group({})
@@ -40,13 +49,13 @@ class Coalescing:
             group = Group({at: self._slots[each] for at, each in enumerate(vector.variables)}, vector.align)
             for offset, slot in group.slots.items():
                 slot.group, slot.offset = group, offset
-        for variable in variables.entry:
+        for variable in variables.entry if manner is not Manner.UNPINNED else ():
             self._slots[variable].group.base = variables.homes[variable]
         homes, copies = variables.homes, []
         for block, lines in variables.lines.items():
             for (source,), (result,) in ((line.reads, line.writes) for line in lines if not line.statement):
                 moves = homes[source] != homes[result]
-                if not (cautious and moves):
+                if not (manner is Manner.CAUTIOUS and moves):
                     copies.append((-variables.code.program.weight(block), moves, source, result))
         for *_, source, result in sorted(copies):
             self._join(self.slot_of(source), self.slot_of(result))

@@ -11,7 +11,7 @@ import numpy as np
 
 from subptx.analysis.pending import bits
 from subptx.ir import ZERO, Action, Control, File, Imm, Instruction, Item, Kernel, Label, Operation, Reg
-from subptx.regalloc.coalescing import Coalescing
+from subptx.regalloc.coalescing import Coalescing, Manner
 from subptx.regalloc.copies import FIXED, Line, Variables
 from subptx.regalloc.interference import Ints
 from subptx.regalloc.placement import Placement
@@ -28,19 +28,19 @@ class Lowering:
         self._code, self._program = code, code.program
         self._machine = code.program.target.machine
         self._variables = Variables(code)
-        self._placements: dict[bool, list[Placement]] = {}
+        self._placements: dict[Manner, list[Placement]] = {}
         self.resizes = any(each.traits.action is Action.RESIZE_REGISTERS for each in code.program.effects)
 
     def kernel(self, most: int) -> Kernel | None:
         """The kernel with at most so many declared registers; None if they are too few."""
         limits = np.full(len(self._variables.files), self._machine.files[File.P]), self._limits(most)
-        for cautious in (False, True):
-            if cautious not in self._placements:
-                coalescing = Coalescing(self._variables, cautious)
-                self._placements[cautious] = [
+        for manner in Manner:
+            if manner not in self._placements:
+                coalescing = Coalescing(self._variables, manner)
+                self._placements[manner] = [
                     Placement(self._variables, coalescing, x) for x in (File.P, File.R)
                 ]
-            predicates, words = self._placements[cautious]
+            predicates, words = self._placements[manner]
             flags = predicates.registers(limits[0])
             if flags is not None and (numbers := words.registers(limits[1])) is not None:
                 kernel = self._written(flags | numbers)
