@@ -35,14 +35,6 @@ L2_HIT_RATE = 0.5
 
 MAX_INSTRUCTIONS = 100_000
 """A larger kernel is refused, which bounds the time and memory that one kernel can take."""
-INSTRUCTIONS_PER_BYTE = 10
-"""With fewer for each byte of global memory, bandwidth bounds a kernel: in a cycle an SM issues
-instructions for 128 threads, and gets about 13 bytes from device memory."""
-LOOP_REREAD = 4
-"""A loop's bytes are divided by this, since a loop may well load what a cache holds."""
-DENSE_SHARE = 0.5
-"""A kernel in which FP32 multiply-adds are this share of the instructions is searched whatever it loads,
-since that is the code that gains most."""
 LEAST_LOSS = 0.01
 """A kernel that loses a smaller share to register banks and waiting cannot repay a search."""
 
@@ -67,6 +59,8 @@ SPARE_REGISTERS = 2
 """What a pass that counts registers leaves free, since vectors must be aligned."""
 OCCUPANCY_STEPS = 2
 """Registers are lowered by at most so many steps of occupancy."""
+LEAST_INTEGER_SHARE = 0.08
+"""A kernel with less integer work and copying is not lifted: too little could be deleted."""
 LEAST_SAVED_SHARE = 0.03
 """With fewer of its instructions deleted, a kernel keeps the compiler's registers and scoreboards."""
 LATE_READ_REACH = 10
@@ -82,6 +76,8 @@ LEAST_WAITING_TO_LOOSEN = 0.0025
 """Scoreboards are assigned anew only if waiting costs this share. It needs no registers, so it is cheap."""
 LEAST_WAITING_TO_HOIST = 0.01
 """Loads are hoisted only if waiting costs this share, since hoisting takes registers and upsets the banks."""
+MOST_PLANS = 4
+"""There are no more that search."""
 SEEDS = 4
 """How often `tune` gets each plan. The model cannot choose among the results, but a GPU can."""
 
@@ -95,6 +91,18 @@ TEMPERATURE = 0.2
 """In cycles, where annealing starts: well below one conflict, so that it keeps what is good in its start."""
 REFINING_TEMPERATURE = 0.1
 """After renaming, the order needs only mending where the allocator did not follow a hint."""
+
+# What a budget buys
+
+SECONDS_TO_CHECK, SECONDS_TO_SIMPLIFY, SECONDS_TO_PLAN = 0.0008, 0.0015, 0.0004
+"""For each instruction: reading, predicting and proving; the passes in SSA form; and a plan but for its
+moves."""
+SECONDS_TO_MOVE = 0.0000004
+"""For one annealing move for each instruction."""
+FEWEST_MOVES = 400
+"""For each instruction. So many find most of what the model can see in tensor-core kernels."""
+TRITON_SECONDS = 0.0012
+"""The budget for each instruction inside Triton's compiler, which itself takes about 0.0009."""
 
 # How far loads move
 
@@ -124,3 +132,7 @@ LEAST_GAIN_OTHERWISE = 1.04
 """Where issue slots are not the limit, loops with small predicted gains have run 5% slower."""
 LEAST_KERNEL_GAIN = 1.005
 """The whole kernel must gain too, but by little, since its trip counts are guesses."""
+LAUNCH_FINALISTS = 3
+"""With a launch, so many of the best builds are emulated and timed by the model."""
+LEAST_LAUNCH_GAIN = 1.02
+"""With a launch the prediction covers the whole kernel, and its memory. Less is within the model's error."""

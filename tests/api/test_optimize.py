@@ -71,7 +71,7 @@ def test_code_that_fails_the_proof_is_never_written(monkeypatch, optimized):
     place = next(n for n, item in enumerate(kernel.body) if item[0][0] == "FFMA")
     wrong = replace(kernel, body=kernel.body[:place] + kernel.body[place + 1 :])
     claim = Improvement(Outcome.OPTIMIZED, wrong, optimized.kernels[0].before, optimized.kernels[0].after, 2)
-    monkeypatch.setattr(Optimizer, "best", lambda _: claim)
+    monkeypatch.setattr(Optimizer, "best", lambda *_: claim)
     result = subptx.optimize(OUTER_PRODUCT)
     assert result.kernels[0].outcome == "refused"
     assert result.module.to_bytes() == OUTER_PRODUCT.read_bytes()

@@ -1,27 +1,31 @@
 """Making a module's kernels faster, with a proof that they compute the same bits."""
 
+import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import Path
-from typing import NamedTuple, TypeVar
+from functools import cache, partial
+from numbers import Real
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from subptx.api.block_sizes import BlockSize, block_of
+from subptx.api.block_sizes import BlockSize
+from subptx.api.explain import setting_of
+from subptx.api.judges import judge_of
 from subptx.api.module import Module, Source, load
+from subptx.api.subjects import Subject, refuse_guesses, subjects_of
 from subptx.cache import remembered
 from subptx.cache.spreading import spread_remembered
 from subptx.codec.encoding import EncodeError
 from subptx.errors import Error, Unsupported, within
 from subptx.ir import Kernel
 from subptx.model.loops import Setting
-from subptx.model.profile import read_profile
+from subptx.model.occupancy import check_launch
 from subptx.module import Cubin
 from subptx.module.bundle import LTO_WARNING, Bundle, Part
 from subptx.module.cubin import CAPMERC_WARNING
 from subptx.module.fitting import fit
-from subptx.opt.optimizer import Optimizer, Outcome
+from subptx.opt.optimizer import Improvement, Optimizer, Outcome
 from subptx.opt.profitability import Prediction
 from subptx.target import target_for
 from subptx.verify.equivalence.cubins import Comparison
@@ -30,13 +34,16 @@ from subptx.verify.findings import Finding
 from subptx.verify.hazards import find_hazards
 from subptx.workers import Workers, batches
 
+if TYPE_CHECKING:
+    from subptx.api.problems import LaunchLike
+
 T = TypeVar("T")
 _Key = tuple[int, str]
 """A kernel in a file: the number of its cubin, and its name."""
 _REASONS = {
     Outcome.OPTIMIZED: "",
     Outcome.MEMORY_BOUND: "memory bandwidth bounds it",
-    Outcome.LITTLE_TO_GAIN: "it loses too little to register banks and waiting",
+    Outcome.LITTLE_TO_GAIN: "it has too little to delete, and loses too little to register banks and waiting",
     Outcome.NO_GAIN: "no gain is predicted",
     Outcome.HAZARD: "it has a hazard already ({}); see `subptx check`",
     Outcome.UNSUPPORTED: "not supported: {}",
@@ -48,6 +55,8 @@ _REASONS = {
 class _Request(NamedTuple):
     setting: Setting
     unverified: bool
+    seconds: float | None
+    force: bool
 
 
 @dataclass(frozen=True)
@@ -90,6 +99,10 @@ def optimize(
     *,
     kernels: Sequence[str] = (),
     block_size: BlockSize = None,
+    dynamic_shared: int | None = None,
+    launch: "LaunchLike | None" = None,
+    budget: float | None = None,
+    force: bool = False,
     unverified: bool = False,
     profile: str | os.PathLike[str] | None = None,
     arch: str | None = None,
@@ -103,14 +116,25 @@ def optimize(
     """Faster code that computes the same bits. A kernel that cannot be improved stays byte for byte.
 
     `kernels` selects by name or glob. `block_size`, a number of threads or up to three extents, promises what
-    blocks will be like, which may free more registers. `unverified` accepts GPUs whose timing was never
-    measured. `profile` is a file from `subptx calibrate`, to schedule and predict by. Kernels are shared
-    among `jobs` processes, one for each core by default, or among the workers of `executor`. `progress` is
-    called with the kernels done and in all. For the rest see `load`.
+    blocks will be like, which may free more registers. `dynamic_shared` is in bytes. `launch`, which is a
+    launch file, a `Launch` or a capture, tells both instead, and lets the model time the whole launch.
+    `budget` is about the seconds to spend on each kernel. `force` keeps the best build even where no gain is
+    predicted. `unverified` accepts GPUs whose timing was never measured. `profile` is a file from `subptx
+    calibrate`, to schedule and predict by. Kernels are shared among `jobs` processes, one for each core by
+    default, or among the workers of `executor`. `progress` is called with the kernels done and in all. For
+    the rest see `load`.
     """
-    setting = Setting(block_of(block_size), profile=None if profile is None else read_profile(Path(profile)))
+    setting = setting_of(block_size, dynamic_shared, None, None, profile)
+    if budget is not None and not (isinstance(budget, Real) and 0 <= budget < math.inf):
+        raise Error(f"the budget must be 0 or more seconds, not {budget!r}")
     bundle = load(source, arch=arch, options=options, nvcc=nvcc, ptxas=ptxas).editable
-    parts = bundle.select([kernels] if isinstance(kernels, str) else kernels)
+    patterns = [kernels] if isinstance(kernels, str) else kernels
+    request = _Request(setting, unverified, budget, force)
+    if launch is None:
+        parts, subjects = bundle.select(patterns), dict[_Key, Subject]()
+    else:
+        refuse_guesses(setting)
+        parts, subjects = _launched(bundle, subjects_of(launch, bundle, patterns))
     workers = jobs if executor is None else executor
     keys = [(part.number, name) for part in parts for name in part.names]
     reports: dict[_Key, KernelOptimization] = {}
@@ -118,8 +142,13 @@ def optimize(
     if progress:
         progress(0, len(keys))
     sources = {part.number: part.cubin.source for part in parts}
-    request = _Request(setting, unverified)
-    for key, (report, kernel) in _each(_attempts, [(part, request) for part in parts], workers):
+    attempts = (
+        ((key, _attempt(subjects[key], request)) for key in keys)
+        if subjects
+        else _each(_attempts, [(part, request) for part in parts], workers)
+    )
+    sizes = {key[1]: subject.setting(setting).threads for key, subject in subjects.items()}
+    for key, (report, kernel) in attempts:
         reports[key] = report = replace(report, cubin=sources[key[0]])
         if kernel:
             improved[key] = kernel
@@ -145,13 +174,29 @@ def optimize(
                 changed.append((Part(number, _reread(written, number), kept), cubin))
         objections = {
             key: reason
-            for key, reason in _each(partial(_objections, block_size=setting.threads), changed, workers)
+            for key, reason in _each(
+                partial(_objections, block_size=setting.threads, sizes=sizes), changed, workers
+            )
             if reason
         }
         if not objections:
             return Optimized(Module(written), tuple(reports[key] for key in keys), bundle.skipped())
         for key, reason in objections.items():
             withdraw(key, Outcome.REFUSED, reason)
+
+
+def _launched(bundle: Bundle, subjects: Sequence[Subject]) -> tuple[list[Part], dict[_Key, Subject]]:
+    """Where a launch's kernels lie in the file. Copies of one for other GPUs are left alone."""
+    parts, found = [], dict[_Key, Subject]()
+    for number, cubin, names in bundle.select([subject.name for subject in subjects]):
+        own = {
+            (number, each.name): each._replace(cubin=cubin)
+            for each in subjects
+            if each.name in names and cubin.code(each.name) == each.cubin.code(each.name)
+        }
+        parts += [Part(number, cubin, [name for _, name in own])] if own else []
+        found |= own
+    return parts, found
 
 
 def _concluded(report: KernelOptimization, outcome: Outcome, detail: object = "") -> KernelOptimization:
@@ -178,12 +223,12 @@ def _each(
 def _attempts(
     cubin: Cubin, names: Sequence[str], request: _Request
 ) -> list[tuple[KernelOptimization, Kernel | None]]:
-    return [_attempt(cubin, name, *request) for name in names]
+    return [_attempt(Subject(cubin, name), request) for name in names]
 
 
-def _attempt(
-    cubin: Cubin, name: str, setting: Setting, unverified: bool
-) -> tuple[KernelOptimization, Kernel | None]:
+def _attempt(subject: Subject, request: _Request) -> tuple[KernelOptimization, Kernel | None]:
+    cubin, name, unverified = subject.cubin, subject.name, request.unverified
+    setting = subject.setting(request.setting) if subject.problem else request.setting
     report = KernelOptimization(name)
     try:
         if target_for(cubin.arch).abi.call_stack:
@@ -193,12 +238,16 @@ def _attempt(
             with within(cubin.source):
                 setting.profile.require(cubin.arch)
         kernel = cubin.kernel(name)
-        _check_block_size(cubin, kernel, setting.threads)
+        _check_block(cubin, kernel, setting)
         if findings := tuple(find_hazards(kernel)):
             return _concluded(replace(report, findings=findings), Outcome.HAZARD, findings[0].code), None
         patched = frozenset(Metadata(cubin).patches(name))
-        question = "optimize", kernel, setting, patched
-        result = remembered(question, lambda: Optimizer(kernel, setting, patched).best())
+
+        def search() -> Improvement:
+            optimizer = Optimizer(kernel, setting, patched, request.seconds)
+            return optimizer.best(judge_of(subject, setting), request.force)
+
+        result = search() if subject.problem else remembered(("optimize", kernel, request, patched), search)
         if result.kernel:
             cubin.replace(result.kernel)  # a fault shows here, where it costs no other kernel its gain
     except EncodeError as error:
@@ -218,16 +267,23 @@ def _warnings(cubin: Cubin, name: str) -> Iterator[str]:
         yield CAPMERC_WARNING
 
 
-def _check_block_size(cubin: Cubin, kernel: Kernel, block_size: int | None) -> None:
+def _check_block(cubin: Cubin, kernel: Kernel, setting: Setting) -> None:
+    block_size = setting.threads
     most = kernel.required_threads or kernel.max_threads or target_for(kernel.arch).machine.max_threads
     if block_size is not None and not (kernel.required_threads or 1) <= block_size <= most:
         allowed = f"exactly {most}" if kernel.required_threads else f"1 to {most}"
         raise Error(f"{cubin.source}: {kernel.name} takes {allowed} threads in a block, not {block_size}")
+    if setting.dynamic_shared:
+        with within(f"{cubin.source}: {kernel.name}"):
+            check_launch(kernel, block_size or kernel.required_threads or 1, setting.dynamic_shared)
 
 
-def _objections(new: Cubin, names: Sequence[str], old: Cubin, block_size: int | None) -> list[str]:
-    comparison = Comparison(new, old, block_size)
-    return [_objection(comparison, name) for name in names]
+def _objections(
+    new: Cubin, names: Sequence[str], old: Cubin, block_size: int | None, sizes: Mapping[str, int | None]
+) -> list[str]:
+    """`sizes` has the block sizes that launches promise, by kernel."""
+    comparison = cache(lambda size: Comparison(new, old, size))
+    return [_objection(comparison(sizes.get(name, block_size)), name) for name in names]
 
 
 def _objection(comparison: Comparison, name: str) -> str:

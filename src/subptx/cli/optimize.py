@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from subptx.cli.explain import DynamicShared, Launch
 from subptx.cli.options import (
     File,
     Jobs,
@@ -34,6 +35,14 @@ def command(
         str | None,
         typer.Option(metavar="THREADS", help="Your block, as 256 or 16x16; it may free more registers."),
     ] = None,
+    dynamic_shared: DynamicShared = None,
+    launch: Launch = None,
+    budget: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="About how long to work on each kernel.")
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Write the best build even if no gain is predicted.")
+    ] = False,
     tuned: Annotated[
         Path | None,
         typer.Option(
@@ -55,11 +64,13 @@ def command(
     built = file.suffix.lower() in SOURCE_SUFFIXES
     output = output or file.parent / f"{file.stem}.opt{'.cubin' if built else file.suffix}"
     keep_source(file, output)
-    if profile:
-        keep_input(profile, output)
+    for given in filter(None, (profile, launch)):
+        keep_input(given, output)
     if tuned:
         if kernels or block_size:
             raise Error("--tuned writes what `tune` found, so it goes with neither -k nor --block-size")
+        if launch or force or dynamic_shared is not None or budget is not None:
+            raise Error("--tuned searches nothing, so it takes no launch, budget or --force")
         ship_winners(load(file), tuned, output, load.tools["ptxas"], as_json)
         return
     with Console(stderr=True).status("Building") as status:
@@ -67,6 +78,10 @@ def command(
             load(file),
             kernels=kernels or (),
             block_size=extents_of(block_size),
+            dynamic_shared=dynamic_shared,
+            launch=launch,
+            budget=budget,
+            force=force,
             unverified=unverified,
             profile=profile,
             jobs=jobs,

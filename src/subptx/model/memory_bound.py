@@ -1,29 +1,18 @@
-"""Telling the kernels that wait for memory from those worth a search."""
+"""Telling the kernels that wait for device memory from those worth a search, where no launch is known."""
 
-from subptx import policy
-from subptx.analysis.cfg import Program
-from subptx.ir import Action, NumberType
-from subptx.model.accesses import moves_global_data
-
-_MATRIX_UNITS = ("tensor", "wgmma")
-_WORD = 4
+from subptx.model.dataflow import Dataflow
+from subptx.model.main_loop import loop_scene
+from subptx.model.streaming import streaming_cycles
+from subptx.model.survey import Survey
+from subptx.module.origins import Origins
 
 
-def waits_for_memory(program: Program) -> bool:
-    """Whether its loads and stores take longer than issuing its instructions, however well those are ordered.
-
-    Matrix products do not count as such, since most of what they load comes from the L2 cache.
-    """
-    instructions = products = moved = 0.0
-    for number in program.reachable:
-        weight, (start, end) = program.weight(number), program.blocks[number]
-        for effects in program.effects[start:end]:
-            if effects.traits.unit in _MATRIX_UNITS:
-                return False
-            instructions += weight
-            traits = effects.traits
-            products += weight * (traits.action is Action.MULTIPLY_ADD and traits.type is NumberType.F32)
-            if moves_global_data(effects):
-                moved += weight * _WORD * traits.words / (policy.LOOP_REREAD if program.nests[number] else 1)
-    dense = products >= policy.DENSE_SHARE * instructions
-    return instructions < policy.INSTRUCTIONS_PER_BYTE * moved and not dense
+def waits_for_memory(survey: Survey) -> bool:
+    """Whether `explain` gives device memory as its bound. Most kernels need no simulation to rule that
+    out."""
+    if any(effects.traits.is_matrix_product for effects in survey.model.program.effects):
+        return False
+    model, runs = survey.model, survey.model.runs(survey.main)
+    if streaming_cycles(model, Dataflow(model.program), {survey.main: runs}) <= sum(runs.values()):
+        return False
+    return loop_scene(model, model.simulate(survey.main), [], Origins())[0].bound == "dram"

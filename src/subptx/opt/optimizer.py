@@ -1,23 +1,26 @@
 """Optimising one kernel: run the plans that may gain, and keep the best result that the proof accepts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from enum import StrEnum
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple, Self
 
 from subptx import policy
 from subptx.analysis.cfg import Program
 from subptx.errors import Unsupported
 from subptx.ir import Kernel
-from subptx.model.loops import Setting
+from subptx.model.loops import Model, Setting
 from subptx.model.memory_bound import waits_for_memory
 from subptx.model.occupancy import register_budget
+from subptx.model.survey import Survey
 from subptx.module import Cubin
+from subptx.opt.effort import effort_for
 from subptx.opt.pipeline import Plan
-from subptx.opt.profitability import CostModel, Prediction, is_profitable, most_improved
+from subptx.opt.profitability import CostModel, KernelCost, Prediction, is_profitable
 from subptx.opt.settle import settle
-from subptx.opt.simplify import lowered, saved_share, simplified
+from subptx.opt.simplify import integer_share, lowered, saved_share, simplified
 from subptx.opt.start import Start
 from subptx.opt.task import Task
 from subptx.schedule.repair import restore_waits
@@ -40,7 +43,7 @@ class Outcome(StrEnum):
 
 
 class Improvement(NamedTuple):
-    """The optimiser's answer. The predictions are for the loop that gains most, or else for the costliest."""
+    """The optimiser's answer. `before` and `after` are for its main loop."""
 
     outcome: Outcome
     kernel: Kernel | None  # None if it is best left alone
@@ -49,11 +52,20 @@ class Improvement(NamedTuple):
     speedup: float = 1.0  # predicted, for the whole kernel
 
 
+class Judge(NamedTuple):
+    """What has the last word on the builds that the optimiser's own quick model ranks first."""
+
+    speedup: Callable[[Kernel], float | None]  # of the whole kernel; None if it cannot tell
+    finalists: int = 1  # with more than one, they need not have been predicted to gain
+    least: float = policy.LEAST_KERNEL_GAIN
+    memory_bound: bool | None = None  # where it knows
+
+
 class Optimizer:
     """One kernel that has no hazard, under what `setting` says of its blocks and its GPU.
 
-    `patched` has the tags of the instructions that the loader changes. Whatever it gives must still be
-    proved, from the bytes that are written.
+    `patched` has the tags of the instructions that the loader changes, and `seconds` is a budget. Whatever it
+    gives must still be proved, from the bytes that are written.
     """
 
     def __init__(
@@ -61,6 +73,7 @@ class Optimizer:
         kernel: Kernel,
         setting: Setting = Setting(),  # noqa: B008
         patched: frozenset[int] = frozenset(),
+        seconds: float | None = None,
     ) -> None:
         if kernel.obstacles:
             raise Unsupported(kernel.obstacles[0])
@@ -68,6 +81,7 @@ class Optimizer:
             raise Unsupported(f"it has over {policy.MAX_INSTRUCTIONS:,} instructions")
         self._kernel, self._program, self._setting = kernel, Program(kernel), setting
         self._costs = CostModel(self._program, setting)
+        self._effort = effort_for(len(self._program.instructions), seconds)
         self._task = Task(
             speed=self._costs.speed,
             warps=self._costs.warps,
@@ -76,6 +90,7 @@ class Optimizer:
             block_size=setting.threads,
             loops=self._costs.costly_loops(),
             patched=patched,
+            moves_per_instruction=self._effort.moves_per_instruction,
             dynamic_shared=setting.dynamic_shared or 0,
         )
         self._accepted: list[Kernel] = []
@@ -86,25 +101,56 @@ class Optimizer:
         """For a kernel in a file."""
         return cls(cubin.kernel(name), setting, frozenset(Metadata(cubin).patches(name)))
 
-    def best(self) -> Improvement:
-        """The build that is predicted to be fastest, or why the kernel stays as it is."""
-        before, searched = None, False
-        streams = waits_for_memory(self._program)
-        for start in (*self._simplified[:1], *[self._compiled] * (not streams)):
-            if builds := list(start.promising()):
-                before, searched = before or self._costs.cost(self._kernel), True
-                costs = zip(map(self._costs.cost, builds), builds, strict=True)
-                gaining = [(after, build) for after, build in costs if is_profitable(before, after)]
-                for after, build in sorted(gaining, key=lambda pair: pair[0].cycles):
-                    if not (proved := self._proved(build)):
-                        continue
-                    if proved is build or is_profitable(before, after := self._costs.cost(proved)):
-                        old, new = most_improved(before, after)
-                        return Improvement(
-                            Outcome.OPTIMIZED, proved, old.trip, new.trip, before.cycles / after.cycles
-                        )
-        outcome = Outcome.NO_GAIN if searched else Outcome.LITTLE_TO_GAIN
-        return self._unchanged(Outcome.MEMORY_BOUND if streams else outcome)
+    def best(self, judge: Judge, force: bool = False) -> Improvement:
+        """The build that is predicted to be fastest, or why the kernel stays as it is.
+
+        With `force` there is a build even where no gain is predicted, if any plan makes one.
+        """
+        if not self._effort.thorough and judge.finalists == 1:
+            judge = judge._replace(speedup=lambda _: None)
+        if not force and (
+            waits_for_memory(self._survey) if judge.memory_bound is None else judge.memory_bound
+        ):
+            return self._unchanged(Outcome.MEMORY_BOUND)
+        outcome = Outcome.LITTLE_TO_GAIN
+        for start in (*self._simplified[:1], self._compiled):
+            builds = list(start.promising(self._effort.plans, force))
+            outcome = Outcome.NO_GAIN if builds else outcome
+            finalists = islice(
+                self._ranked(builds, screened=judge.finalists == 1 and not force), judge.finalists
+            )
+            rated = [
+                (judge.speedup(x) or self._before.cycles / cost.cycles, x, cost) for x, cost in finalists
+            ]
+            speedup, build, cost = max(rated, key=lambda each: each[0], default=(0.0, None, None))
+            if cost and (force or speedup >= judge.least):
+                trips = (each.trip_of(self._main) for each in (self._before, cost))
+                return Improvement(Outcome.OPTIMIZED, build, next(trips), next(trips), speedup)
+        return self._unchanged(outcome)
+
+    def _ranked(self, builds: list[Kernel], screened: bool) -> Iterator[tuple[Kernel, KernelCost]]:
+        """Those that the proof accepts, the fastest first; if `screened`, only those that clearly gain."""
+        for build, cost in sorted(
+            zip(builds, map(self._costs.cost, builds), strict=True), key=lambda x: x[1].cycles
+        ):
+            if (not screened or is_profitable(self._before, cost)) and (proved := self._proved(build)):
+                final = cost if proved is build else self._costs.cost(proved)
+                if not screened or is_profitable(self._before, final):
+                    yield proved, final
+
+    @cached_property
+    def _before(self) -> KernelCost:
+        return self._costs.cost(self._kernel)
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return Survey(Model(self._program, self._setting))
+
+    @cached_property
+    def _main(self) -> int | None:
+        if self._effort.thorough:
+            return self._survey.main
+        return max(self._costs.cost(self._kernel, simulate=False).loops, key=lambda loop: loop.cycles).loop
 
     def alternatives(self) -> Iterator[Kernel]:
         """Every plan's build for several seeds, whatever the model thinks of them, for a search on a GPU."""
@@ -124,7 +170,8 @@ class Optimizer:
     @cached_property
     def _simplified(self) -> list[Start]:
         """The proved builds with fewer instructions, the fastest first."""
-        if len(self._program.instructions) > policy.LARGE_KERNEL:
+        is_large = len(self._program.instructions) > policy.LARGE_KERNEL
+        if is_large or not self._effort.thorough or integer_share(self._program) < policy.LEAST_INTEGER_SHARE:
             return []
         for task in (self._task, replace(self._task, spends_registers=False)):
             try:
@@ -168,5 +215,5 @@ class Optimizer:
         return None
 
     def _unchanged(self, outcome: Outcome) -> Improvement:
-        costliest = max(self._costs.cost(self._kernel, simulate=False).loops).trip
-        return Improvement(outcome, None, costliest, costliest)
+        trip = self._costs.cost(self._kernel, simulate=False).trip_of(self._main)
+        return Improvement(outcome, None, trip, trip)

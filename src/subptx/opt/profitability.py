@@ -10,6 +10,7 @@ from subptx.model.estimate import LoopLevel, estimate_range, exposed_share, loop
 from subptx.model.loops import Model, Setting
 from subptx.model.occupancy import warps_per_sub_core
 from subptx.model.speed import speed_for
+from subptx.model.survey import is_wait
 
 
 class Prediction(NamedTuple):
@@ -27,6 +28,7 @@ class LoopCost(NamedTuple):
     cycles: float  # for all its trips
     trip: Prediction
     issue_bound: bool
+    loop: int | None  # its number in Program.loops
 
 
 class KernelCost(NamedTuple):
@@ -38,6 +40,11 @@ class KernelCost(NamedTuple):
     def cycles(self) -> float:
         return sum(loop.cycles for loop in self.loops)
 
+    def trip_of(self, loop: int | None) -> Prediction:
+        return next(
+            (each for each in self.loops if each.loop == loop), max(self.loops, key=lambda x: x.cycles)
+        ).trip
+
 
 class Losses(NamedTuple):
     """The shares of a kernel's time that another schedule might save."""
@@ -46,14 +53,14 @@ class Losses(NamedTuple):
     waiting: float
 
 
-def most_improved(before: KernelCost, after: KernelCost) -> tuple[LoopCost, LoopCost]:
+def _most_improved(before: KernelCost, after: KernelCost) -> tuple[LoopCost, LoopCost]:
     """The loop that gains most, in both builds."""
     return max(zip(before.loops, after.loops, strict=True), key=lambda pair: pair[0].cycles - pair[1].cycles)
 
 
 def is_profitable(before: KernelCost, after: KernelCost) -> bool:
     """Whether the predicted gain is large enough to be trusted."""
-    old, new = most_improved(before, after)
+    old, new = _most_improved(before, after)
     least = policy.LEAST_GAIN_IF_ISSUE_BOUND if new.issue_bound else policy.LEAST_GAIN_OTHERWISE
     return old.cycles >= least * new.cycles and before.cycles >= policy.LEAST_KERNEL_GAIN * after.cycles
 
@@ -65,7 +72,8 @@ class CostModel:
         self._setting = setting
         self.speed = speed_for(program.kernel.arch, setting.profile)
         self.warps = warps_per_sub_core(program.kernel, setting.threads)
-        self._levels = loop_levels(program, self.speed)
+        self._waits = {loop for loop in range(len(program.loops)) if is_wait(program, loop)}
+        self._levels = self._levels_of(program)
         outer = {nest[:-1] for nest in program.nests if nest}
         inner = [n for n, level in enumerate(self._levels) if program.nests[level.blocks[0]] not in outer]
         inner.sort(key=lambda n: -self._cycles(self._levels[n]))
@@ -74,7 +82,7 @@ class CostModel:
 
     def losses(self, kernel: Kernel | None = None) -> Losses:
         """What another schedule might save in a build, by default the original."""
-        levels = loop_levels(Program(kernel), self.speed) if kernel else self._levels
+        levels = self._levels_of(Program(kernel)) if kernel else self._levels
         return Losses(*map(sum, zip(*map(self._losses_in, levels), strict=True)))
 
     def costly_loops(self) -> list[list[int]]:
@@ -104,14 +112,22 @@ class CostModel:
         """The predicted time of a build. Without `simulate` it is quick, and rough."""
         program, loops = Program(kernel), []
         model = Model(program, self._setting) if simulate else None
-        for number, (blocks, weight, estimate) in enumerate(loop_levels(program, self.speed)):
+        for number, (blocks, weight, estimate) in enumerate(self._levels_of(program)):
             cycles, nest = estimate.cycles(self.warps), program.nests[blocks[0]]
             if model and number in self._simulated:
                 cycles = model.simulate(nest[-1] if nest else None).cycles
             trip = Prediction(round(estimate.conflicts), estimate.reuse, round(cycles), kernel.registers)
             issue_bound = estimate.instructions >= policy.ISSUE_BOUND_SHARE * cycles
-            loops.append(LoopCost(weight * cycles, trip, issue_bound))
+            loops.append(LoopCost(weight * cycles, trip, issue_bound, nest[-1] if nest else None))
         return KernelCost(loops)
+
+    def _levels_of(self, program: Program) -> list[LoopLevel]:
+        """A loop that only waits takes as long as something else does, however fast it is."""
+        levels = loop_levels(program, self.speed)
+        return [
+            x if self._waits.isdisjoint(program.nests[x.blocks[0]][-1:]) else x._replace(weight=1)
+            for x in levels
+        ]
 
     def _cycles(self, level: LoopLevel) -> float:
         return level.weight * level.estimate.cycles(self.warps)

@@ -7,7 +7,7 @@ from subptx import policy
 from subptx.analysis.cfg import Program
 from subptx.analysis.collectives import frozen_tags
 from subptx.errors import Unsupported
-from subptx.ir import Control, Flow, Kernel, Kind
+from subptx.ir import Control, Flow, Kernel, Kind, NumberType
 from subptx.model.occupancy import likely_block, occupancy_of
 from subptx.opt.drop_guards import drop_guards
 from subptx.opt.hoist_invariants import hoist_invariants
@@ -35,6 +35,17 @@ SSA_PASSES: tuple[Callable[[Code, Task], None], ...] = (
     prefetch_trips,
 )
 """Dead code is removed after each."""
+
+
+def integer_share(program: Program) -> float:
+    """Of the instructions that a kernel is guessed to issue, those that the passes could delete."""
+    integers = total = 0
+    for block in program.reachable:
+        traits = [effects.traits for effects in program.effects[slice(*program.blocks[block])]]
+        pure = (each for each in traits if each.kind is Kind.PURE and not each.convergent)
+        integers += program.weight(block) * sum(each.type in (None, NumberType.INT) for each in pure)
+        total += program.weight(block) * len(traits)
+    return integers / total
 
 
 def simplified(program: Program, task: Task) -> Code:

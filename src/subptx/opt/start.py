@@ -21,23 +21,30 @@ class Start:
         self._program, self._costs, self._task = program, costs, task
         self._is_simplified = program.kernel is not task.original
 
-    def promising(self) -> Iterator[Kernel]:
-        """One build for each plan that may gain on those before it."""
+    def promising(self, most: int, force: bool) -> Iterator[Kernel]:
+        """One build for each plan that may gain on those before it, with at most so many searches."""
         banks, waiting = self._costs.losses()
         if self._is_rewritten or delays_wgmma(self._program):
             yield self.rewritten
-        elif banks + waiting < policy.LEAST_LOSS:
+        elif banks + waiting < policy.LEAST_LOSS and not force:
             return
-        is_large = len(self._prepared[0].instructions) > policy.LARGE_KERNEL
-        for plan in self.plans()[: 1 if is_large else None]:
+        plans = self.plans() if most else []
+        if (
+            most < len(plans)
+            and len(self._program.instructions) <= policy.LARGE_KERNEL
+            and Plan.LOOSENING in plans
+            and waiting >= policy.LEAST_WAITING_TO_LOOSEN
+        ):
+            plans.remove(Plan.REORDERING)  # loosening costs little more, and finds all that it does
+        for plan in plans:
             needless = (
                 (plan is Plan.RENAMING and banks < policy.LEAST_BANK_LOSS)
                 or (plan is Plan.LOOSENING and waiting < policy.LEAST_WAITING_TO_LOOSEN)
                 or (plan is Plan.HOISTING and waiting < policy.LEAST_WAITING_TO_HOIST)
             )
-            if not needless:
+            if most and not needless:
                 yield (build := self.build(plan))
-                banks = min(banks, self._costs.losses(build).banks)
+                banks, most = min(banks, self._costs.losses(build).banks), most - 1
 
     @cached_property
     def rewritten(self) -> Kernel:

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from subptx import policy
 from subptx.api.check import check
 from subptx.api.module import Module, load
-from subptx.api.optimize import optimize
+from subptx.api.optimize import Optimized, optimize
+from subptx.codec import codec_for
 from subptx.errors import Error, Unsupported
 from subptx.opt.optimizer import Outcome
 from subptx.target import target_for
@@ -48,7 +50,7 @@ def _postprocess(cubin: bytes, name: str, repair: bool) -> Postprocessed:
         target_for(module.arch).require_measured(unverified=False)
     except Unsupported:
         return _failed(cubin, f"every kernel for {module.arch}", "subptx has not been verified on that GPU")
-    result = optimize(module, kernels=[name], jobs=1)
+    result = _optimized(module, name)
     (kernel,) = result.kernels
     if kernel.findings:
         return _with_hazard(module, name, kernel.findings, repair)
@@ -59,13 +61,19 @@ def _postprocess(cubin: bytes, name: str, repair: bool) -> Postprocessed:
     return Postprocessed(cubin, "unchanged")
 
 
+def _optimized(module: Module, name: str) -> Optimized:
+    """The user is waiting for the compiler, so only the cheap plans run. `tune` has the rest."""
+    instructions = codec_for(module.arch).index_of(len(module.cubin.code(name)))
+    return optimize(module, kernels=[name], budget=policy.TRITON_SECONDS * instructions, jobs=1)
+
+
 def _with_hazard(module: Module, name: str, findings: Sequence[Finding], repair: bool) -> Postprocessed:
     first = findings[0]
     hazard = (
         f"the compiler's code for {name} has a hazard ({first.code}, at {place_of(first)}): {first.message}"
     )
     if repair and (repaired := check(module, kernels=[name], fix=True, jobs=1).module):
-        faster = optimize(repaired, kernels=[name], jobs=1).module
+        faster = _optimized(repaired, name).module
         return Postprocessed(faster.to_bytes(), "repaired", f"{hazard}. It was repaired.")
     advice = "It could not be repaired." if repair else "subptx.triton.enable(repair=True) may repair it."
     return Postprocessed(module.to_bytes(), "hazard", f"{hazard}. Its results may be wrong. {advice}")
