@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import subptx
+from subptx import toolkit
 from subptx.model.occupancy import resident_warps
 from subptx.opt.optimizer import Improvement, Optimizer, Outcome
 from subptx.runtime.builds import Build
@@ -159,3 +160,55 @@ def test_the_schedules_of_a_random_kernel_give_the_same_bits(tmp_path):
     variants = [original.variant(str(n), module.cubin.replace(kernel).to_bytes()) for n, kernel in schedules]
     verdicts = screen([Case(random_kernel(0).launch, original, variants)], timeout=5, workers=1)
     assert [verdict.outcome for verdict in verdicts] == [RunOutcome.IDENTICAL] * 3
+
+
+@pytest.fixture(scope="module")
+def quantized():
+    if not toolkit.locate("ptxas"):
+        pytest.skip("needs the compile extra")
+    return subptx.load(BENCHMARKS / "quantized_dot.cu")
+
+
+def small_launch(rows):
+    words = 1024
+    types = {"uint32": rows * words, "uint16": rows * words, "int8": rows * words // 2, "int32": 2 * words}
+    arrays = [{"type": name, "shape": [size]} for name, size in (types | {"float32": rows}).items()]
+    return subptx.Launch("quantized_dot", grid=rows, block=(32, 4), arguments=[*arrays, words])
+
+
+def test_a_kernel_that_unpacks_weights_gains_what_diff_predicts(quantized):
+    result = subptx.optimize(quantized)
+    assert result.kernels[0].predicted_speedup > 1.3
+    assert subptx.diff(quantized, result.module).kernels[0].ratio == pytest.approx(
+        1 / result.kernels[0].predicted_speedup
+    )
+    assert subptx.check(result.module, against=quantized).passed
+    assert subptx.run(small_launch(2), quantized, result.module, cpu=True, jobs=1).identical
+
+
+def test_a_launch_decides_and_force_overrules_it(quantized):
+    large, tiny = small_launch(2048), small_launch(1)
+    result = subptx.optimize(quantized, launch=large)
+    ratio = subptx.diff(quantized, result.module, launch=large).kernels[0].ratio
+    assert result.kernels[0].changed and ratio == pytest.approx(1 / result.kernels[0].predicted_speedup)
+    tiny.arguments[-1] = subptx.Launch(grid=1, block=1, arguments=[0]).arguments[0]
+    assert subptx.optimize(quantized, launch=tiny).kernels[0].outcome == "no-gain"
+    assert subptx.optimize(quantized, launch=tiny, force=True).kernels[0].changed
+
+
+def test_a_budget_of_nothing_allows_no_search():
+    assert subptx.optimize(OUTER_PRODUCT, budget=0).kernels[0].outcome == "little-to-gain"
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"budget": -1}, "budget"),
+        ({"budget": float("nan")}, "budget"),
+        ({"dynamic_shared": 1 << 20}, "bytes of shared memory"),
+        ({"launch": BENCHMARKS / "outer_product.toml", "block_size": 64}, "leave those options out"),
+    ],
+)
+def test_options_that_make_no_sense_are_refused(options, cause):
+    with pytest.raises(subptx.Error, match=cause):
+        subptx.optimize(OUTER_PRODUCT, **options)

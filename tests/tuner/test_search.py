@@ -71,9 +71,11 @@ def negated(kernel):
 
 def offer_schedules(monkeypatch, schedules):
     """Stand in for the optimiser's search."""
-    monkeypatch.setattr(
-        building, "Optimizer", lambda kernel, _: SimpleNamespace(alternatives=partial(schedules, kernel))
-    )
+
+    def offering(cubin, name, _):
+        return SimpleNamespace(alternatives=partial(schedules, cubin.kernel(name)))
+
+    monkeypatch.setattr(building.Optimizer, "of", offering)
 
 
 @pytest.fixture(scope="module")

@@ -8,8 +8,7 @@ from subptx.module.origins import Origins
 
 
 def waits_for_memory(survey: Survey) -> bool:
-    """Whether `explain` gives device memory as its bound. Most kernels need no simulation to rule that
-    out."""
+    """Whether device memory is its bound, by the measure of `explain`. Matrix products never count."""
     if any(effects.traits.is_matrix_product for effects in survey.model.program.effects):
         return False
     model, runs = survey.model, survey.model.runs(survey.main)

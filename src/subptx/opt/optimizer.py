@@ -1,6 +1,7 @@
 """Optimising one kernel: run the plans that may gain, and keep the best result that the proof accepts."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from enum import StrEnum
 from functools import cached_property
@@ -21,6 +22,7 @@ from subptx.opt.pipeline import Plan
 from subptx.opt.profitability import CostModel, KernelCost, Prediction, is_profitable
 from subptx.opt.settle import settle
 from subptx.opt.simplify import integer_share, lowered, saved_share, simplified
+from subptx.opt.sink_wgmma_waits import sink_wgmma_waits
 from subptx.opt.start import Start
 from subptx.opt.task import Task
 from subptx.schedule.repair import restore_waits
@@ -155,9 +157,21 @@ class Optimizer:
     def alternatives(self) -> Iterator[Kernel]:
         """Every plan's build for several seeds, whatever the model thinks of them, for a search on a GPU."""
         yield from filter(None, (self._proved(start.rewritten) for start in self._simplified))
+        yield from filter(None, map(self._proved, self._speculative()))
         for seed in range(policy.SEEDS):
             for start in self._simplified[:1] or [self._compiled]:
                 yield from (start.build(plan, seed) for plan in start.plans())
+
+    def _speculative(self) -> Iterator[Kernel]:
+        """The builds of which the model cannot tell whether they pay."""
+        if (sunk := sink_wgmma_waits(self._kernel, self._task)) is not self._kernel:
+            yield settle(sunk, self._task)
+        task = replace(self._task, prefetched_trips=1)
+        if self._program.loops and len(self._program.instructions) <= policy.LARGE_KERNEL:
+            with suppress(Unsupported):
+                code = simplified(self._program, task)
+                if any(each.tag < 0 for _, each in code.walk()):
+                    yield from (self._start(each).rewritten for each in islice(lowered(code, task), 1))
 
     def plans(self) -> list[Plan]:
         """The plans that can search the compiler's code for another order; none if no region is worth it."""

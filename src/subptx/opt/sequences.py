@@ -59,6 +59,7 @@ def _multiples(wanted: Words, words: Words) -> Iterator[_Guess]:
                 yield "IMAD", ("MOV", "U32")[: 1 + (factor == 1)], _RZ, _RZ, _r(a, factor == WORD)
             elif not row and factor.bit_count() == 1:
                 yield "IMAD", ("SHL", "U32"), _r(a), Imm(factor), _RZ
+                yield "IMAD", ("U32",), _r(a), Imm(factor), _RZ  # as a shift by 16 is spelled
                 yield "SHF", ("L", "U32"), _r(a), Imm(factor.bit_length() - 1), _RZ
             else:
                 yield "IMAD", (), _r(a), _signed(factor), addend

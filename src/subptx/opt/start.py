@@ -24,11 +24,12 @@ class Start:
     def promising(self, most: int, force: bool) -> Iterator[Kernel]:
         """One build for each plan that may gain on those before it, with at most so many searches."""
         banks, waiting = self._costs.losses()
-        if self._is_rewritten or delays_wgmma(self._program):
-            yield self.rewritten
-        elif banks + waiting < policy.LEAST_LOSS and not force:
+        rewrites = self._is_rewritten or delays_wgmma(self._program)
+        if not rewrites and banks + waiting < policy.LEAST_LOSS and not force:
             return
         plans = self.plans() if most else []
+        if rewrites and not (plans and most == 1):
+            yield self.rewritten
         if (
             most < len(plans)
             and len(self._program.instructions) <= policy.LARGE_KERNEL

@@ -1,12 +1,13 @@
 """Stall counts: lengthen them until every fixed latency is met, on every path."""
 
 from collections.abc import Container, Iterator, Mapping
+from functools import lru_cache
 from heapq import heappop, heappush
 
 from subptx.analysis.cfg import Program
 from subptx.analysis.collectives import frozen_instructions
 from subptx.analysis.dependences import distance
-from subptx.ir import MAX_STALL, Control, Effects, File, Flow, Instruction, Kernel, Kind
+from subptx.ir import MAX_STALL, Control, Effects, File, Flow, Instruction, Item, Kernel, Kind
 from subptx.model.speed import Speed, speed_for
 from subptx.target.idioms import NOP
 
@@ -123,6 +124,14 @@ class _Stalls:
             self.delay(index - 1, index, 0 if self.fixed[index - 1] else short)
 
 
+@lru_cache(maxsize=1)
+def _fence_gaps(
+    arch: str, body: tuple[Item, ...], destinations: tuple[tuple[int, tuple[str, ...]], ...]
+) -> Mapping[tuple[int, int], int]:
+    """Every plan asks for those of the same kernel."""
+    return _Stalls(Program(Kernel("", arch, body, 0, destinations=dict(destinations))), ()).fence_gaps()
+
+
 def settle_stalls(
     kernel: Kernel, fixed: Container[int] = (), original: Kernel | None = None, speed: Speed | None = None
 ) -> Kernel:
@@ -135,7 +144,9 @@ def settle_stalls(
     """
     program = Program(kernel)
     stalls = _Stalls(program, fixed)
-    stalls.gaps = _Stalls(Program(original), ()).fence_gaps() if original else None
+    stalls.gaps = (
+        _fence_gaps(original.arch, original.body, tuple(original.destinations.items())) if original else None
+    )
     intervals = {
         unit: cycles for unit, cycles in (speed or speed_for(kernel.arch)).intervals.items() if cycles == 2
     }

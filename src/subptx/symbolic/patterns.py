@@ -67,7 +67,7 @@ class Pattern:
         types = [each for each in modifiers if each in LOAD_TYPES]
         if len(self.writes) != 1:
             return
-        if traits.action is Action.LOAD and len(types) == 1:
+        if traits.action is Action.LOAD and len(types) == 1 and not traits.matrix:
             bits, signed = LOAD_TYPES[types[0]]
             self.extension = defined(argument(0).field(0, bits, signed))
             self.head = self.operation._replace(modifiers=tuple(x for x in modifiers if x not in types)), bits

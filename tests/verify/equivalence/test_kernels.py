@@ -21,6 +21,10 @@ FLAG, DATA = "LDS R1, [R8] | W1", "LDS R2, [R8+0x4] | W2"
 USE = f"FADD R0, R1, R2 | B12; {OUT}"
 BARRIER = "BAR.SYNC.DEFER_BLOCKING 0x0"
 CALL = "start:; MOV R20, `(back); CALL.REL.NOINC `(sub); back:"
+STACK, SPILL = "LDC R1, c[0x0][0x28] | W0; NOP | B0", "STL [R1+0x4], R2 | R1; MOV R2, RZ | B1"
+RELOAD = f"LDL R0, [R1+0x4] | W2; {OUT} B2"
+SUM = "top:; {}; FADD R0, R0, R3; @P0 BRA `(top); " + OUT
+POINTER = "IADD3 R12, P1, R10, 0x20, RZ; IMAD.X R13, RZ, RZ, R11, P1"
 RETURN = "RET.REL.NODEC R20 `(start)"
 
 
@@ -65,12 +69,108 @@ EXACT = {
     "loads swapped": (f"{LOAD_A}; {LOAD_B}; {USE}", f"{LOAD_B}; {LOAD_A}; {USE}"),
     "read-only load raised": (f"{FLAG}; {CONSTANT}; {USE}", f"{CONSTANT}; {FLAG}; {USE}"),
     "load sunk": (f"{LOAD_B}; {FLAG}; {USE}", f"{FLAG}; {LOAD_B}; {USE}"),
+    "hoisted from a loop": (SUM.format("FMUL R3, R1, R2"), "FMUL R3, R1, R2; " + SUM.format("MOV R4, R4")),
+    "hoisted behind a branch": (
+        "@P1 EXIT; " + SUM.format("FMUL R3, R1, R2"),
+        "@P1 EXIT; FMUL R3, R1, R2; " + SUM.format("MOV R4, R4"),
+    ),
+    "hoisted with a uniform source": (
+        "ULDC UR6, c[0x0][0x210]; @P1 EXIT; " + SUM.format("FMUL R3, R1, UR6"),
+        "ULDC UR6, c[0x0][0x210]; FMUL R3, R1, UR6; @P1 EXIT; " + SUM.format("MOV R4, R4"),
+    ),
+    "logic fused": (
+        f"LOP3.LUT R0, R1, R2, RZ, 0xc0, !PT; LOP3.LUT R0, R0, R3, RZ, 0x3c, !PT; {OUT}",
+        f"LOP3.LUT R0, R1, R2, R3, 0x6a, !PT; {OUT}",
+    ),
+    "predicate renamed": (
+        f"ISETP.NE.AND P1, PT, R1, R2, PT; @P1 {OUT}",
+        f"ISETP.NE.AND P3, PT, R1, R2, PT; @P3 {OUT}",
+    ),
+    "guard of a temporary dropped": (
+        f"@P0 FMUL R3, R1, R2; @P0 FADD R0, R3, R1; {OUT}",
+        f"FMUL R4, R1, R2; @P0 FADD R0, R4, R1; {OUT}",
+    ),
+    "spill kept in a register": (f"{STACK}; {SPILL}; {RELOAD}", f"{STACK}; MOV R0, R2; {OUT}"),
+    "read-only load above a shared store": (f"{OUT}; {CONSTANT}", f"{CONSTANT}; {OUT}"),
+    "read-only load made once": (
+        f"{CONSTANT}; {CONSTANT.replace('R2,', 'R1,')}; {USE}",
+        f"{CONSTANT}; FADD R0, R2, R2 | B2; {OUT}",
+    ),
+    "sign extended by the load": (
+        f"LDS.U8 R1, [R8] | W1; PRMT R0, R1, 0x8880, RZ | B1; {OUT}",
+        f"LDS.S8 R0, [R8] | W1; {OUT} B1",
+    ),
+    "offset folded": (f"{POINTER}; {LOAD_B}", LOAD_B.replace("R12.64", "R10.64+0x20")),
+    "index known to be small": (
+        f"S2R R1, SR_TID.X | W1; LOP3.LUT R0, R1, 0x3ff, RZ, 0xc0, !PT | B1; {OUT}",
+        f"S2R R0, SR_TID.X | W1; {OUT} B1",
+    ),
+    "prefetch added": (LOAD_A, f"CCTL.E.PF2 [R10+0x400]; {LOAD_A}"),
     "sunk past a barrier": (f"FMUL R0, R1, R2; {BARRIER}; {OUT}", f"{BARRIER}; FMUL R0, R1, R2; {OUT}"),
 }
 
 # The code of the first finding, the original, and the wrong kernel. None of them has a hazard.
 WRONG = {
     "other register": ("different-value", f"FADD R0, R1, R2; {OUT}", f"FADD R0, R1, R3; {OUT}"),
+    "hoisted though it varies": (
+        "different-value",
+        SUM.format("FMUL R3, R1, R0"),
+        "FMUL R3, R1, R0; " + SUM.format("MOV R4, R4"),
+    ),
+    "wrong on the fourth trip": (
+        "different-value",
+        f"MOV R1, RZ; MOV R2, RZ; MOV R3, RZ; {SUM.format('MOV R3, R2; MOV R2, R1; MOV R1, R7')}",
+        f"MOV R1, RZ; MOV R2, RZ; MOV R3, RZ; {SUM.format('MOV R3, R2; MOV R2, R1; MOV R1, R6')}",
+    ),
+    "value of the last trip's load": (
+        "different-value",
+        f"MOV R2, RZ; top:; {CONSTANT}; MOV R0, R2 | B2; {OUT}; @P0 BRA `(top) | B5",
+        f"MOV R2, RZ; top:; MOV R0, R2; {CONSTANT}; {OUT} B2; @P0 BRA `(top) | B5",
+    ),
+    "differs for one value": (
+        "different-value",
+        f"ISETP.EQ.AND P0, PT, R1, 0x1234567, PT; SEL R0, R2, R3, P0; {OUT}",
+        f"MOV R0, R3; {OUT}",
+    ),
+    "index taken for smaller": (
+        "different-value",
+        f"S2R R1, SR_TID.X | W1; LOP3.LUT R0, R1, 0x1ff, RZ, 0xc0, !PT | B1; {OUT}",
+        f"S2R R0, SR_TID.X | W1; {OUT} B1",
+    ),
+    "other extension": (
+        "different-value",
+        f"LDS.U8 R0, [R8] | W1; {OUT} B1",
+        f"LDS.S8 R0, [R8] | W1; {OUT} B1",
+    ),
+    "offset folded without its carry": (
+        "different-value",
+        f"IADD3 R12, R10, 0x20, RZ; MOV R13, R11; {LOAD_B}",
+        LOAD_B.replace("R12.64", "R10.64+0x20"),
+    ),
+    "spill that a pointer may reach": (
+        "different-order",
+        f"{STACK}; {SPILL}; STL [R7], R3; {RELOAD}",
+        f"{STACK}; STL [R7], R3; MOV R0, R2; {OUT}",
+    ),
+    "spill lost": ("different-value", f"{STACK}; {SPILL}; {RELOAD}", f"{STACK}; MOV R0, RZ; {OUT}"),
+    "plain load above a shared store": ("different-value", f"{OUT}; {LOAD_B}", f"{LOAD_B}; {OUT}"),
+    "plain load made once": (
+        "different-order",
+        f"{LOAD_B}; {LOAD_B.replace('R2,', 'R1,')}; {USE}",
+        f"{LOAD_B}; FADD R0, R2, R2 | B2; {OUT}",
+    ),
+    "read-only load by more threads": ("different-value", f"@P0 {CONSTANT}", CONSTANT),
+    "read-only load by fewer threads": ("different-order", CONSTANT, f"@P0 {CONSTANT}"),
+    "guard dropped before a shuffle": (
+        "different-value",
+        f"@P0 FMUL R3, R1, R2; @P0 SHFL.IDX PT, R0, R3, RZ, 0x1f | W1; {OUT} B1",
+        f"FMUL R3, R1, R2; @P0 SHFL.IDX PT, R0, R3, RZ, 0x1f | W1; {OUT} B1",
+    ),
+    "matrix product hoisted": (
+        "different-value",
+        f"@P0 BRA `(on); HMMA.16816.F32 R12, R16, R20, RZ; {OUT}; on:",
+        f"HMMA.16816.F32 R12, R16, R20, RZ; @P0 BRA `(on); {OUT}; on:",
+    ),
     "other rounding": ("different-value", f"FADD R0, R1, R2; {OUT}", f"FADD.RZ R0, R1, R2; {OUT}"),
     "other immediate": ("different-value", f"MOV R0, 0x1; {OUT}", f"MOV R0, 0x2; {OUT}"),
     "other constant": (

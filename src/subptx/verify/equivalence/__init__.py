@@ -4,15 +4,18 @@ Definition. Call an instruction an *anchor* unless it is pure arithmetic (Kind.P
 between two labels or fences a *stretch*. NEW is equivalent to OLD when:
 
 1. Flow. Their reachable blocks, but for those of NOPs alone, correspond one to one, with the same edges.
-2. Order. Corresponding blocks hold the same anchors in the same order, but for the numbers of R registers.
-   Only loose loads (memory.py) may move, between the same stores and fences; a weak one overtakes no
-   ordered load.
-3. Values. On every path, each anchor of NEW receives the values that its counterpart in OLD does, and each
-   pure instruction of NEW, integer sums and NOPs aside, computes a value that OLD computes in the same
-   stretch, or in earlier ones from which only BARs and wgmma instructions part it.
-   Every register holds the same at entry. Code outside the section finds every register as OLD leaves it.
-   At each fence the warp may switch to lanes that took another branch. So there every uniform register holds
-   what it does in OLD, and nothing is known of it afterwards.
+   Either may have a block of arithmetic more, on a way that falls into a branch's target.
+2. Order. Corresponding blocks hold the same anchors in the same order, but for the numbers of registers.
+   Only loose loads (memory_order.py) may move, between the same stores and fences; a weak one overtakes no
+   ordered load. A read-only load may also cross a shared store, and need be made only once. Prefetches count
+   as NOPs, and accesses to a private stack slot that NEW has given up count as copies.
+3. Values. On every path, each anchor of NEW receives the values that its counterpart in OLD does (values.py).
+   Integer instructions mean what `semantics` says; all others are unknown functions of their operands.
+   A pure instruction that may not be speculated runs only in a stretch where OLD runs it, or in later ones
+   from which only BARs and wgmma instructions part it. In a kernel that reads a clock, that goes for all but
+   integer ones. Every register holds the same at entry. Code outside the section finds every register as OLD
+   leaves it. At each fence the warp may switch to lanes that took another branch. So there every uniform
+   register holds what it does in OLD, and afterwards only those that OLD goes on to read are known.
 4. Collectives. NEW has OLD's collective regions, and OLD's values in their registers (collectives.py).
 5. Completion. An anchor that OLD has waited for by some later anchor has been waited for by then in NEW,
    unless the hardware keeps the two in order by itself, or no program can tell their order.
@@ -22,16 +25,19 @@ between two labels or fences a *stretch*. NEW is equivalent to OLD when:
 By induction over a run, each thread of NEW then takes OLD's branches and makes OLD's memory accesses, with
 the same addresses and data, in an order that none can tell from OLD's.
 It is assumed that OLD means what its instructions say, that no store races with a weak load, that
-subroutines return to their callers, and that no thread reads the registers of an inactive one.
+subroutines return to their callers, that no thread reads the registers of an inactive one, that a prefetch
+cannot fault, and that indices of threads and blocks are within the limits of a launch.
 """
 
 from subptx.errors import Unsupported
 from subptx.ir import Kernel
 from subptx.verify.equivalence.collectives import compare_collectives
 from subptx.verify.equivalence.correspondence import Correspondence, Mismatch
+from subptx.verify.equivalence.edited import with_preheaders
 from subptx.verify.equivalence.lost_waits import LostWaits
 from subptx.verify.equivalence.prefetches import without_prefetches
 from subptx.verify.equivalence.resources import compare_resources
+from subptx.verify.equivalence.stack_slots import with_slots_as_registers
 from subptx.verify.equivalence.values import prove_values
 from subptx.verify.equivalence.wgmma_fence import compare_fences
 from subptx.verify.findings import Finding
@@ -62,11 +68,17 @@ def compare(
     findings = compare_resources(program, original, block_size) + hazards_in(program)
     try:
         compare_collectives(program, original)
-        correspondence = Correspondence(
-            *(without_prefetches(each).without_idle_blocks() for each in (program, original))
-        )
+        correspondence = Correspondence(*_lined_up(program, original))
         prove_values(correspondence)
         compare_fences(correspondence)
     except Mismatch as difference:
         return [difference.finding, *findings]
     return findings + LostWaits(correspondence).run()
+
+
+def _lined_up(new: Program, old: Program) -> tuple[Program, Program]:
+    new, old = without_prefetches(new), without_prefetches(old)
+    new, old = new.without_idle_blocks(), with_slots_as_registers(old, new).without_idle_blocks()
+    if len(new.graph.blocks) != len(old.graph.blocks):
+        return with_preheaders(new), with_preheaders(old)
+    return new, old

@@ -1,11 +1,13 @@
 """Each instruction as the proof runs it: its pattern, and the places that it reads and writes."""
 
 from collections.abc import Hashable
+from functools import lru_cache
 from typing import NamedTuple
 
 from subptx.ir import ZERO, Action, File, Kind, LabelRef, Name, Operation
 from subptx.symbolic.addresses import GlobalAddress, global_address
 from subptx.symbolic.patterns import Pattern, is_always, match
+from subptx.target import target_for
 from subptx.verify.equivalence.correspondence import block_numbers
 from subptx.verify.program import Program
 from subptx.verify.register_sets import BASE
@@ -49,27 +51,14 @@ class Formulas:
         program, effects = self._program, self._program.effects[index]
         operation, control, tag = program.instructions[index]
         # The loader may patch an offset, and metadata may repeat one.
-        address = (
-            None
-            if tag in program.patches or tag in program.kernel.pinned
-            else global_address(operation, effects)
-        )
-        operation = address.moved_to(operation, 0) if address else operation
-        pattern, *words = match(program.kernel.arch, self._with_block_numbers(operation))
-        reads, writes = (tuple(BASE[file] + number for file, number in each) for each in words)
-        guard = None
-        if (named := operation.guard) and not is_always(named):
-            guard = Guard(
-                NEVER if named.number == ZERO else BASE[named.file] + named.number,
-                not named.invert,
-                named.file,
-            )
+        keeps_offset = tag in program.patches or tag in program.kernel.pinned
+        formula = _plain(program.kernel.arch, self._with_block_numbers(operation), keeps_offset)
         # Metadata names the registers of a pinned anchor, so their numbers matter.
         pinned = tag in program.kernel.pinned and effects.traits.kind is not Kind.PURE
         # A DEPBAR counts groups of copies by the scoreboard that closes them, so that is like an operand.
         counter = (control.read, control.write) if effects.traits.action is Action.COMMIT else None
         extras = control.other, program.patches.get(tag), effects.accesses if pinned else None, counter
-        return Formula(pattern, guard, reads, writes, extras if any(extras) else None, address)
+        return formula._replace(extras=extras) if any(extras) else formula
 
     def _with_block_numbers(self, operation: Operation) -> Operation:
         if not any(type(each) is LabelRef for each in operation.operands):
@@ -80,6 +69,18 @@ class Formulas:
             for x in operation.operands
         )
         return operation._replace(operands=tuple(operands))
+
+
+@lru_cache(maxsize=1 << 16)
+def _plain(arch: str, operation: Operation, keeps_offset: bool) -> Formula:
+    address = None if keeps_offset else global_address(operation, target_for(arch).effects(operation))
+    pattern, *words = match(arch, address.moved_to(operation, 0) if address else operation)
+    reads, writes = (tuple(BASE[file] + number for file, number in each) for each in words)
+    guard = None
+    if (named := operation.guard) and not is_always(named):
+        place = NEVER if named.number == ZERO else BASE[named.file] + named.number
+        guard = Guard(place, not named.invert, named.file)
+    return Formula(pattern, guard, reads, writes, None, address)
 
 
 def reads_clock(program: Program) -> bool:

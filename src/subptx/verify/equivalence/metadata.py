@@ -42,6 +42,7 @@ FREE_TYPES = {
 FREE_ATTRIBUTES: dict[int, str] = {
     Key.REGCOUNT: "resources.py says how the register count may change",
     Key.MAXREG_COUNT: "it records the cap that the compiler worked under",
+    Key.ANNOTATIONS: "they only tell profilers which accesses are spills",
     Key.INDIRECT_BRANCH_TARGETS: "they are edges of the control-flow graph, which the proof compares",
 }
 FREE_HEADER_FIELDS = dict.fromkeys(
@@ -232,6 +233,7 @@ class Metadata:
             if operation.opcode == RAW or _is_fence(target_for(kernel.arch).effects(operation))
         ]
         marks: dict[str, Counter[Hashable]] = defaultdict(Counter)
+        attributes = [each for each in attributes if each.key not in FREE_ATTRIBUTES]
         try:
             for key, offset, details in mark_records(attributes):
                 index = index_of(offset)

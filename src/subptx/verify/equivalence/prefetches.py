@@ -1,9 +1,8 @@
 """Prefetches into a cache. They change no value and cannot fault, so the proof takes them for NOPs."""
 
-from dataclasses import replace
-
-from subptx.ir import Action, Effects, Instruction, Item
+from subptx.ir import Action, Effects, Instruction
 from subptx.target.idioms import NOP
+from subptx.verify.equivalence.edited import edited
 from subptx.verify.program import Program
 
 _LEVELS = frozenset({"PF1", "PF2"})
@@ -16,12 +15,9 @@ def is_prefetch(effects: Effects) -> bool:
 
 def without_prefetches(program: Program) -> Program:
     """Each leaves its waits behind."""
-    if not any(map(is_prefetch, program.effects)):
-        return program
-
-    def blanked(item: Item) -> Item:
-        if isinstance(item, Instruction) and is_prefetch(program.target.effects(item.operation)):
-            return Instruction(NOP, item.control._replace(read=None, write=None), item.tag)
-        return item
-
-    return Program(replace(program.kernel, body=tuple(map(blanked, program.kernel.body))), program.patches)
+    blanks = {
+        index: [Instruction(NOP, control._replace(read=None, write=None), tag)]
+        for index, (_, control, tag) in enumerate(program.instructions)
+        if is_prefetch(program.effects[index])
+    }
+    return edited(program, blanks)
