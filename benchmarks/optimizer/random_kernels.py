@@ -45,7 +45,7 @@ def generated(seed: int, integers: bool) -> RandomKernel:
     return (integer_kernel if integers else wide_kernel)(seed)
 
 
-def build(seed: int, folder: Path, ptxas: str | None, integers: bool) -> None:
+def build(seed: int, folder: Path, ptxas: str | None, integers: bool = False) -> None:
     """Write a kernel's original, each build that the proof accepts, and a record of what became of it."""
     name, ptx, _ = generated(seed, integers)
     source = folder / f"{seed}.ptx"
