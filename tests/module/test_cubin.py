@@ -330,3 +330,17 @@ def test_stray_bytes_survive(sample):
 def test_variable_length_integers(number):
     assert Reader(leb128(number, signed=True)).signed() == number
     assert Reader(leb128(abs(number))).unsigned() == abs(number)
+
+
+def test_cooperative_instructions_move_without_the_masks_that_ptxas_11_lacks(sample):
+    whole = sample("forms.13.5")
+    functions = map(Image(whole.elf).function, whole.names)
+    function = next(each for each in functions if find(each.attributes, Key.COOP_GROUP_MASK_REGIDS))
+    rest = [each for each in function.attributes if each.key != Key.COOP_GROUP_MASK_REGIDS]
+    info = whole.elf.sections[function.info].holding(pack_attributes(rest))
+    older = Cubin(whole.elf.with_sections({function.info: info}), "older")
+    moved, expected = (
+        Image(each.replace(with_nops(each.kernel(function.name), seed=0)).elf).function(function.name)
+        for each in (older, whole)
+    )
+    assert moved.attributes == [x for x in expected.attributes if x.key != Key.COOP_GROUP_MASK_REGIDS]

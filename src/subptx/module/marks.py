@@ -113,7 +113,8 @@ def _records(attributes: list[Attribute], key: int) -> list[list[int]]:
         raise Malformed(f"attribute {key:#04x} ends in the middle of a record")
     if key != Key.COOP_GROUP_INSTR_OFFSETS:
         return records
-    masks = _words(attributes, Key.COOP_GROUP_MASK_REGIDS)
+    # ptxas 11 lists no masks, and so names no register that must keep its number.
+    masks = _words(attributes, Key.COOP_GROUP_MASK_REGIDS) or [_CONSTANT_MASK] * len(records)
     if len(masks) != len(records):
         raise Malformed("the cooperative instructions and their masks differ in number")
     return [[*record, mask] for record, mask in zip(records, masks, strict=True)]
@@ -141,7 +142,9 @@ def move_marks(attributes: list[Attribute], placement: Placement, calls: set[int
         ]
         moved.sort(key=lambda record: record[layout.offset])
         if key == Key.COOP_GROUP_INSTR_OFFSETS:
-            _put_words(attributes, Key.COOP_GROUP_MASK_REGIDS, [record.pop() for record in moved])
+            masks = [record.pop() for record in moved]
+            if find(attributes, Key.COOP_GROUP_MASK_REGIDS):
+                _put_words(attributes, Key.COOP_GROUP_MASK_REGIDS, masks)
         _put_words(attributes, key, [word for record in moved for word in record])
     exits, jumps = [], []
     for index, (operation, _, tag) in enumerate(placement.instructions):

@@ -108,7 +108,8 @@ class Timing:
 
     def tolerated_stall(self, effects: Effects) -> int:
         """The least stall that is no finding: older compilers gave some less than `min_stall`."""
-        return self._tolerated_stalls.get(effects.opcode) or self.min_stall(effects)
+        tolerated = most_specific(self._tolerated_stalls, effects.opcode, effects.modifiers)
+        return tolerated or self.min_stall(effects)
 
     def gaps_after(self, effects: Effects) -> Mapping[str, int]:
         """By opcode or unit, how far behind this instruction others must stay, whatever their registers."""

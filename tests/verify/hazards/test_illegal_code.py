@@ -89,3 +89,17 @@ def test_check_reports_it_in_a_kernel_and_not_in_a_device_function():
 )
 def test_a_distance_that_ptxas_leaves_is_no_finding(arch, code):
     assert find_hazards(replace(kernel(code), arch=arch)) == []
+
+
+@pytest.mark.parametrize(
+    ("arch", "code", "codes"),
+    [
+        ("sm_80", "STS [R5], R2 | S4; BAR.SYNC 0x0 | S6; MOV R2, RZ", []),
+        ("sm_80", "STS [R5], R2 | S4; BAR.SYNC.DEFER_BLOCKING 0x0 | S6; MOV R2, RZ", ["scoreboard-war"]),
+        ("sm_90a", "STS [R5], R2 | S4; BAR.SYNC 0x0 | S6; MOV R2, RZ", ["scoreboard-war"]),
+        ("sm_75", "@P0 BRA.U `(next) | S1; next:", []),
+        ("sm_75", "@P0 BRA `(next) | S1; next:", ["short-stall"]),
+    ],
+)
+def test_what_ptxas_11_relies_on_and_no_more(arch, code, codes):
+    assert [finding.code for finding in find_hazards(replace(kernel(code), arch=arch))] == codes
