@@ -1,4 +1,4 @@
-"""The support table in docs/architectures.md, and what is particular to Turing, Ampere, Ada and Blackwell."""
+"""The support table in docs/architectures.md, and what is particular to each one from Volta on."""
 
 import re
 import subprocess
@@ -22,6 +22,8 @@ from tools.latency.fit import SET_ASIDE
 
 SAMPLES = ROOT / "tests" / "data"
 OLD_SAMPLES = {"sm_35": "flow.sm_35.cubin", "sm_52": "flow.sm_52.cubin", "sm_61": "forms.sm_61.cubin"}
+VOLTA_SAMPLE = SAMPLES / "architectures" / "sum.sm_70.cubin"
+"""sum.ptx through ptxas 12.8, since CUDA 13 has dropped Volta."""
 
 
 def support():
@@ -36,6 +38,8 @@ def support():
 def sample(arch):
     if arch in OLD_SAMPLES:
         return subptx.load(SAMPLES / "maxwell" / OLD_SAMPLES[arch])
+    if arch == "sm_70":
+        return subptx.load(VOLTA_SAMPLE)
     if not toolkit.locate("ptxas"):
         pytest.skip("needs the compile extra")
     return subptx.load(SAMPLES / "architectures" / "sum.ptx", arch=arch)
@@ -84,12 +88,18 @@ def test_the_table_is_true(arch):
         assert "--unverified" in subptx.optimize(sample(arch)).kernels[0].reason
 
 
-@pytest.mark.parametrize("arch", OTHERS)
+@pytest.mark.parametrize("arch", [arch for arch in OTHERS if support()[arch]["Builder"] != "no"])
 def test_control_codes_can_be_assigned_afresh(arch):
     module = sample(arch)
     again = assemble(CONTROL.sub("", module.to_text()), "k.sass")
     assert subptx.check(subptx.Module(again.cubin), against=module).exit_status == 0
     assert any(".nv.capmerc" in warning for warning in again.warnings) == arch.startswith("sm_1")
+
+
+@pytest.mark.parametrize("arch", [arch for arch in support() if arch.endswith("f")])
+def test_code_for_a_family_reads_as_that_of_its_first_member(arch):
+    assert sample(arch).arch == built(arch).arch == arch.removesuffix("f")
+    assert subptx.load(sample(arch).to_bytes(), arch=arch).kernels == sample(arch).kernels
 
 
 def test_capmerc_survives_an_edit():
@@ -103,8 +113,8 @@ def test_capmerc_survives_an_edit():
 
 
 def test_an_unknown_architecture_is_refused():
-    with pytest.raises(Error, match="sm_87 is not supported"):
-        subptx.Builder("k", arch="sm_87")
+    with pytest.raises(Error, match="sm_72 is not supported"):
+        subptx.Builder("k", arch="sm_72")
 
 
 def test_only_the_tables_in_use_are_read():

@@ -9,8 +9,9 @@ import subptx
 from subptx.api.assembler import assemble
 from tests.support.paths import TESTS
 from tests.support.portable import CONTROL, built
+from tools.corpus import OTHERS
 
-pytestmark = pytest.mark.gpu("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120")
+pytestmark = pytest.mark.gpu("sm_90", *(arch.rstrip("a") for arch in OTHERS))
 
 
 def flow_launch(name):

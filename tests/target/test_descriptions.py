@@ -148,6 +148,6 @@ def test_which_sources_commute(arch, text, sources):
 
 
 def test_a_target_has_only_the_parts_that_are_known():
-    assert target_for("sm_70").machine.max_warps == 64
-    with pytest.raises(Unsupported, match="sm_70 is not supported"):
-        _ = target_for("sm_70").tables
+    assert target_for("sm_72").machine.max_warps == 64
+    with pytest.raises(Unsupported, match="sm_72 is not supported"):
+        _ = target_for("sm_72").tables

@@ -6,9 +6,19 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 CORPUS = ROOT / ".cache" / "corpus"
 HOPPER = "sm_90a"
-OTHERS = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_100a", "sm_120a")
+RELATIVES = {
+    "sm_70": "sm_75",
+    "sm_87": "sm_86",
+    "sm_103a": "sm_100a",
+    "sm_110a": "sm_100a",
+    "sm_121a": "sm_120a",
+}
+"""Architectures that borrow the PTX that is made for a close relative, and that relative."""
+OTHERS = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_100a", "sm_120a", *RELATIVES)
 RETIRED = ("sm_50", "sm_52", "sm_53", "sm_60", "sm_61", "sm_62")
-"""The architectures that CUDA 13 has dropped. Triton's ptxas builds them, from the PTX of later ones."""
+"""The architectures from before Volta. They are built from the PTX of later ones."""
+DROPPED = (*RETIRED, "sm_70")
+"""The architectures that CUDA 13 has dropped. Triton's ptxas builds them."""
 
 
 def in_triton(tool: str) -> Path:

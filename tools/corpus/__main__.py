@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from subptx import toolkit
 from subptx.errors import Error
-from tools.corpus import CORPUS, HOPPER, OTHERS, RETIRED, folder_of, in_triton, recipes
+from tools.corpus import CORPUS, DROPPED, HOPPER, OTHERS, RELATIVES, RETIRED, folder_of, in_triton, recipes
 from tools.corpus.retarget import assemble_what_fits
 
 OLDEST_PTX = ".version 8.7"
@@ -41,7 +41,7 @@ def cuda_jobs(listed: list[recipes.Recipe], arch: str) -> Iterator[Job]:
     """A job for each recipe. Other architectures mostly borrow Hopper's PTX, which is slow to make."""
     for recipe in listed:
         if arch == HOPPER or recipe.name not in recipes.HOPPER_ONLY:
-            native = OTHERS[0] if arch in RETIRED else arch
+            native = "sm_75" if arch in RETIRED else RELATIVES.get(arch, arch)
             ptx_arch = native if recipe.name in recipes.NATIVE else HOPPER
             yield Job(recipe.group, recipe.name, ptx_arch, partial(cuda_to_ptx, recipe), recipe.ptxas)
 
@@ -56,9 +56,10 @@ def jobs(arch: str, quick: bool) -> Iterator[Job]:
         return
     from tools.corpus import triton_kernels
 
+    native = RELATIVES.get(arch, arch)
     for name, variant in triton_kernels.VARIANTS.items():
-        if name in triton_kernels.ELSEWHERE.get(arch, (name,)) and (variant.quick or not quick):
-            yield Job("triton", name, arch, variant.ptx, ("-lineinfo",))
+        if name in triton_kernels.ELSEWHERE.get(native, (name,)) and (variant.quick or not quick):
+            yield Job("triton", name, native, variant.ptx, ("-lineinfo",))
     if not quick:
         yield from cuda_jobs(recipes.libraries() + recipes.cutlass(), arch)
     if arch != HOPPER:
@@ -98,7 +99,7 @@ def main() -> int:
             both = arch == HOPPER or job.ptx_arch == arch
             try:
                 build(
-                    job, arch, assemblers[1:] if arch in RETIRED else assemblers if both else assemblers[:1]
+                    job, arch, assemblers[1:] if arch in DROPPED else assemblers if both else assemblers[:1]
                 )
             except Error as error:
                 print(error, file=sys.stderr, flush=True)

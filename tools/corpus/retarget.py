@@ -8,12 +8,16 @@ from subptx.errors import Error
 
 _ENTRY = re.compile(r"^(?:\.\w+ )?\.entry\b.*?^\}$(?=\s*(?:\Z|^\.|// \.|\.file|\.section))", re.M | re.DOTALL)
 _REFUSED_LINE = re.compile(r"line (\d+); (?:error|fatal)")
+_VERSIONS = {"sm_103a": "9.0", "sm_110a": "9.0", "sm_121a": "9.0"}
+"""The PTX for architectures that are newer than the corpus's."""
 
 
 def assemble_what_fits(ptxas: Path, arch: str, ptx: str, cubin: Path, options: tuple[str, ...] = ()) -> None:
     """Assemble PTX for an architecture, without the kernels that need what it lacks."""
     source = cubin.with_suffix(".retargeted")
     ptx = re.sub(r"(?m)^\.target \w+", f".target {arch}", ptx)
+    if arch in _VERSIONS:
+        ptx = re.sub(r"(?m)^\.version 8\..*", f".version {_VERSIONS[arch]}", ptx)
     while True:
         source.write_text(ptx)
         try:

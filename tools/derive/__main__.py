@@ -47,7 +47,9 @@ def derive_forms(disassemble: Disassembler, forms: list[Form], inherited: list[F
             del leads[key]
     taken = [form for form in inherited if key_of(form) in leads.keys() - done]
     if taken:
-        parent = Disassembler(disassemble.program, ARCHITECTURES[architecture.parent])
+        elder = ARCHITECTURES[architecture.parent]
+        same_tool = elder.tool("nvdisasm") == architecture.tool("nvdisasm")
+        parent = Disassembler(disassemble.program if same_tool else elder.tool("nvdisasm"), elder)
         forms += (kept := inherit(parent, disassemble, taken))
         print(f"{len(kept)} of {len(taken)} forms are as in {architecture.parent}", flush=True)
         if architecture.retired:  # they differ by whole opcodes, so one that is kept needs no more search

@@ -33,7 +33,7 @@ class Architecture:
     parent: str = ""  # whose forms it takes over where nvdisasm reads them alike
     ptx_version: str = "9.0"
     layout: Layout = Layout(16)  # noqa: RUF009 (it is immutable)
-    retired: bool = False  # from before Volta: CUDA 13 has dropped it, and its control codes are freer
+    retired: bool = False  # from before Volta: its control codes are freer
     key_mask: int = span(0, 11) | 1 << 91  # the bits that select the opcode and the kinds of its sources
     prefix_mask: int = 0  # in its place, where opcodes vary in length: the bits to look them up by
     modifier_mask: int = span(72, 90)  # where to look first for modifiers that make a word legal
@@ -43,6 +43,7 @@ class Architecture:
     control_at: int = 105
     nop: int = 0x918
     fatal_keys: tuple[int, ...] = ()  # graphics opcodes on which nvdisasm gives up without saying where
+    idle_key_bits: int = 0  # those that change nothing here; a word that has one set stays raw
     metadata_flag: int = 0  # a mask: the reuse flag of sparse metadata, where the control code lacks it
     descriptor_bit: int = 0  # a mask; without this bit a memory descriptor is read but not printed
     zeros: Mapping[File, int] = field(
@@ -106,8 +107,8 @@ class Architecture:
         return self.layout.unpack(code)
 
     def tool(self, name: str) -> Path:
-        """ptxas or nvdisasm: the installed one, or for a retired architecture that of CUDA 12 in Triton."""
-        return corpus.in_triton(name) if self.retired else toolkit.find(name)
+        """ptxas or nvdisasm: the installed one or, where CUDA 13 has dropped the target, Triton's."""
+        return corpus.in_triton(name) if self.target in corpus.DROPPED else toolkit.find(name)
 
 
 _WIDE_UNIFORM = {File.R: 255, File.UR: 255, File.P: 7, File.UP: 7}
@@ -133,10 +134,15 @@ _ALL = (
     Architecture("sm_90a"),
     Architecture("sm_89", "sm_90", descriptor_bit=1 << 101, metadata_flag=1 << 50),
     Architecture("sm_86", "sm_89", descriptor_bit=1 << 101, metadata_flag=1 << 50),
+    Architecture("sm_87", "sm_86", descriptor_bit=1 << 101, metadata_flag=1 << 50),
     Architecture("sm_80", "sm_86", descriptor_bit=1 << 101, metadata_flag=1 << 50),
     Architecture("sm_75", "sm_80", fatal_keys=(0x321, 0x322)),
+    Architecture("sm_70", "sm_75", ptx_version="8.7", fatal_keys=(0x321, 0x322), idle_key_bits=1 << 91),
     Architecture("sm_100a", "sm_90", zeros=_WIDE_UNIFORM),
+    Architecture("sm_103a", "sm_100", zeros=_WIDE_UNIFORM),
+    Architecture("sm_110a", "sm_103", zeros=_WIDE_UNIFORM),
     Architecture("sm_120a", "sm_100", zeros=_WIDE_UNIFORM),
+    Architecture("sm_121a", "sm_120", zeros=_WIDE_UNIFORM),
     _PASCAL,
     *(replace(_PASCAL, target=target, parent=parent) for target, parent in _LINEAGE.items()),
 )

@@ -222,8 +222,9 @@ def learn_controls(probes: Probes, form: Form) -> Asking[str, None]:
     form.controls = sum(legal) ^ controls.TAKES_NO_WAIT | controls.ANY_PAUSE * probes.architecture.retired
     printed = [index for index, _ in form.printed(form.elision(form.usual).dropped)]
     marked = {bit: legal.get(controls.flags_bit(Control(reuse=1 << bit)), ILLEGAL) for bit in range(4)}
-    form.reuse = {
-        bit: printed[text.partition(".reuse")[0].count(",")]
-        for bit, text in marked.items()
-        if ".reuse" in text
-    }
+    # On Volta two flags can print on one operand. The parent's flag is then the one that ptxas sets.
+    flags: dict[int, int] = {}
+    for bit in sorted(marked, key=lambda bit: bit not in form.reuse):
+        if ".reuse" in marked[bit]:
+            flags.setdefault(printed[marked[bit].partition(".reuse")[0].count(",")], bit)
+    form.reuse = dict(sorted((bit, operand) for operand, bit in flags.items()))

@@ -31,7 +31,7 @@ class Lifetimes:
     def __init__(self, nvdisasm: Path, ptxas: Path, architecture: Architecture) -> None:
         self._nvdisasm = nvdisasm
         self._architecture = architecture
-        header = f".version 8.7\n.target {architecture.target}\n.address_size 64\n"
+        header = f".version {architecture.ptx_version}\n.target {architecture.target}\n.address_size 64\n"
         with tempfile.TemporaryDirectory() as directory:
             source, cubin = Path(directory, "carrier.ptx"), Path(directory, "carrier.cubin")
             source.write_text(

@@ -101,7 +101,8 @@ class Disassembler:
     def _batch(self, words: list[int]) -> list[str]:
         layout, nop = self.architecture.layout, self.architecture.complete(self.architecture.nop)
         mask, fatal = self.architecture.key_mask, self.architecture.fatal_keys
-        refused = {index: NO_OPCODE for index, word in enumerate(words) if fatal and word & mask in fatal}
+        idle = self.architecture.idle_key_bits
+        refused = {at: NO_OPCODE for at, word in enumerate(words) if word & idle or word & mask in fatal}
         words = [nop if index in refused else word for index, word in enumerate(words)]
         while (result := self._run(words)).returncode:  # one illegal word silences all the others
             complaints = _COMPLAINT.findall(result.stderr)

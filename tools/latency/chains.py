@@ -8,6 +8,8 @@ import random
 
 _STEPS = 400
 _SPARES = 6
+_NEWEST = (103, 110, 121)
+"""Architectures that PTX 8.7 does not have."""
 
 
 def _matrix(shape: str, a: int, b: int, c: int, sparse: bool = False) -> list[str]:
@@ -46,7 +48,7 @@ _CHOICES = [
     "mov.b64 %w, {{{b}, {a}}}; " + _OTHER + "; setp.lt.and.f64 %p, %w, %d, %p; selp.b32 %v, {a}, {b}, %p",
 ]
 BY_FIRST_ARCHITECTURE = {
-    75: [
+    70: [
         "lop3.b32 %v, {v}, {a}, {b}, 0x1e",
         "prmt.b32 %v, {a}, {b}, {v}",
         "shf.l.wrap.b32 %v, {v}, {a}, {b}",
@@ -78,6 +80,8 @@ BY_FIRST_ARCHITECTURE = {
         f"{_PAIR}; ld.volatile.global.b32 %v, [%w]",
         "ld.const.b32 %v, [{v}]",
         *(f"{test}; {choice}" for test in _TESTS for choice in _CHOICES),
+    ],
+    75: [
         *_matrix("m16n8k8.row.col.f32.f16.f16.f32", 2, 1, 4),
         *_matrix("m16n8k8.row.col.f16.f16.f16.f16", 2, 1, 2),
         *_matrix("m8n8k16.row.col.s32.s8.s8.s32", 1, 1, 2),
@@ -115,6 +119,10 @@ BY_FIRST_ARCHITECTURE = {
         *(f"{_PAIR}; {_OTHER}; setp.lt.s64 %p, %w, %d; {choice}" for choice in _CHOICES),
     ],
 }
+_VOLTA_PRODUCTS = [
+    step for layout in ("row.col", "col.row") for step in _matrix(f"m8n8k4.{layout}.f16.f16.f16.f16", 2, 2, 4)
+]
+"""Later GPUs only emulate these."""
 
 
 def chain(arch: str, seed: int) -> str:
@@ -122,13 +130,14 @@ def chain(arch: str, seed: int) -> str:
     dice, number = random.Random(seed), int(arch.removeprefix("sm_").rstrip("af"))
     steps = [step for first, group in BY_FIRST_ARCHITECTURE.items() if first <= number for step in group]
     drawn = dice.sample([step for step in steps if "mma" not in step], 14)
-    drawn += dice.sample([step for step in steps if "mma" in step], 6 * (seed % 2))
+    drawn += dice.sample([step for step in steps if "mma" in step] or _VOLTA_PRODUCTS, 6 * (seed % 2))
+    version = "9.0" if number in _NEWEST else "8.7"
     spares = [f"%s{n}" for n in range(_SPARES)]
     lines = [f"ld.volatile.global.b32 {name}, [%out+{4 * n}]" for n, name in enumerate(["%v", "%h", *spares])]
     for step in dice.choices(drawn, k=_STEPS):
         a, b = dice.sample(spares, 2)
         lines += ["mov.b32 %k, %h", "mov.b32 %h, %v", "mov.b32 %l, %v", step.format(v="%l", h="%k", a=a, b=b)]
-    return f""".version 8.7
+    return f""".version {version}
 .target {arch}
 .address_size 64
 .visible .entry chain(.param .u64 data) {{

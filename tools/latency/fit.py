@@ -18,7 +18,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from subptx import toolkit
 from subptx.target.facts import facts_named
 from subptx.target.tables import DATA
 from subptx.target.timing import ANY, DEPENDENCES, Cell, Timing
@@ -34,8 +33,9 @@ BASES = {
     **dict.fromkeys(("sm_80", "sm_86", "sm_89"), "ampere"),
     "sm_90": "sm_90",
     **dict.fromkeys(("sm_100", "sm_120"), "blackwell"),
+    **{"sm_70": "sm_75", "sm_87": "sm_86", "sm_103": "sm_100", "sm_110": "sm_100", "sm_121": "sm_120"},
 }
-"""The table that each fit starts from: its family's, or its own."""
+"""The table that each fit starts from: its family's, a close relative's, or its own."""
 _CHAINS = 160
 _PEERS = 3  # the columns that must agree before another is guessed from them
 _REMARKS = {
@@ -177,7 +177,7 @@ def gather(name: str, files: Sequence[Path], afresh: bool) -> None:
     own = [
         x for x in corpus.cubins(architecture.target) if name in MEASURED or x.parent.name not in SET_ASIDE
     ]
-    samples = compile_samples(toolkit.find("ptxas"), architecture)
+    samples = compile_samples(architecture.tool("ptxas"), architecture)
     sightings = Sightings() if afresh else read_sightings(name)
     for cell, sighting in mine(architecture.target, BASES[name], [*own, samples, *files], _CHAINS).items():
         keep(sightings, cell, sighting)

@@ -21,6 +21,7 @@ from subptx.verify.hazards.latencies import Distances, Gaps
 from subptx.verify.hazards.legality import find_faults
 from subptx.verify.program import Program, drains
 from subptx.workers import spread
+from tools import corpus
 from tools.latency.chains import chain
 
 GAPS, TOLERATED_STALL = "gaps", "tolerated_stall"
@@ -145,7 +146,8 @@ def _name(effects: Effects) -> str:
 def _sightings_in(source: Path, arch: str, base: str) -> Sightings:
     sightings, timing = Sightings(), Timing(facts_named(base, "timing"))
     wanted = arch if source.suffix == ".ptx" else arch.rstrip("af")  # which selects sm_90 and sm_90a alike
-    for _, cubin, names in subptx.load(source, arch=wanted, options=["-w"]).bundle.select():
+    ptxas = corpus.in_triton("ptxas") if arch in corpus.DROPPED else None
+    for _, cubin, names in subptx.load(source, arch=wanted, options=["-w"], ptxas=ptxas).bundle.select():
         for name in names:
             try:
                 for cell, sighting in sightings_of(cubin.kernel(name), timing).items():

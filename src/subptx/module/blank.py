@@ -113,7 +113,7 @@ def _notes(arch: str) -> dict[str, Section]:
 
 
 def _number(arch: str) -> int:
-    return int(arch.removeprefix("sm_").removesuffix("a"))
+    return int(arch.removeprefix("sm_").rstrip("af"))
 
 
 def _info(kernel: Kernel) -> Section:

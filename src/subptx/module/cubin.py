@@ -170,7 +170,7 @@ class Cubin:
 
     def _write(self, draft: Draft, placement: Placement) -> None:
         kernel = placement.kernel
-        if kernel.arch != self.arch:
+        if kernel.arch.removesuffix("f") != self.arch:  # a cubin does not say that it was built for a family
             raise Error(f"it is for {kernel.arch}, and the file for {self.arch}")
         function, metadata = self._read(kernel.name)
         attributes = list(function.attributes)

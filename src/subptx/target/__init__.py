@@ -16,7 +16,7 @@ from subptx.target.timing import Timing, timing_for
 class Target:
     """One architecture. Each part is read on first use, and raises Unsupported where there is none.
 
-    Kepler, for one, has encodings but no effects, and Volta has only the sizes that decide occupancy.
+    Kepler, for one, has encodings but no effects, and sm_72 has only the sizes that decide occupancy.
     """
 
     def __init__(self, arch: str) -> None:

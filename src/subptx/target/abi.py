@@ -28,6 +28,7 @@ class Abi(NamedTuple):
     registers_in_section: bool = False  # the text section's header repeats the register count
     call_stack: bool = False  # SSY, PBK and PRET push addresses, and .nv.info lists where each pop leads
     flags: tuple[int, ...] = ()  # attributes with no value that ptxas gives every kernel
+    preset: tuple[Reg, ...] = ()  # registers that hold a value when a kernel starts
 
 
 _HOPPER = Abi(
@@ -70,13 +71,15 @@ _MAXWELL = _SM_80._replace(
     flags=(0x30, 0x2A),
 )
 _FIRST_TO_RESERVE = 90
+_VARIANTS = ("", "a", "f")
 _ABIS = {
     **dict.fromkeys(("sm_35", "sm_37", "sm_50", "sm_52", "sm_53", "sm_60", "sm_61", "sm_62"), _MAXWELL),
-    "sm_75": _SM_80._replace(descriptor=None, workarounds=0x1),
+    **dict.fromkeys(("sm_70", "sm_75"), _SM_80._replace(descriptor=None, workarounds=0x1)),
     **dict.fromkeys(("sm_80", "sm_86", "sm_89"), _SM_80),
+    "sm_87": _SM_80._replace(preset=(Reg(File.UR, 2),)),  # whether the convergence barriers are clear yet
     **dict.fromkeys(("sm_90", "sm_90a"), _HOPPER),
-    **dict.fromkeys(("sm_100", "sm_100a"), _SM_100),
-    **dict.fromkeys(("sm_120", "sm_120a"), _SM_120),
+    **{f"sm_{number}{variant}": _SM_100 for number in (100, 103, 110) for variant in _VARIANTS},
+    **{f"sm_{number}{variant}": _SM_120 for number in (120, 121) for variant in _VARIANTS},
 }
 
 

@@ -31,6 +31,7 @@ from subptx.ir import (
 )
 from subptx.target.advice import why_unknown
 from subptx.target.code_addresses import PUSHES_RETURN, REGISTER_JUMPS
+from subptx.target.controls import TAKES_READ, TAKES_WRITE
 from subptx.target.facts import facts_for
 from subptx.target.fields import Field
 from subptx.target.forms import Use
@@ -71,9 +72,17 @@ def effects_of(arch: str, operation: Operation) -> Effects:
     if carrying := facts_for(arch, "traits").get("carry_modifiers"):
         accesses += _carry(operation, carrying.split())
     traits = traits_of(arch, operation.opcode, operation.modifiers)
+    if traits.variable and _only_moves_barriers(spelling, accesses):
+        traits = replace(traits, variable=False)
     roles, merges = _roles(spelling, traits.operands), _keeps_part(operation)
     speculatable = _is_speculatable(operation, traits)
     return Effects(*operation[:2], traits, tuple(accesses), roles, spelling.reusable, merges, speculatable)
+
+
+def _only_moves_barriers(spelling: Spelling, accesses: list[Access]) -> bool:
+    """Such a form takes no scoreboard, unlike those of its opcode that use a general register."""
+    files = {access.file for access in accesses if access.operand != GUARD}
+    return files == {File.B} and not spelling.form.controls & (TAKES_READ | TAKES_WRITE)
 
 
 def effects_in(kernel: Kernel) -> list[Effects]:

@@ -22,7 +22,7 @@ def facts_for(arch: str, topic: str) -> dict[str, Any]:
         _DATA.glob(f"*.{topic}.toml"), key=lambda x: (not x.name.startswith(arch[:5]), x)
     )
     for path in likeliest_first:
-        if arch in _read(path)["architectures"]:
+        if arch.removesuffix("f") in _read(path)["architectures"]:
             return _extended(path, topic)
     raise Unsupported(f"{arch} is not supported: there is no table of its {topic}")
 

@@ -19,9 +19,10 @@ from subptx.ir import (
     Reg,
     Space,
 )
+from subptx.target import target_for
 from subptx.verify.findings import Code, Finding
 from subptx.verify.program import ALWAYS, Program
-from subptx.verify.register_sets import bits_of, mask_of, names_of
+from subptx.verify.register_sets import BASE, bits_of, mask_of, names_of
 
 _FACTORS = (OperandRole.A, OperandRole.B)
 _EVERYTHING = -1
@@ -30,7 +31,8 @@ _EVERYTHING = -1
 def find_uninitialized(program: Program) -> list[Finding]:
     """One finding for each such read. A device function has none: its caller sets its registers."""
     graph = program.graph
-    entries = {0: _EVERYTHING if program.kernel.entry else 0}
+    preset = sum(1 << BASE[each.file] + each.number for each in target_for(program.kernel.arch).abi.preset)
+    entries = {0: _EVERYTHING ^ preset if program.kernel.entry else 0}
     work = [0]
     while work:
         block = graph.blocks[work.pop()]
