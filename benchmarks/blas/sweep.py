@@ -44,7 +44,7 @@ def measure(shape: Shape, layout: str, workspace: torch.Tensor) -> dict[str, Any
     for cycles, tile, k_slice in chosen:
         launcher = Launcher(device, Plan(problem, (Piece(range(m), range(n), tile, k_slice, cycles),)))
         out.zero_()
-        time = timer(partial(launcher, addresses, torch.cuda.current_stream().cuda_stream), repeats)
+        time = timer(partial(launcher.queue, addresses, torch.cuda.current_stream().cuda_stream), repeats)
         seconds, error = min(time(), time(), time()), float((out - expected).abs().max())
         spelled = [*tile[0][:2], *tile[1:]] if tile not in TILES else list(TILES).index(tile)
         options.append([spelled, k_slice, round(seconds * 1e9), error < 1e-4 * shape[-1] ** 0.5])

@@ -72,6 +72,7 @@ def measure(name: str, seconds: float) -> dict[str, Any]:
 
     modes = subptx.blas.disable, subptx.blas.enable, subptx.blas.disable
     theirs, ours, control = interleaved([partial(timer, each) for each in modes], seconds).T
+    subptx.blas.disable()
     times = {"cublas_seconds": float(np.median(theirs)), "seconds": float(np.median(ours))}
     return {**times, "speedup": speedup(ours, theirs), "noise": noise(control, theirs), **errors}
 

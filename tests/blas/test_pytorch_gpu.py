@@ -12,8 +12,8 @@ torch = pytest.importorskip("torch")
 @pytest.fixture
 def ours(monkeypatch):
     """Enabled, with a list that grows at each of our products."""
-    launched, plain = [], Launcher.__call__
-    monkeypatch.setattr(Launcher, "__call__", lambda *arguments: launched.append(1) or plain(*arguments))
+    launched, plain = [], Launcher.queue
+    monkeypatch.setattr(Launcher, "queue", lambda *arguments: launched.append(1) or plain(*arguments))
     subptx.blas.enable()
     subptx.blas.enable()
     yield launched

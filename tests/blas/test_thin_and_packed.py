@@ -43,7 +43,7 @@ def test_every_thin_kernel_multiplies_however_it_is_spread(thin):
 @pytest.mark.parametrize("shape", [(1, 4096, 4096), (4096, 2, 4096)])
 def test_few_rows_or_columns_go_to_a_thin_kernel(shape):
     m, n, k = shape
-    problem = problem_for(2, False, 1, 1, (0, (m, k), (k, 1), 0), (0, (k, n), (n, 1), 0))
+    problem = problem_for(2, 1, 0, (0, (m, k), (k, 1), 0), (0, (k, n), (n, 1), 0), None, None)
     (piece,) = plan_for(problem, 132).pieces
     assert isinstance(piece.tile, Spread)
 
@@ -123,7 +123,7 @@ def test_an_addend_is_repeated_as_pytorch_does(shape, addend, tile, k_slice):
         whole_numbers(at, *each) for at, each in enumerate((addend, (batch, m, 40), (batch, 40, n), shape))
     ]
     hosts, arrays = zip(*map(heap.copy, values), strict=True)
-    problem = problem_for(3, True, 2, 0.5, *map(layout, arrays))
+    problem = problem_for(3, 2, 0.5, *(layout(arrays[at]) for at in (1, 2, 0, 3)))
     real = {slot + 1: each.address for slot, each in enumerate((*arrays[1:], arrays[0]))}
     placed = {name: getattr(problem, name) for name in ("a", "b", "c", "addend")}
     problem = problem._replace(
@@ -146,5 +146,5 @@ def test_an_addend_is_repeated_as_pytorch_does(shape, addend, tile, k_slice):
     ],
 )
 def test_unusual_and_wrong_calls_are_left_to_pytorch(alpha, addend, b, out):
-    layouts = [(0, *addend, 0), (0, (4, 5), (5, 1), 0), *((0, x, (x[1], 1), 0) for x in (b, out) if x)]
-    assert problem_for(2, True, alpha, 1, *layouts) is None
+    a, b, out = (x and (0, x, (x[1], 1), 0) for x in ((4, 5), b, out))
+    assert problem_for(2, alpha, 1, a, b, (0, *addend, 0), out) is None

@@ -1,16 +1,19 @@
 """Launching the kernels in the caller's process, with little work for the host."""
 
 import ctypes
+import math
 import struct
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
+from typing import Any, NamedTuple, cast
 
+from subptx.blas.costs import starts_early
 from subptx.blas.kernels import cubin_of, name_of
 from subptx.blas.planning import Plan
 from subptx.blas.problems import Call
-from subptx.blas.tiles import POINTERS, Kernel
+from subptx.blas.tiles import POINTERS, Kernel, Variant
 from subptx.errors import Unsupported
 from subptx.runtime import driver
 
@@ -50,51 +53,72 @@ class _Configuration(ctypes.Structure):
     )
 
 
-class _Launch:
+class _Launch(NamedTuple):
     """A call whose pointers are filled in each time. Each is a slot's address plus an offset."""
 
-    def __init__(self, call: Call, function: int) -> None:
-        self.buffer, self._size = (
-            ctypes.create_string_buffer(call.arguments),
-            ctypes.c_size_t(len(call.arguments)),
-        )
-        pointers = _POINTERS.unpack_from(call.arguments)
-        slots = [(each + (1 << _SLOT_SHIFT - 1) >> _SLOT_SHIFT) - 1 for each in pointers]
-        self.pointers = [(slot, each - stand_in(slot, 0)) for slot, each in zip(slots, pointers, strict=True)]
-        extents = (*call.grid, 1, call.threads, 1, 1, 0)
-        self.configuration = _Configuration(extents, None, ctypes.addressof(_MAY_START_EARLY), 1)
-        start, size = map(ctypes.addressof, (self.buffer, self._size))
-        extra = (ctypes.c_void_p * 5)(_BUFFER, start, _BUFFER_SIZE, size, _END)
-        self.arguments = ctypes.byref(self.configuration), ctypes.c_void_p(function), None, extra
+    slots: tuple[int, ...]
+    offsets: tuple[int, ...]
+    buffer: Any  # of the kernel's arguments
+    configuration: _Configuration
+    arguments: tuple[object, ...]  # of cuLaunchKernelEx
+    size: ctypes.c_size_t  # of the buffer; the arguments point to it
+
+
+def _launch_of(call: Call, device: "Device") -> _Launch:
+    buffer, size = ctypes.create_string_buffer(call.arguments), ctypes.c_size_t(len(call.arguments))
+    pointers = _POINTERS.unpack_from(call.arguments)
+    slots = tuple((each + (1 << _SLOT_SHIFT - 1) >> _SLOT_SHIFT) - 1 for each in pointers)
+    offsets = tuple(each - stand_in(slot, 0) for slot, each in zip(slots, pointers, strict=True))
+    is_tiled, blocks = isinstance(call.kernel, Variant), math.prod(call.grid)
+    early = not is_tiled or starts_early(cast("Variant", call.kernel).tile, blocks, device.multiprocessors)
+    extents = (*call.grid, 1, call.threads, 1, 1, 0)
+    configuration = _Configuration(extents, None, ctypes.addressof(_MAY_START_EARLY), early)
+    extra = (ctypes.c_void_p * 5)(
+        _BUFFER, ctypes.addressof(buffer), _BUFFER_SIZE, ctypes.addressof(size), _END
+    )
+    arguments = ctypes.byref(configuration), ctypes.c_void_p(device.function(call.kernel)), None, extra
+    return _Launch(slots, offsets, buffer, configuration, arguments, size)
 
 
 class Launcher:
     """A plan that was made with `stand_in`, ready to be queued."""
 
     def __init__(self, device: "Device", plan: Plan) -> None:
-        self.device, self.workspace, self._lock = device, plan.workspace, threading.Lock()
+        self.device, self.workspace, self._lock = device, plan.workspace, threading.RLock()
+        self._context = ctypes.pointer(ctypes.c_void_p())
         with driver.using(device.number):
-            calls = plan.calls(stand_in(_WORKSPACE_SLOT, 0))
-            self._launches = [_Launch(call, device.function(call.kernel)) for call in calls]
+            self._launches = [_launch_of(call, device) for call in plan.calls(stand_in(_WORKSPACE_SLOT, 0))]
 
-    def __call__(self, addresses: Sequence[int], stream: int) -> None:
-        """There is an address for each slot, and then the workspace's. The context must be current."""
+    def queue(self, addresses: Sequence[int], stream: int) -> None:
+        """There is an address for each slot, and then the workspace's."""
+        device = self.device
         with self._lock:
-            for launch in self._launches:
-                pointers = [(addresses[slot] & -_ALIGNMENT) + offset for slot, offset in launch.pointers]
-                _POINTERS.pack_into(launch.buffer, 0, *pointers)
-                launch.configuration.stream = stream
-                if status := self.device.launch(*launch.arguments):
+            device.get_context(self._context)
+            if self._context[0] != device.context:
+                with driver.using(device.number):
+                    return self.queue(addresses, stream)
+            for (a, b, c, d), (p, q, r, s), buffer, configuration, arguments, _ in self._launches:
+                _POINTERS.pack_into(
+                    buffer,
+                    0,
+                    (addresses[a] & -_ALIGNMENT) + p,
+                    (addresses[b] & -_ALIGNMENT) + q,
+                    (addresses[c] & -_ALIGNMENT) + r,
+                    (addresses[d] & -_ALIGNMENT) + s,
+                )
+                configuration.stream = stream
+                if status := device.launch(*arguments):
                     raise driver.failure("cuLaunchKernelEx", status)
+        return None
 
     def with_own_workspace(self, addresses: Sequence[int], stream: int) -> None:
-        """The workspace then belongs to the stream, so streams do not share one."""
+        """It belongs to the stream, so streams do not share one. The context must be current."""
         if not self.workspace:
-            self(addresses, stream)
+            self.queue(addresses, stream)
             return
         workspace = driver.call("cuMemAllocFromPoolAsync", self.workspace, self.device.pool, stream)
         try:
-            self([*addresses, int(workspace)], stream)
+            self.queue([*addresses, int(workspace)], stream)
         finally:
             driver.call("cuMemFreeAsync", workspace, stream)
 
@@ -110,16 +134,11 @@ class Device:
                     f"sgemm needs a Hopper GPU, such as an H100; this is a {driver.device_name()}"
                 )
             self.multiprocessors = driver.device_attribute("MULTIPROCESSOR_COUNT")
-            self._context = int(driver.call("cuCtxGetCurrent"))
+            self.context = int(driver.call("cuCtxGetCurrent"))
         self.number, self._cubins = number, cubins
         self._functions: dict[Kernel, int] = {}
         library = ctypes.CDLL("libcuda.so.1")  # its calls cost less than those of cuda-bindings
-        self.launch, self._get_context = library.cuLaunchKernelEx, library.cuCtxGetCurrent
-
-    def is_current(self) -> bool:
-        context = ctypes.c_void_p()
-        self._get_context(ctypes.byref(context))
-        return context.value == self._context
+        self.launch, self.get_context = library.cuLaunchKernelEx, library.cuCtxGetCurrent
 
     def function(self, kernel: Kernel) -> int:
         if kernel not in self._functions:

@@ -5,16 +5,14 @@ ring of stages in shared memory, transposing them if need be, so that every layo
 step of that loop multiplies a column of A by a row of B in registers, while the next pair is loaded.
 """
 
-from collections.abc import Iterator
 from functools import partial
 
 from subptx.api.module import Module
+from subptx.blas.epilogue import Epilogue, Place
 from subptx.blas.operands import operand_of
 from subptx.blas.tiles import DEPTH, FLOAT, LANE_COLUMNS, LANE_ROWS, QUAD, STAGES, WARP, Variant
 from subptx.blas.writer import AND, AND_XOR, Action, Writer
-from subptx.builder.values import Register, Term
-
-ROWS_AT_ONCE = 4  # in the epilogue, where each takes a predicate
+from subptx.builder.values import Register
 
 
 def spread(actions: list[Action], start: float, length: float) -> list[tuple[float, Action]]:
@@ -150,70 +148,8 @@ class Generator:
         self.w.BRA(top, when=again)
 
     def store(self) -> None:
-        """C = alpha * sums + beta * D, by quads if both allow it. With beta = 0, D is not read."""
         w, tile = self.w, self.tile
-        alpha, beta = w.argument("alpha"), w.argument("beta")
-        corner = w.uniform_address(w.batch_start("c", self.batch), self.slice, w.argument("c_slice"))
-        row, column = w.register("row"), w.register("column")
-        w.LEA.HI(row, self.a.source, self.first_row, "RZ", 30)  # the source's address, in floats
-        w.LEA.HI(column, self.b.source, self.first_column, "RZ", 30)
-        narrow, unread = w.holds("RZ", "EQ", w.argument("wide_c")), w.predicate("unread")
-        if self.b.deals:
-            w.IMAD(column, self.lane_place(w.split(w.thread, WARP)[1])[1], 1 - QUAD, column, when=narrow)
-        self.row, self.column = row, column
-        self.rows_left, self.columns_left = w.plus(-row, w.argument("m")), w.plus(-column, w.argument("n"))
-        self.row_offsets = [i // QUAD * QUAD * LANE_ROWS + i % QUAD for i in range(tile.thread_rows)]
-        w.FSETP.EQ.AND(unread, "PT", "RZ", beta, "PT")
-        results = [w.register("results", tile.thread_columns) for _ in self.sums]
-        for result, sums in zip(results, self.sums, strict=True):
-            for j, value in enumerate(result):
-                w.FMUL(value, sums[j ^ 1], alpha)
-        by_words = w.label("by words")
-        w.BRA(by_words, when=narrow)
-        self.update(results, corner, QUAD, beta, unread)
-        w.place(by_words)
-        self.update(results, corner, 1, beta, unread)
-
-    def pointers(self, corner: Register, stride: Register) -> list[Register]:
-        """To the thread's first column, in each of its rows."""
-        rows = [self.w.plus(self.row, offset) for offset in self.row_offsets]
-        return self.w.addresses(self.w.element(corner, self.column), rows, stride)
-
-    def update(
-        self, results: list[Register], corner: Register, width: int, beta: Register, unread: Register
-    ) -> None:
-        w, stores = self.w, self.w.label("stores")
-        load, store = (w.LDG.E[128], w.STG.E[128]) if width == QUAD else (w.LDG.E, w.STG.E)
-        w.BRA(stores, when=unread)
-        pointers = self.pointers(w.batch_start("d", self.batch), w.argument("d_row"))
-        for pieces in self.pieces(results, pointers, width):
-            olds = [w.register("old", width) for _ in pieces]
-            for old, (_, address, inside) in zip(olds, pieces, strict=True):
-                load(old, address, when=inside)
-            for old, (values, _, _) in zip(olds, pieces, strict=True):
-                for value, previous in zip(values, old, strict=True):
-                    w.FFMA(value, previous, beta, value)
-        w.place(stores)
-        pointers = self.pointers(corner, w.argument("c_row"))
-        for pieces in self.pieces(results, pointers, width):
-            for values, address, inside in pieces:
-                store(address, values, when=inside)
-        w.EXIT()
-
-    def pieces(
-        self, results: list[Register], pointers: list[Register], width: int
-    ) -> Iterator[list[tuple[Register, list[Term], Register]]]:
-        """A few rows at a time: some results, their address, and whether that is inside C."""
-        w, rows = self.w, list(zip(results, pointers, self.row_offsets, strict=True))
-        for j in range(0, self.tile.thread_columns, width):
-            offset = j // QUAD * QUAD * LANE_COLUMNS + j % QUAD * (LANE_COLUMNS if self.b.deals else 1)
-            inside = w.holds(self.columns_left, "GT", offset)
-            for i in range(0, len(rows), ROWS_AT_ONCE):
-                yield [
-                    (
-                        result[j : j + width],
-                        [pointer, offset * FLOAT],
-                        w.holds(self.rows_left, "GT", row, inside),
-                    )
-                    for result, pointer, row in rows[i : i + ROWS_AT_ONCE]
-                ]
+        warp, lane = w.split(w.thread, WARP)
+        place = Place(warp, lane, *self.lane_place(lane), *w.split(warp, tile.warp_columns))
+        corner = self.batch, self.slice, self.first_row, self.first_column
+        Epilogue(w, tile, place, self.shared, *corner).store(self.sums)

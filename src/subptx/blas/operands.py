@@ -27,8 +27,6 @@ class Operand:
         self.pitch = (self.passes * self.span + QUAD) * FLOAT  # the padding spreads k over the banks
         self.size = self.pitch * DEPTH
         self.quad_pitch = (LANE_ROWS if is_a else LANE_COLUMNS) * QUAD * FLOAT
-        # If C is stored by words, B's columns are dealt to the lanes in turn, to make those words adjacent.
-        self.deals = not is_a and self.width == 1 and self.span == QUAD * LANE_COLUMNS
         length = tile.thread_rows if is_a else tile.thread_columns
         self.fragments = w.register(name, length), w.register(name, length)
         self.slot, self.target, self.source = (w.register(x) for x in ("slot", "target", "source"))
@@ -45,9 +43,6 @@ class Operand:
             w.SHF.R.U32.HI(across, "RZ", DEPTH.bit_length() - 1, w.thread, when=by_k)
         w.IMAD(self.slot, across, FLOAT, "RZ")
         w.IMAD(self.slot, self.own_k, self.pitch, self.slot)
-        if self.deals:
-            narrow, (lane, word) = w.holds("RZ", "EQ", w.argument("wide_c")), w.split(across, QUAD)
-            w.IMAD(across, word, LANE_COLUMNS, lane, when=narrow)
         return across
 
     def locate(self, batch: Register, first: Register, end: Register, k: Register, shared: int) -> None:

@@ -26,6 +26,7 @@ _ENOUGH_WAVES = 6  # more slices cannot pay
 _SHORTEST_CUT = 200_000  # cycles; a shorter product is not worth a second launch
 _ROW_CUTS = 12  # how many heights of the main part are tried
 
+_FOR_ACCURACY = 1.03  # what a sum that is longer than wished for counts as costing
 _MOST_THIN_ROWS = 64
 _THIN_SLICES: tuple[int, ...] = (1, 2, 4, 8, 16, 32, 64, 128)
 _THIN_THREADS = (128, 256, 512, 1024)
@@ -49,7 +50,7 @@ class Plan:
         self.pieces = pieces
         self._parts = [problem.part(piece.rows, piece.columns) for piece in pieces]
         sizes = (
-            _workspace(part.batch, part.m, part.n, ceiling(part.k, piece.k_slice))
+            workspace_of(part.batch, part.m, part.n, ceiling(part.k, piece.k_slice))
             for part, piece in zip(self._parts, pieces, strict=True)
         )
         self.workspace = max(sizes, default=0)
@@ -78,7 +79,7 @@ def _row_bytes(n: int) -> int:
     return ceiling(n, QUAD) * QUAD * FLOAT
 
 
-def _workspace(batch: int, m: int, n: int, slices: int) -> int:
+def workspace_of(batch: int, m: int, n: int, slices: int) -> int:
     return slices * batch * m * _row_bytes(n) if slices > 1 else 0
 
 
@@ -96,11 +97,16 @@ def slicings(tile: Tile | Spread, m: int, n: int, setting: Setting) -> Iterator[
     for wanted in counts if k > _LONGEST_WHOLE else (1,):
         k_slice = ceiling(max(k, 1), wanted * step) * step
         slices = max(ceiling(k, k_slice), 1)
-        workspace = _workspace(setting.batch, m, n, slices)
+        workspace = workspace_of(setting.batch, m, n, slices)
         if wanted > 1 and (workspace > MAX_WORKSPACE or k_slice < _SHORTEST_SLICE or wanted > 2 * slices):
             return
-        yield cycles_of(tile, m, n, k_slice, workspace, setting), tile, k_slice
-        if blocks * slices > enough * setting.multiprocessors:
+        is_long = isinstance(tile, Tile) and 0 < setting.longest_sum < k_slice
+        yield (
+            cycles_of(tile, m, n, k_slice, workspace, setting) * (_FOR_ACCURACY if is_long else 1),
+            tile,
+            k_slice,
+        )
+        if blocks * slices > enough * setting.multiprocessors and not is_long:
             return
 
 
@@ -184,9 +190,18 @@ def setting_of(problem: Problem, multiprocessors: int) -> Setting:
     batch, m, n, k, a, b, *_ = problem
     along_k, sizes = (runs_along_k(a.transposed, m), runs_along_k(b, n)), (a.element.size, b.element.size)
     return Setting(
-        batch, k, multiprocessors, problem.wide_operands, problem.is_far, problem.suits_thin, along_k, sizes
+        batch,
+        k,
+        multiprocessors,
+        problem.wide_operands,
+        problem.is_far,
+        problem.suits_thin,
+        along_k,
+        sizes,
+        problem.c.has_quads(n),
     )
 
 
-def plan_for(problem: Problem, multiprocessors: int) -> Plan:
-    return Plan(problem, pieces_for(problem.m, problem.n, setting_of(problem, multiprocessors)))
+def plan_for(problem: Problem, multiprocessors: int, longest_sum: int = 0) -> Plan:
+    setting = setting_of(problem, multiprocessors)._replace(longest_sum=longest_sum)
+    return Plan(problem, pieces_for(problem.m, problem.n, setting))

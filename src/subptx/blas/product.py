@@ -59,7 +59,7 @@ def sgemm(
             driver.call("cuCtxSynchronize")
         if launcher.workspace and result.library == "torch":
             workspace = out.new_empty(launcher.workspace // FLOAT)
-            launcher([*addresses, workspace.data_ptr()], stream)
+            launcher.queue([*addresses, workspace.data_ptr()], stream)
         else:
             launcher.with_own_workspace(addresses, stream)
         if is_foreign:

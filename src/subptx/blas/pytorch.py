@@ -22,6 +22,10 @@ from subptx.runtime import driver
 _RANKS = {"mm": 2, "addmm": 2, "bmm": 3, "baddbmm": 3}
 _ADDING = ("addmm", "baddbmm")
 _IN_FULL_PRECISION = ("ieee", "none")
+_UNUSABLE = -1
+"""Stands for the GPU of a tensor that we cannot take. PyTorch gives it for one on the host."""
+_LONGEST_SUM = 4096
+"""A longer k is sliced where there is room, which keeps the error of a gradient near that of cuBLAS."""
 _libraries: list[Any] = []
 
 Layout = tuple[int, tuple[int, ...], tuple[int, ...], int]
@@ -43,13 +47,13 @@ def enable() -> None:
     if _libraries or not torch.cuda.is_available():
         return
     driver.api()
-    library = torch.library.Library("aten", "IMPL")
+    library, keys = torch.library.Library("aten", "IMPL"), torch.DispatchKeySet(torch.DispatchKey.CUDA)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that a kernel is replaced
         for name in _RANKS:
             for overload in (name, f"{name}.out"):
                 theirs = torch.library.get_kernel(f"aten::{overload}", "CUDA").call_boxed
-                library.impl(overload, _kernel(torch, name, theirs), "CUDA", with_keyset=True)
+                library.impl(overload, _kernel(torch, name, partial(theirs, keys)), "CUDA")
     _libraries.append(library)
 
 
@@ -60,93 +64,99 @@ def disable() -> None:
 
 
 def _kernel(torch: Any, name: str, theirs: Callable[..., Any]) -> Callable[..., Any]:  # noqa: ANN401
-    """A short product takes less time than this function, so it does as little as it can."""
-    rank, adds, float32, current_stream = (
-        _RANKS[name],
-        name in _ADDING,
-        torch.float32,
-        torch._C._cuda_getCurrentRawStream,
-    )
-    precision = partial(torch._C._get_fp32_precision_getter, "cuda", "matmul")
+    """A short product takes less time than this function, so it is written for speed."""
+    rank, float32, native = _RANKS[name], torch.float32, torch._C
+    current_device, current_stream = native._cuda_getDevice, native._cuda_getCurrentRawStream
+    precision, empty = native._get_fp32_precision_getter, native._dynamo.guards._empty_strided_cuda
 
-    def kernel(keys: object, *tensors: Any, **options: Any) -> Any:  # noqa: ANN401
-        out = options.get("out")
-        given = tensors if out is None else (*tensors, out)
-        for each in given:
-            if each.dtype is not float32:
-                return theirs(keys, *tensors, **options)
-        addresses = [each.data_ptr() for each in given]
-        layouts = [
-            (at & 15, x.shape, x.stride(), x.get_device()) for at, x in zip(addresses, given, strict=True)
-        ]
-        found = _prepared(rank, adds, options.get("alpha", 1), options.get("beta", 1), *layouts)
-        if (
-            not found
-            or precision() not in _IN_FULL_PRECISION
-            or addresses[-1] in addresses[adds:-1] * (out is not None)
-        ):
-            return theirs(keys, *tensors, **options)
-        launcher, shape = found
-        if out is None:
-            out = tensors[-1].new_empty(shape)
-            addresses.append(out.data_ptr())
-        addresses.append(addresses[0])
+    def product(a: Any, b: Any, d: Any, alpha: complex, beta: complex, out: Any) -> Any:  # noqa: ANN401
+        """None if the call is not ours."""
+        if not a.dtype is b.dtype is float32 or precision("cuda", "matmul") not in _IN_FULL_PRECISION:
+            return None
+        x, y, z, number = a.data_ptr(), b.data_ptr(), 0, a.get_device()
+        addend = given = None
+        if d is not None:
+            z = d.data_ptr()
+            addend = z & 15, d.shape, d.stride(), d.get_device() if d.dtype is float32 else _UNUSABLE
+        if out is not None:
+            at = out.data_ptr()
+            given = (
+                at & 15,
+                out.shape,
+                out.stride(),
+                out.get_device() if out.dtype is float32 and x != at != y else _UNUSABLE,
+            )
+        first, second = (x & 15, a.shape, a.stride(), number), (y & 15, b.shape, b.stride(), b.get_device())
+        if not (found := _prepared(rank, alpha, beta, first, second, addend, given)):
+            return None
+        if number != current_device():
+            with torch.cuda.device(number):
+                return product(a, b, d, alpha, beta, out)
+        launcher, shape, strides = found
+        out = empty(shape, strides, float32) if out is None else out
         if launcher.workspace:
-            workspace = out.new_empty(launcher.workspace // FLOAT)
-            addresses.append(workspace.data_ptr())
-        device = launcher.device
-        if device.is_current():
-            launcher(addresses[adds:], current_stream(device.number))
+            workspace = empty((launcher.workspace // FLOAT,), (1,), float32)
+            launcher.queue((x, y, out.data_ptr(), z, workspace.data_ptr()), current_stream(number))
         else:
-            with driver.using(device.number):
-                launcher(addresses[adds:], current_stream(device.number))
+            launcher.queue((x, y, out.data_ptr(), z), current_stream(number))
         return out
 
-    return kernel
+    def multiply(a: Any, b: Any, **options: Any) -> Any:  # noqa: ANN401
+        result = product(a, b, None, 1, 0, options.get("out"))
+        return theirs(a, b, **options) if result is None else result
+
+    def add(d: Any, a: Any, b: Any, **options: Any) -> Any:  # noqa: ANN401
+        result = product(a, b, d, options.get("alpha", 1), options.get("beta", 1), options.get("out"))
+        return theirs(d, a, b, **options) if result is None else result
+
+    return add if name in _ADDING else multiply
 
 
 @lru_cache(maxsize=1 << 12)
 def _prepared(
-    rank: int, adds: bool, alpha: complex, beta: complex, *layouts: Layout
-) -> tuple[Launcher, tuple[int, ...]] | None:
-    """With the result's shape. None for a call that is left to PyTorch."""
-    if not (problem := problem_for(rank, adds, alpha, beta, *layouts)):
+    rank: int, alpha: complex, beta: complex, a: Layout, b: Layout, addend: Layout | None, out: Layout | None
+) -> tuple[Launcher, tuple[int, ...], tuple[int, ...]] | None:
+    """With a new result's shape and strides. None for a call that is left to PyTorch."""
+    if not (problem := problem_for(rank, alpha, beta, a, b, addend, out)):
         return None
-    (_, rows, _, number), (_, columns, _, _) = layouts[adds : adds + 2]
     try:
-        device = device_for(number)
+        device = device_for(a[-1])
     except Unsupported:
         return None
-    return Launcher(device, plan_for(problem, device.multiprocessors)), (*rows[:-1], columns[-1])
+    _, shape, strides, _ = _result(a, b)
+    return Launcher(device, plan_for(problem, device.multiprocessors, _LONGEST_SUM)), shape, strides
 
 
-def problem_for(rank: int, adds: bool, alpha: complex, beta: complex, *layouts: Layout) -> Problem | None:
-    """The layouts are the addend's if it `adds`, A's, B's, and the result's if that is given."""
-    arrays = [Array(at, tuple(shape), strides, device, "torch") for at, shape, strides, device in layouts]
-    a, b, *given = arrays[adds:]
+def _result(a: Layout, b: Layout) -> Layout:
+    shape = (*a[1][:-1], b[1][-1])
+    return 0, shape, (shape[-2] * shape[-1], shape[-1], 1)[-len(shape) :], a[-1]
+
+
+def problem_for(
+    rank: int, alpha: complex, beta: complex, a: Layout, b: Layout, addend: Layout | None, out: Layout | None
+) -> Problem | None:
+    """None for a call that is wrong, empty or unusual, or that only our slowest kernel could take."""
     if any(isinstance(x, complex) or not abs(x) <= LARGEST for x in (alpha, beta)) or not alpha:
         return None
-    if not len(a.shape) == len(b.shape) == rank or a.shape[:-2] != b.shape[:-2] or 0 in a.shape + b.shape:
+    if not len(a[1]) == len(b[1]) == rank or a[1][:-2] != b[1][:-2] or 0 in (*a[1], *b[1]):
         return None
-    shape = (*a.shape[:-1], b.shape[-1])
-    out = (
-        given[0]
-        if given
-        else a._replace(address=0, shape=shape, strides=(shape[-2] * shape[-1], shape[-1], 1)[-rank:])
+    layouts = a, b, out or _result(a, b), addend or a
+    x, y, c, d = anywhere(
+        *(Array(at, tuple(shape), steps, gpu, "torch") for at, shape, steps, gpu in layouts)
     )
-    a, b, out, addend = anywhere(a, b, out, arrays[0])
     try:
-        problem = problem_of(a, b, out, float(alpha.real), float(beta.real) * adds)
+        problem = problem_of(x, y, c, float(alpha.real), float(beta.real))
     except Error:
         return None
-    if problem.is_far or a.device < 0 or addend.device != a.device:
+    if problem.is_far or not d.device == x.device >= 0:
         return None
-    if not adds:
+    if not addend:
         return problem
-    lengths = zip(addend.shape[::-1], shape[::-1], strict=False)
-    if len(addend.shape) > rank or any(own not in (1, whole) for own, whole in lengths):
+    lengths = zip(d.shape[::-1], c.shape[::-1], strict=False)
+    if len(d.shape) > rank or any(own not in (1, whole) for own, whole in lengths):
         return None
     # The addend may be repeated along rows and matrices, as a bias is. Its columns must be adjacent.
-    d = matrices_of(addend._replace(shape=(1, 1, *addend.shape), strides=(0, 0, *addend.strides)))
-    d = d if problem.a.address == a.address else d.transposed
-    return problem._replace(addend=d._replace(column=FLOAT)) if problem.n == 1 or d.column == FLOAT else None
+    added = matrices_of(d._replace(shape=(1, 1, *d.shape), strides=(0, 0, *d.strides)))
+    added = added if problem.a.address == x.address else added.transposed
+    is_adjacent = problem.n == 1 or added.column == FLOAT
+    return problem._replace(addend=added._replace(column=FLOAT)) if is_adjacent else None

@@ -6,6 +6,7 @@ from rich.console import Group
 from rich.table import Column, Table
 from rich.text import Text
 
+from subptx.module.titles import title_of
 from subptx.runtime.comparison import KernelRun, Run
 
 
@@ -23,7 +24,7 @@ def run_report(run: Run) -> Group:
         if kernel.launch_seconds is not None:
             cells.append(_micro(kernel.launch_seconds))
         table.add_row(Text(kernel.source), *cells, verdict)
-    heading = Text(f"{run.kernels[0].name}, measured on {run.gpu}", "bold")
+    heading = Text(f"{title_of(run.kernels[0].name)}, measured on {run.gpu}", "bold")
     return Group(heading, table, *_energy(run), *map(Text, _notes(run)))
 
 
@@ -34,7 +35,7 @@ def _emulation_report(run: Run) -> Group:
         table.add_row(
             Text(kernel.source), f"{kernel.instructions:,}", _verdict(kernel) if index else "baseline"
         )
-    heading = Text(f"{run.kernels[0].name}, emulated on the CPU", "bold")
+    heading = Text(f"{title_of(run.kernels[0].name)}, emulated on the CPU", "bold")
     return Group(heading, table, *map(Text, _notes(run)))
 
 

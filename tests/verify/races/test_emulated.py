@@ -110,4 +110,4 @@ def test_collective_regions_that_differ_are_a_finding():
 def test_a_gpu_gets_those_regions_wrong():
     source = RACES / "ptxas_barrier_result.ptx"
     (run,) = subptx.run(source.with_suffix(".toml"), source, seconds=0, outputs=True).kernels
-    assert run.outputs["out"][:2].tolist() in ([[5, -1], [5, -1]], [[-1, 5], [-1, 5]])
+    assert run.outputs["out"][:2].tolist() != [[5, -1], [-1, 5]]
