@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -59,16 +58,6 @@ def call(
 def line_table_name(path: Path) -> str:
     """The name by which a compiler should know a source. ptxas cannot read a quote in one."""
     return re.sub(r'["\\\n\r]', "?", str(path.absolute()))
-
-
-def build(program: Path, options: Sequence[str], source: Path, subject: str) -> bytes:
-    """What a compiler writes for one source. It leaves no file behind, even if it is interrupted."""
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "output")
-        call(program, [*options, source, "-o", output], subject, folder)
-        if not output.is_file():
-            raise Error(f"{subject}: {program.name} wrote nothing; check the options {' '.join(options)}")
-        return output.read_bytes()
 
 
 @cache

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from subptx.api.line_info import with_lines
 from subptx.api.module import CUDA_SUFFIXES, DEFAULT_ARCH
 from subptx.api.problems import Posed
 from subptx.api.references import unoptimized
@@ -16,7 +17,6 @@ from subptx.verify.races.emulated import find_races
 from subptx.workers import Workers
 
 _LONGER_AT_O0 = 20
-_HAVE_LINES = frozenset({"-lineinfo", "--generate-line-info", "-G", "-g", "--device-debug"})
 
 
 class Origin(NamedTuple):
@@ -34,7 +34,7 @@ def origin_of(path: Path, settings: Mapping[str, Any]) -> Origin | None:
     """From the keywords of `load`, with line information asked for. None for a compiled file."""
     if path.suffix.lower() not in (*CUDA_SUFFIXES, ".ptx") or isinstance(settings["options"], str):
         return None
-    options = (*settings["options"], *["-lineinfo"] * _HAVE_LINES.isdisjoint(settings["options"]))
+    options = tuple(with_lines(path, settings["options"]))
     return Origin(
         path, Compiler(settings["arch"] or DEFAULT_ARCH, options, settings["nvcc"], settings["ptxas"])
     )

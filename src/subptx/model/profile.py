@@ -145,7 +145,7 @@ def rates_for(arch: str) -> Profile:
 @cache
 def _published(arch: str) -> list[dict[str, Any]]:
     groups = tomllib.loads((_FOLDER / "published.toml").read_text(encoding="utf-8"))["group"]
-    return [group for group in groups if arch in group["architectures"]]
+    return [group for group in groups if arch.rstrip("af") in group["architectures"]]
 
 
 def read_profile(path: Path) -> Profile:

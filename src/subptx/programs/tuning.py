@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from subptx.captures.folder import Capture
 from subptx.captures.replayer import Replayer
 from subptx.errors import Error
-from subptx.module.names import short_name
+from subptx.module.titles import title_of
 from subptx.programs.kernel_tuner import KernelTuner, Options
 from subptx.programs.results import TunedKernel, TunedProgram
 from subptx.programs.winners import Platform, Winner, Winners, driver_release, earlier_winners, save_winners
@@ -35,7 +35,7 @@ def tune_capture(
                 rest = chosen[chosen.index(kernel) :]
                 seconds = (deadline - time.monotonic()) * kernel.seconds / sum(each.seconds for each in rest)
                 progress(
-                    f"Tuning {short_name(kernel.name)}, kernel {chosen.index(kernel) + 1} of {len(chosen)}"
+                    f"Tuning {title_of(kernel.name)}, kernel {chosen.index(kernel) + 1} of {len(chosen)}"
                 )
                 try:
                     result, own = KernelTuner(capture, kernel, replayer, options).tune(

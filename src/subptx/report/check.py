@@ -7,7 +7,7 @@ from rich.text import Text
 
 from subptx.api.check import CheckResult, KernelCheck
 from subptx.errors import Unsupported
-from subptx.module.names import demangle
+from subptx.module.titles import titles_of
 from subptx.target import target_for
 from subptx.text.listing import printable
 from subptx.verify.findings import Code, Emulated, Finding, Site
@@ -17,19 +17,22 @@ _SHOWN = 20
 """Findings printed for one kernel. JSON has them all."""
 _RUNS = 8
 """Straight runs printed for one path."""
-_NAME = 160
-"""Characters printed of a name. Those of templates run to thousands."""
 
 
 def check_lines(result: CheckResult, *, proof: bool) -> Iterator[Text]:
     """Whatever did not pass, was repaired or has a warning, and then a summary."""
+    titles = titles_of(x.name for x in result.kernels if not x.passed or x.repaired or x.warnings)
     for (_, reason), group in groupby(result.kernels, lambda kernel: (kernel.file, kernel.unsupported)):
         first, *others = group
         if reason:
-            yield _heading(first, f" and {len(others)} more" if others else "")
+            yield _heading(first, titles[first.name] + f" and {len(others)} more" * bool(others))
             yield Text(printable(f"  not supported: {reason}"), "yellow")
         else:
-            yield from (line for kernel in (first, *others) for line in _kernel_lines(kernel))
+            yield from (
+                line
+                for kernel in (first, *others)
+                for line in _kernel_lines(kernel, titles.get(kernel.name, ""))
+            )
     yield Text(_summary(result), "bold green" if result.passed else "bold red")
     if result.passed:
         claim = (
@@ -113,14 +116,13 @@ def _site_fields(site: Site | None) -> dict[str, object] | None:
     }
 
 
-def _heading(kernel: KernelCheck, more: str = "") -> Text:
-    name = demangle(kernel.name)
-    return Text(printable(f"{kernel.file}: {name[:_NAME]}{'...' * (len(name) > _NAME)}{more}"), "bold")
+def _heading(kernel: KernelCheck, title: str) -> Text:
+    return Text(printable(f"{kernel.file}: {title}"), "bold")
 
 
-def _kernel_lines(kernel: KernelCheck) -> Iterator[Text]:
+def _kernel_lines(kernel: KernelCheck, title: str) -> Iterator[Text]:
     if kernel.findings or kernel.repaired or kernel.warnings:
-        yield _heading(kernel)
+        yield _heading(kernel, title)
     for finding in kernel.repaired[:_SHOWN]:
         yield Text(f"  repaired {finding.code} at {finding.offset:#06x}: {finding.message}")
     for finding in kernel.findings[:_SHOWN]:

@@ -8,18 +8,19 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from subptx.api.optimize import KernelOptimization
-from subptx.module.names import short_name
+from subptx.module.titles import titles_of
 from subptx.text.listing import printable
 
 
 def optimize_report(kernels: Sequence[KernelOptimization]) -> Group:
     """A row for each kernel that changed, and a line for each that did not."""
-    titles = ("Conflicts", "Reuse", "Predicted\ncycles", "Registers", "Predicted\nspeed-up")
-    numbers = (Column(title, justify="right", no_wrap=True) for title in titles)
+    headings = ("Conflicts", "Reuse", "Predicted\ncycles", "Registers", "Predicted\nspeed-up")
+    numbers = (Column(title, justify="right", no_wrap=True) for title in headings)
     table = Table(Column("Kernel", overflow="fold"), *numbers, box=None, pad_edge=False)
     lines: list[RenderableType] = []
+    titles = titles_of(kernel.name for kernel in kernels)
     for kernel in kernels:
-        name = printable(short_name(kernel.name))
+        name = printable(titles[kernel.name])
         if kernel.changed and kernel.before and kernel.after:
             changes = (f"{old} > {new}" for old, new in zip(kernel.before, kernel.after, strict=True))
             table.add_row(Text(name), *changes, f"{kernel.predicted_speedup:.2f}x")

@@ -1,6 +1,5 @@
 """The reports of `capture`, of `tune` on a capture, and of `exec`."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -13,7 +12,7 @@ from rich.text import Text
 from subptx.captures.contents import CapturedKernel, Replayed
 from subptx.captures.folder import Capture
 from subptx.captures.recorder import HOT_SHARE
-from subptx.module.names import spellings
+from subptx.module.titles import titles_of
 from subptx.programs.results import TunedKernel, TunedProgram
 from subptx.programs.shipping import Shipped
 from subptx.programs.substitution import Executed
@@ -22,8 +21,6 @@ from subptx.ptx.rewrites.rewrite import listed
 from subptx.report.pages import write_page
 
 _SHAPES_SHOWN = 3
-_LONGEST_NAME = 60
-_ABI_TAG = re.compile(r"\[abi:\w+\]")  # Numba puts long ones in every name
 _EVIDENCE = (
     "Measured by replaying saved launches beside the original.",
     "proved: a static proof says that the bits are the same.",
@@ -35,13 +32,6 @@ _REPLAYS = {
     Replayed.UNREPEATABLE: "not repeatable",
     Replayed.UNTRIED: "not replayed",
 }
-
-
-def title_of(name: str) -> str:
-    """A kernel's name with its template arguments, unless they are long."""
-    forms = [_ABI_TAG.sub("", each) for each in spellings(name)]
-    title = forms[3] if len(forms) > 1 and len(forms[3]) <= _LONGEST_NAME else forms[-1]
-    return title if len(title) <= _LONGEST_NAME else f"{title[: _LONGEST_NAME - 3]}..."
 
 
 def _table(*numbers: str, last: str) -> Table:
@@ -72,17 +62,18 @@ def capture_report(capture: Capture) -> Group:
     """A row for each hot kernel, and why those that have no saved launch have none."""
     table, reasons = _table("Share", "Launches", "Each, µs", "Saved", last="Grid / block"), []
     shown = [each for each in capture.kernels if each.saved or each.share >= HOT_SHARE]
+    titles = titles_of(each.name for each in shown)
     for kernel in shown:
         shapes = [f"{_extent(each.grid)} / {_extent(each.block)}" for each, _, _ in _shapes(kernel)]
         shapes[_SHAPES_SHOWN:] = [f"and {len(shapes) - _SHAPES_SHOWN} more"] * (len(shapes) > _SHAPES_SHOWN)
         each = f"{kernel.seconds / kernel.launches * 1e6:,.1f}"
         numbers = f"{kernel.share:.1%}", f"{kernel.launches:,}", each, str(len(kernel.saved))
-        table.add_row(Text(title_of(kernel.name)), *numbers, "\n".join(shapes))
+        table.add_row(Text(titles[kernel.name]), *numbers, "\n".join(shapes))
         unusual = dict.fromkeys(
             _REPLAYS[x.replayed] for x in kernel.saved if x.replayed is Replayed.UNREPEATABLE
         )
         if remarks := [*unusual, *[kernel.reason] * bool(kernel.reason)]:
-            reasons.append(Text(f"{title_of(kernel.name)}: {'; '.join(remarks)}"))
+            reasons.append(Text(f"{titles[kernel.name]}: {'; '.join(remarks)}"))
     if not capture.kernels:
         return Group(*map(Text, capture.notes), Text("No kernel was launched."))
     replays = Counter(_REPLAYS[each.replayed] for kernel in capture.kernels for each in kernel.saved)
@@ -139,12 +130,13 @@ def _verdict(result: TunedProgram) -> str:
 def tuned_report(result: TunedProgram) -> Group:
     """A row for each hot kernel, and then what to change in the source of those that gained."""
     table, advice = _table("Share", "Speed-up", "Evidence", last="By"), list[RenderableType]()
+    titles = titles_of(each.name for each in result.kernels)
     for kernel in filter(_is_shown, result.kernels):
         gain = (f"{kernel.speedup:.2f}x", kernel.evidence) if kernel.versions else ("", "")
-        table.add_row(Text(title_of(kernel.name)), f"{kernel.share:.1%}", *gain, Text(_summary(kernel)))
+        table.add_row(Text(titles[kernel.name]), f"{kernel.share:.1%}", *gain, Text(_summary(kernel)))
         for version in (each for each in kernel.versions if each.coverage and each.advice):
             advice.append(
-                Text(f"\n{title_of(kernel.name)}, {version.speedup:.2f}x. To get the same in the source:")
+                Text(f"\n{titles[kernel.name]}, {version.speedup:.2f}x. To get the same in the source:")
             )
             advice += [Text(f"  - {each}") for each in version.advice]
             advice += [Text(f"  `exec` checks {listed(version.guard)}.")] if version.guard else []
@@ -160,7 +152,8 @@ def tuned_fields(result: TunedProgram) -> dict[str, object]:
 
 
 def write_tuned_page(path: Path, result: TunedProgram) -> None:
-    shown = [(title_of(each.name), each, _summary(each)) for each in result.kernels if _is_shown(each)]
+    titles = titles_of(each.name for each in result.kernels)
+    shown = [(titles[each.name], each, _summary(each)) for each in result.kernels if _is_shown(each)]
     rest = [each.share for each in result.kernels if not _is_shown(each)]
     write_page(
         path,
@@ -175,7 +168,7 @@ def write_tuned_page(path: Path, result: TunedProgram) -> None:
 
 def exec_lines(result: Executed) -> list[str]:
     """What was substituted, and what missed its guard."""
-    lines = []
+    lines, titles = [], titles_of(name for name, *_ in result.kernels)
     for name, substituted, missed, nodes, nodes_missed in result.kernels:
         parts = [
             f"{substituted:,} launch{'es' * (substituted != 1)} substituted, {missed:,} missed the guard"
@@ -183,7 +176,7 @@ def exec_lines(result: Executed) -> list[str]:
         parts += [f"{nodes:,} graph node{'s' * (nodes != 1)} substituted, {nodes_missed:,} not"] * bool(
             nodes + nodes_missed
         )
-        lines.append(f"{title_of(name)}: {'; '.join(parts) or 'not substituted'}")
+        lines.append(f"{titles[name]}: {'; '.join(parts) or 'not substituted'}")
     return [*lines, *result.notes]
 
 
@@ -193,9 +186,10 @@ def exec_fields(result: Executed) -> dict[str, object]:
 
 
 def shipped_lines(reports: Sequence[Shipped]) -> list[str]:
+    titles = titles_of(name for name, *_ in reports)
     return [
-        f"{title_of(name)}: left unchanged: {reason}"
+        f"{titles[name]}: left unchanged: {reason}"
         if reason
-        else f"{title_of(name)}: {speedup:.2f}x as measured by `tune`, {'proved' if proved else 'tested'}"
+        else f"{titles[name]}: {speedup:.2f}x as measured by `tune`, {'proved' if proved else 'tested'}"
         for name, speedup, reason, proved in reports
     ] or ["No kernel has a winner."]

@@ -9,7 +9,7 @@ from rich.console import Group
 from rich.table import Column, Table
 from rich.text import Text
 
-from subptx.module.names import short_name
+from subptx.module.titles import title_of
 from subptx.tuner.building import ORIGINAL
 from subptx.tuner.results import Tuned
 
@@ -34,7 +34,7 @@ def tune_report(result: Tuned) -> Group:
 
 
 def _title(result: Tuned) -> str:
-    return f"{short_name(result.name)}, tuned on {result.gpu}"
+    return f"{title_of(result.name)}, tuned on {result.gpu}"
 
 
 def _verdict(result: Tuned) -> str:
