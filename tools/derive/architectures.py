@@ -112,6 +112,14 @@ class Architecture:
 
 
 _WIDE_UNIFORM = {File.R: 255, File.UR: 255, File.P: 7, File.UP: 7}
+_VOLTA = Architecture(
+    "sm_70",
+    "sm_75",
+    ptx_version="8.7",
+    fatal_keys=(0x321, 0x322),
+    idle_key_bits=1 << 91,
+    graphics=Architecture.graphics | {"R2B", "RTT"},  # like those of graphics, no kernel has these
+)
 _PASCAL = Architecture(
     "sm_61",
     ptx_version="8.7",
@@ -137,7 +145,7 @@ _ALL = (
     Architecture("sm_87", "sm_86", descriptor_bit=1 << 101, metadata_flag=1 << 50),
     Architecture("sm_80", "sm_86", descriptor_bit=1 << 101, metadata_flag=1 << 50),
     Architecture("sm_75", "sm_80", fatal_keys=(0x321, 0x322)),
-    Architecture("sm_70", "sm_75", ptx_version="8.7", fatal_keys=(0x321, 0x322), idle_key_bits=1 << 91),
+    _VOLTA,
     Architecture("sm_100a", "sm_90", zeros=_WIDE_UNIFORM),
     Architecture("sm_103a", "sm_100", zeros=_WIDE_UNIFORM),
     Architecture("sm_110a", "sm_103", zeros=_WIDE_UNIFORM),
