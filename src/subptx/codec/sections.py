@@ -15,6 +15,7 @@ class Codec:
     """The decoder and encoder of one architecture. Whatever it decodes, it encodes to the same bytes."""
 
     def __init__(self, tables: Tables) -> None:
+        self._tables = tables
         self._layout = layout = tables.layout
         self.offset_of, self.place_of, self.index_of = layout.offset_of, layout.place_of, layout.index_of
         self._control_at = tables.control_at
@@ -31,11 +32,11 @@ class Codec:
         """The instructions, tagged with their indices. A RAW one holds its control code too."""
         return self.decode_words(self._layout.unpack(code))
 
-    def decode_words(self, words: Iterable[int], first: int = 0) -> list[Instruction]:
-        """Decode instructions that are given as one number each. Their tags count from `first`."""
+    def decode_words(self, words: Iterable[int], tags: Iterable[int] | None = None) -> list[Instruction]:
+        """Decode instructions that are given as one number each. Their tags count up, unless given."""
         mask, readings, known = self._control_mask, self._readings, self.controls
         instructions, make = [], tuple.__new__  # twice as fast as a named tuple's own constructor
-        for index, word in enumerate(words, first):
+        for index, word in enumerate(words) if tags is None else zip(tags, words, strict=True):
             bits = word & mask
             reading = readings[word ^ bits]
             if reading and (control := known[bits, reading.controls, reading.reusable]):
@@ -43,6 +44,10 @@ class Codec:
             else:
                 instructions.append(self._with_metadata_flag(word, index) or self._with_phase(word, index))
         return instructions
+
+    def may_be(self, word: int, opcode: str) -> bool:
+        """False only if a word has another opcode. This decodes nothing."""
+        return opcode in self._tables.opcodes_with_key(word & self._tables.key_mask)
 
     def _with_metadata_flag(self, word: int, index: int) -> Instruction | None:
         """The reading in which a bit outside the control code is a reuse flag."""

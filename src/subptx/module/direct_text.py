@@ -7,7 +7,6 @@ gets no text here, and is left to the decoder and `format_instruction`, which de
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import NamedTuple
 
 from subptx.codec import codec_for
 from subptx.codec.decoding import GUARDS, Plan
@@ -35,15 +34,10 @@ class _NotOrdinary(Exception):
     """The word needs the decoder."""
 
 
-class _Template(NamedTuple):
-    """The text of all words that differ only in their numbers, guard and control code."""
-
-    prefixes: Memo[int, str]  # the control code and the guard, by their bits
-    mnemonic: str
-    operands: Sequence[tuple[int, Memo[int, str]]]  # each one's bits, and by them its text and a comma
-    aliased: Callable[[int], str] | None  # gives the mnemonic, where the numbers decide it
-
-
+_Piece = tuple[int, Memo[int, str]]
+"""Some bits of a word, and by them a piece of its text."""
+_Template = Callable[[int], str]
+"""Gives the text of any of the words that differ only in their numbers, guard and control code."""
 _Variants = tuple[int, Memo[int, _Template | None]]
 """The bits that choose among the templates of one wording, and the templates by them."""
 
@@ -66,7 +60,7 @@ class DirectText:
 
     def lines(self, words: Sequence[int]) -> list[str]:
         """Each word's text as `indented` gives it, or "" where it is not ordinary."""
-        lines, forms, key, before = self._lines, self._forms, self._tables.key_mask, self._before
+        lines, forms, key = self._lines, self._forms, self._tables.key_mask
         if len(lines) > _MOST_LINES:
             lines.clear()
         for word in set(words).difference(lines):
@@ -74,14 +68,10 @@ class DirectText:
             for wording, known in forms[word & key]:
                 if variants := known[word & wording]:
                     if template := variants[1][word & variants[0]]:
-                        prefixes, mnemonic, operands, aliased = template
                         try:
-                            text = prefixes[word & before] + (aliased(word) if aliased else mnemonic)
-                            for mask, texts in operands:
-                                text += texts[word & mask]
-                            line = f"{(text.rstrip(', ') + ' ;').ljust(_WIDTH)} @"
+                            line = template(word).ljust(_WIDTH) + " @"
                         except _NotOrdinary:
-                            pass
+                            line = ""
                     break
             lines[word] = line
         return list(map(lines.__getitem__, words))
@@ -127,17 +117,10 @@ class DirectText:
             for position, (index, (mask, reader)) in enumerate(zip(printed, plan.operands, strict=True))
             for own in [tuple(each._replace(operand=0) for each in wide if each.operand == index)]
         ]
-        prefixes = self._prefixes(form.controls, plan.reusable, form.guard)
-        return _Template(
-            prefixes, ".".join((form.opcode, *plan.modifiers)) + " ", operands, self._aliased(form, plan)
-        )
-
-    def _aliased(self, form: Form, plan: Plan) -> Callable[[int], str] | None:
-        if self._tables.older_spelling or not takes_alias(form.opcode, plan.modifiers, len(plan.operands)):
-            return None
-        names = cache(lambda alias: ".".join(filter(None, (ALIASED, alias, *plan.modifiers))) + " ")
-        _, (first, a), (second, b), (third, c) = plan.operands
-        return lambda word: names(alias_of(a[word & first], b[word & second], c[word & third]))
+        prefix = self._before, self._prefixes(form.controls, plan.reusable, form.guard)
+        if not self._tables.older_spelling and takes_alias(form.opcode, plan.modifiers, len(operands)):
+            return _aliased(plan, prefix, operands)
+        return _joining(prefix, ".".join((form.opcode, *plan.modifiers)), operands)
 
     def _operand(
         self, outside: bool, reader: Memo[int, Operand], reused: bool, wide: tuple[Wide, ...], bits: int
@@ -147,7 +130,7 @@ class DirectText:
             type(operand) is Float and is_nan(operand)
         ):
             raise _NotOrdinary
-        return format_source(operand, reused, self._tables.older_spelling, outside) + ", "
+        return format_source(operand, reused, self._tables.older_spelling, outside)
 
     def _prefix(self, legal: int, reusable: int, file: str, bits: int) -> str:
         control = self._codec.controls[bits & self._control, legal, reusable]
@@ -156,6 +139,33 @@ class DirectText:
             raise _NotOrdinary
         guard = GUARDS[file, own] if file else None
         return f"{INDENT}{format_control(control)} {f'@{format_operand(guard)} ' if guard else ''}"
+
+
+def _joining(prefix: _Piece, name: str, operands: Sequence[_Piece]) -> _Template:
+    """The usual numbers of operands are written out, which saves a quarter of the time.
+
+    An infinity's text ends in a space, which is dropped at the end of an instruction.
+    """
+    before, first = prefix
+    match operands:
+        case (m, a), (n, b):
+            return lambda x: f"{first[x & before]}{name} {a[x & m]}, {b[x & n].rstrip()} ;"
+        case (m, a), (n, b), (o, c):
+            return lambda x: f"{first[x & before]}{name} {a[x & m]}, {b[x & n]}, {c[x & o].rstrip()} ;"
+        case (m, a), (n, b), (o, c), (p, d):
+            return lambda x: (
+                f"{first[x & before]}{name} {a[x & m]}, {b[x & n]}, {c[x & o]}, {d[x & p].rstrip()} ;"
+            )
+    return lambda x: f"{first[x & before]}{name} {', '.join([a[x & m] for m, a in operands])}".rstrip() + " ;"
+
+
+def _aliased(plan: Plan, prefix: _Piece, operands: Sequence[_Piece]) -> _Template:
+    """For an opcode whose name depends on its sources."""
+    named = cache(
+        lambda alias: _joining(prefix, ".".join(filter(None, (ALIASED, alias, *plan.modifiers))), operands)
+    )
+    _, (m, a), (n, b), (o, c) = plan.operands
+    return lambda x: named(alias_of(a[x & m], b[x & n], c[x & o]))(x)
 
 
 direct_text_for = cache(DirectText)

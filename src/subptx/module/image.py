@@ -1,7 +1,7 @@
 """An index over a cubin's ELF file: which sections, symbols and relocations belong to which function."""
 
 from collections import defaultdict
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from subptx.container import frames, line_table
@@ -79,7 +79,7 @@ class Image:
         if symbol not in self.symbols_in[text]:
             raise Malformed(f"section {TEXT}{name} has no symbol")
         info = next((index for index in self.attached[text] if self.sections[index].type == INFO), None)
-        attributes = [] if info is None else read_attributes(self.sections[info].data)
+        attributes = [] if info is None else list(_attributes_in(self.sections[info].data))
         return Function(name, text, symbol, info, attributes)
 
     def companion(self, function: Function, prefix: str) -> int | None:
@@ -203,3 +203,7 @@ class Image:
         if section not in self._line_units:
             self._line_units[section] = line_table.read_units(self.sections[section].data)
         return self._line_units[section]
+
+
+_attributes_in = lru_cache(maxsize=16)(read_attributes)
+"""Reading one kernel asks for its parts several times."""

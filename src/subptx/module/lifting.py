@@ -62,9 +62,12 @@ class Lifting:
         if notable is None:
             self._code, notable = self._codec.decode_words(words), range(len(words))
         else:
-            self._code = Memo(lambda index: self._codec.decode_words([words[index]], index)[0], limit=None)
+            self._code = Memo(lambda index: self._codec.decode_words([words[index]], [index])[0], limit=None)
+            self._code.update(
+                zip(notable, self._codec.decode_words(map(words.__getitem__, notable), notable), strict=True)
+            )
         self.edited: set[int] = set()  # the instructions in which a number has become a label
-        self._metadata = metadata
+        self._words, self._metadata = words, metadata
         self._has_stack = target_for(arch).abi.call_stack
         self._subroutines = subroutines
         self._labels = {label_at(offset): offset for offset in metadata.places}
@@ -194,7 +197,8 @@ class Lifting:
 
     def _loading(self, addresses: set[int], indices: range) -> dict[int, int]:
         """The MOVs of these addresses among some instructions."""
-        moved = {index: _moved_number(self._code[index].operation) for index in indices}
+        moves = (index for index in indices if self._codec.may_be(self._words[index], MOVE))
+        moved = {index: _moved_number(self._code[index].operation) for index in moves}
         return {
             index: number for index, number in moved.items() if number is not None and number in addresses
         }

@@ -11,6 +11,8 @@ from subptx.target.fields import Field
 from subptx.target.forms import Choice, Elision, Form, Slot, Use, Wording
 
 FORMAT = 1
+_FIELDS: dict[str, Field] = {}
+"""Thousands of forms share a few hundred fields, and what is worked out from one."""
 _LISTS = ("operands", "choices", "elisions", "uses")
 
 
@@ -136,6 +138,10 @@ def _dump_field(field: Field) -> dict[str, Any]:
 
 
 def _load_field(data: dict[str, Any]) -> Field:
+    return _FIELDS.get(key := str(data)) or _FIELDS.setdefault(key, _new_field(data))
+
+
+def _new_field(data: dict[str, Any]) -> Field:
     arguments: dict[str, Any] = {**data, "runs": tuple(map(tuple, data.get("runs", ())))}
     return Field(**arguments)
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -52,9 +53,13 @@ class Tables:
         """The file that holds an opcode's forms."""
         return self._directory.with_name(self._borrowed.get(opcode, self.name)) / f"{opcode}.json"
 
+    def opcodes_with_key(self, key: int) -> Sequence[str]:
+        """The opcodes that a word with these key bits can have."""
+        return self._by_key.get(key, ())
+
     def forms_with_key(self, key: int) -> list[Form]:
         """The forms that a word with these key bits can have."""
-        forms = (form for opcode in self._by_key.get(key, ()) for form in self.forms(opcode))
+        forms = (form for opcode in self.opcodes_with_key(key) for form in self.forms(opcode))
         return [form for form in forms if not (form.usual ^ key) & self.key_mask & form.fixed]
 
 
