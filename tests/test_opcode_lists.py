@@ -20,6 +20,7 @@ MAY_NAME_OPCODES = (
     "opt/balance_pipes.py",
     "opt/prefetch_trips.py",
     "opt/sequences.py",
+    "opt/split_addresses.py",
     "regalloc/lowering.py",
 )
 

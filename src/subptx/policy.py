@@ -53,12 +53,16 @@ SEQUENCE_SOURCES = 11
 """A shorter sequence is sought among about so many of the values that lead to a result."""
 PROOFS_PER_VALUE = 2
 """So many guesses that fit the samples go to the solver. If those are wrong, the samples miss a rare case."""
+LEAST_ADDRESS_STEPS = 4
+"""A wide multiply-add takes three issue slots, so it replaces no fewer instructions than this."""
 NEAR_VALUE = 40
 """A predicate, or a value that is cheap to make again, is reused only within so many instructions."""
 SPARE_REGISTERS = 2
 """What a pass that counts registers leaves free, since vectors must be aligned."""
 OCCUPANCY_STEPS = 2
 """Registers are lowered by at most so many steps of occupancy."""
+OCCUPANCY_DOUBT = 1.03
+"""The build with more warps wins even if predicted so much slower: loads take longer than the model's do."""
 LEAST_INTEGER_SHARE = 0.08
 """A kernel with less integer work and copying is not lifted: too little could be deleted."""
 LEAST_SAVED_SHARE = 0.03

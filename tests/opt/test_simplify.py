@@ -13,11 +13,12 @@ from subptx.opt.settle import settle
 from subptx.opt.simplify import lowered, simplified
 from subptx.opt.task import Task
 from subptx.regalloc.copies import Variables
-from subptx.ssa.code import Statement
+from subptx.ssa.code import Code, Statement
 from subptx.ssa.lifting import lift
 from subptx.ssa.printing import lines_of
 from subptx.symbolic.equality import Prover
-from subptx.text.instructions import format_operation
+from subptx.symbolic.patterns import match
+from subptx.text.instructions import format_operation, parse_instruction
 from subptx.verify.equivalence import compare
 from tests.support.forcing import simplified_builds
 from tests.support.integer_kernels import integer_kernel
@@ -69,6 +70,11 @@ LOOPS = {
         f"{LOAD.format(9, 12)}; FADD R0, R8, R9",
         ["IMAD", "LDG", "VIADD", "IMAD", "LDG", "FADD"],
     ),
+    "address with a row's offset": (
+        f"IADD3 R4, P2, R2, R3, RZ; IMAD.X R5, RZ, RZ, RZ, P2; IMAD.WIDE.U32 R6, R4, 0x24, R10; "
+        f"IMAD R7, R5, 0x24, R7; {LOAD.format(0, 6)}",
+        ["IMAD", "LDG"],
+    ),
     "old value needed": ("@P1 IADD3 R0, R2, R3, R0", ["IADD3"]),
     "values that trade places": ("MOV R4, R0; MOV R0, R3; MOV R3, R4", ["MOV"] * 3),
     "rare case": (
@@ -113,6 +119,11 @@ def _bugs(patch):
     def off_by_four(*given):
         return (found := real_address(*given)) and found._replace(offset=found.offset + 4)
 
+    def one_for_zero(code, block, statements, append=Code.append):
+        if statements:
+            statements[0].pattern = match("sm_90a", parse_instruction("MOV R0, 0x1").operation).pattern
+        append(code, block, statements)
+
     def any_source(_, statement, *__):
         return statement.sources[0] if statement.pattern.operation.opcode == "SHF" else None
 
@@ -130,6 +141,7 @@ def _bugs(patch):
             lambda: patch(Prover, "equal", lambda self, a, b, *_: self.key(a) == self.key(b)),
         ),
         "share_addresses": ("addresses", lambda: patch(share_addresses, "global_address", off_by_four)),
+        "split_addresses": ("address with a row's offset", lambda: patch(Code, "append", one_for_zero)),
         "hoist_invariants": ("copies", lambda: patch(hoist_invariants, "_is_invariant", is_all_invariant)),
         "remove_dead_code": ("copies", lambda: patch(Statement, "is_free", property(is_unneeded))),
         "lowering": ("values that trade places", lambda: patch(Variables, "_interfere", lambda *_: None)),

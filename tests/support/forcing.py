@@ -36,8 +36,8 @@ def simplified_builds(original, seed):
     """The name and the build of each result of the passes in SSA form, none of which has been proved."""
     task = _task(original, seed)
     with suppress(Unsupported):
-        builds = lowered(simplified(Program(original), task), task)
-        yield from zip(("simplifying", "fewer-registers"), (settle(x, task) for x in builds), strict=False)
+        builds = (settle(each, task) for each in lowered(simplified(Program(original), task), task))
+        yield from zip(("simplifying", "fewer-registers"), builds, strict=False)
 
 
 def every_plan(original, seed):

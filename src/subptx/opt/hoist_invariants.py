@@ -2,7 +2,7 @@
 last."""
 
 from subptx import policy
-from subptx.ir import File, Flow
+from subptx.ir import File
 from subptx.opt.task import Task
 from subptx.ssa.code import Code, Statement
 from subptx.ssa.liveness import Pressure
@@ -14,15 +14,9 @@ def hoist_invariants(code: Code, task: Task) -> None:
     program, pressure = code.program, Pressure(code)
     registers = task.registers - program.target.machine.reserved_registers
     for head, blocks in reversed(program.loops_by_head.items()):
-        entries = [block for block in code.predecessors[head] if block not in blocks]
-        latches = [block for block in code.predecessors[head] if block in blocks]
-        if len(entries) != 1 or not all(code.dominators.dominates(head, block) for block in blocks):
+        if (entry := code.preheader(head)) is None:
             continue
-        if any(
-            program.effects[program.blocks[x].end - 1].traits.flow is Flow.CALL for x in (*blocks, *entries)
-        ):
-            continue
-        (entry,), moved = entries, list[Statement]()
+        latches, moved = [block for block in code.predecessors[head] if block in blocks], list[Statement]()
         spare = registers - policy.SPARE_REGISTERS - pressure.most([entry, *blocks])
         for block in (block for block in code.dominators.order if block in blocks):
             if all(code.dominators.dominates(block, latch) for latch in latches):
@@ -33,9 +27,7 @@ def hoist_invariants(code: Code, task: Task) -> None:
                         spare -= len(statement.results)
                         for result in statement.results:
                             result.block = entry
-        before = code.statements[entry]
-        end = len(before) - (bool(before) and before[-1].pattern.effects.traits.flow is not Flow.NEXT)
-        before[end:end] = moved
+        code.append(entry, moved)
         pressure.add([entry, *blocks], sum(len(statement.results) for statement in moved))
 
 

@@ -14,21 +14,19 @@ from subptx.errors import Unsupported
 from subptx.ir import Kernel
 from subptx.model.loops import Model, Setting
 from subptx.model.memory_bound import waits_for_memory
-from subptx.model.occupancy import register_budget
+from subptx.model.occupancy import register_budget, warps_per_sub_core
 from subptx.model.survey import Survey
 from subptx.module import Cubin
 from subptx.opt.effort import effort_for
 from subptx.opt.pipeline import Plan
 from subptx.opt.profitability import CostModel, KernelCost, Prediction, is_profitable
+from subptx.opt.proving import Proofs
 from subptx.opt.settle import settle
-from subptx.opt.simplify import integer_share, lowered, saved_share, simplified
+from subptx.opt.simplify import integer_share, lower_counts, lowered, saved_share, simplified
 from subptx.opt.sink_wgmma_waits import sink_wgmma_waits
 from subptx.opt.start import Start
 from subptx.opt.task import Task
-from subptx.schedule.repair import restore_waits
-from subptx.verify.equivalence import compare
 from subptx.verify.equivalence.metadata import Metadata
-from subptx.verify.findings import Code
 
 
 class Outcome(StrEnum):
@@ -95,7 +93,7 @@ class Optimizer:
             moves_per_instruction=self._effort.moves_per_instruction,
             dynamic_shared=setting.dynamic_shared or 0,
         )
-        self._accepted: list[Kernel] = []
+        self._proved = Proofs(self._task).proved
         self._compiled = Start(self._program, self._costs, self._task)
 
     @classmethod
@@ -118,9 +116,8 @@ class Optimizer:
         for start in (*self._simplified[:1], self._compiled):
             builds = list(start.promising(self._effort.plans, force))
             outcome = Outcome.NO_GAIN if builds else outcome
-            finalists = islice(
-                self._ranked(builds, screened=judge.finalists == 1 and not force), judge.finalists
-            )
+            is_screened = judge.finalists == 1 and not force
+            finalists = islice(self._ranked(builds, start.plainest if is_screened else None), judge.finalists)
             rated = [
                 (judge.speedup(x) or self._before.cycles / cost.cycles, x, cost) for x, cost in finalists
             ]
@@ -130,14 +127,16 @@ class Optimizer:
                 return Improvement(Outcome.OPTIMIZED, build, next(trips), next(trips), speedup)
         return self._unchanged(outcome)
 
-    def _ranked(self, builds: list[Kernel], screened: bool) -> Iterator[tuple[Kernel, KernelCost]]:
-        """Those that the proof accepts, the fastest first; if `screened`, only those that clearly gain."""
-        for build, cost in sorted(
-            zip(builds, map(self._costs.cost, builds), strict=True), key=lambda x: x[1].cycles
-        ):
-            if (not screened or is_profitable(self._before, cost)) and (proved := self._proved(build)):
+    def _ranked(self, builds: list[Kernel], plainest: Kernel | None) -> Iterator[tuple[Kernel, KernelCost]]:
+        """Those that the proof accepts, the fastest first. Any other than the `plainest` must clearly gain on
+        it: fewer instructions have never run slower, but another order has."""
+        costs = [(build, self._costs.cost(build)) for build in builds]
+        bar = plainest and next((cost for build, cost in costs if build is plainest), self._before)
+        for build, cost in sorted(costs, key=lambda each: each[1].cycles):
+            is_due = not bar or build is plainest or is_profitable(bar, cost)
+            if is_due and (proved := self._proved(build)):
                 final = cost if proved is build else self._costs.cost(proved)
-                if not screened or is_profitable(self._before, final):
+                if not bar or build is plainest or is_profitable(bar, final):
                     yield proved, final
 
     @cached_property
@@ -170,7 +169,7 @@ class Optimizer:
         if self._program.loops and len(self._program.instructions) <= policy.LARGE_KERNEL:
             with suppress(Unsupported):
                 code = simplified(self._program, task)
-                if any(each.tag < 0 for _, each in code.walk()):
+                if any(each.tag < 0 and each.held for _, each in code.walk()):
                     yield from (self._start(each).rewritten for each in islice(lowered(code, task), 1))
 
     def plans(self) -> list[Plan]:
@@ -193,15 +192,20 @@ class Optimizer:
             except Unsupported:
                 break
             counts = {block: len(statements) for block, statements in code.statements.items()}
-            if saved_share(self._program, counts) < policy.LEAST_SAVED_SHARE:
+            if saved_share(self._program, counts) < policy.LEAST_SAVED_SHARE and not lower_counts(code, task):
                 break
-            starts = [self._start(each) for each in lowered(code, task) if self._saves_enough(Program(each))]
+            starts = [self._start(each) for each in lowered(code, task) if self._is_simpler(Program(each))]
             if starts := [start for start in starts if self._proved(start.rewritten)]:
-                return sorted(starts, key=lambda x: len(starts) > 1 and self._costs.cost(x.rewritten).cycles)
+                if len(starts) > 1:
+                    roomy, tight = (self._costs.cost(start.rewritten).cycles for start in starts)
+                    return starts[:: -1 if tight <= policy.OCCUPANCY_DOUBT * roomy else 1]
+                return starts
         return []
 
-    def _saves_enough(self, build: Program) -> bool:
-        """Lowering brings back some of the copies."""
+    def _is_simpler(self, build: Program) -> bool:
+        """Whether more warps run it, or it has enough fewer instructions now that some copies are back."""
+        if warps_per_sub_core(build.kernel, self._setting.threads) > self._task.warps:
+            return True
         counts = {block: len(range(*build.blocks[block])) for block in build.reachable}
         return saved_share(self._program, counts) >= policy.LEAST_SAVED_SHARE
 
@@ -210,23 +214,6 @@ class Optimizer:
         costs, most = CostModel(program, self._setting), register_budget(build, self._setting.threads)
         task = replace(self._task, warps=costs.warps, registers=min(most, self._task.registers))
         return Start(program, costs, task)
-
-    def _proved(self, build: Kernel) -> Kernel | None:
-        """The build, with any waits that the proof insists on; None if it refuses it for another reason.
-
-        Where scoreboards are assigned anew, a wait that the original makes on only some paths gets lost.
-        """
-        if any(build is each for each in self._accepted):
-            return build
-        patches = {tag: (tag,) for tag in self._task.patched}
-        for read in (True, False, None):
-            if not (findings := compare(build, self._kernel, patches, patches, self._task.block_size)):
-                self._accepted.append(build)
-                return build
-            if read is None or any(finding.code is not Code.LOST_WAIT for finding in findings):
-                break
-            build = settle(restore_waits(build, findings, read), self._task)
-        return None
 
     def _unchanged(self, outcome: Outcome) -> Improvement:
         trip = self._costs.cost(self._kernel, simulate=False).trip_of(self._main)

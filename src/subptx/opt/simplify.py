@@ -17,6 +17,7 @@ from subptx.opt.printing import print_after
 from subptx.opt.remove_dead_code import remove_dead_code
 from subptx.opt.share_addresses import share_addresses
 from subptx.opt.shorten_sequences import shorten_sequences
+from subptx.opt.split_addresses import split_addresses
 from subptx.opt.task import Task
 from subptx.regalloc.lowering import Lowering
 from subptx.schedule.reassign_scoreboards import can_reassign_scoreboards, reassign_scoreboards
@@ -28,6 +29,7 @@ from subptx.ssa.liveness import Pressure
 SSA_PASSES: tuple[Callable[[Code, Task], None], ...] = (
     drop_guards,
     number_values,
+    split_addresses,
     shorten_sequences,
     number_values,
     share_addresses,
@@ -48,11 +50,17 @@ def integer_share(program: Program) -> float:
     return integers / total
 
 
-def simplified(program: Program, task: Task) -> Code:
-    """The SSA form after its passes. Raises Unsupported for a kernel that cannot be lifted."""
+def lifted(program: Program, task: Task) -> Code:
+    """Raises Unsupported for a kernel that could not be lowered again."""
+    code = lift(program, task.patched)
     if not can_reassign_scoreboards(program):
         raise Unsupported("its scoreboards could not be assigned anew")
-    code = lift(program, task.patched)
+    return code
+
+
+def simplified(program: Program, task: Task) -> Code:
+    """The SSA form after its passes."""
+    code = lifted(program, task)
     for run in SSA_PASSES:
         run(code, task)
         remove_dead_code(code)
@@ -73,21 +81,23 @@ def lowered(code: Code, task: Task) -> Iterator[Kernel]:
     if not (kernel := lowering.kernel(task.registers)):
         return
     yield _with_controls(kernel, program, task)
-    needed = Pressure(code).most() + program.target.machine.reserved_registers
-    for count in reversed(list(_occupancy_steps(program.kernel, task, needed))[: policy.OCCUPANCY_STEPS]):
+    for count in reversed(lower_counts(code, task)):
         if not lowering.resizes and (kernel := lowering.kernel(count)):
             yield _with_controls(kernel, program, task)
             return
 
 
-def _occupancy_steps(kernel: Kernel, task: Task, least: int) -> Iterator[int]:
-    """The ever lower register counts at which another block fits."""
+def lower_counts(code: Code, task: Task) -> list[int]:
+    """The next register counts at which another block fits on an SM, and the code's values might."""
+    kernel, counts = code.program.kernel, list[int]()
+    needed = Pressure(code).most() + code.program.target.machine.reserved_registers
     threads = task.block_size or likely_block(kernel)
     while dropped := occupancy_of(kernel, threads, task.dynamic_shared).registers_to_drop:
         kernel = replace(kernel, registers=kernel.registers - dropped)
-        if kernel.registers < least:
-            return
-        yield kernel.registers
+        if kernel.registers < needed or len(counts) == policy.OCCUPANCY_STEPS:
+            break
+        counts.append(kernel.registers)
+    return counts
 
 
 def _with_controls(kernel: Kernel, original: Program, task: Task) -> Kernel:

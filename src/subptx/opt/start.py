@@ -28,7 +28,7 @@ class Start:
         if not rewrites and banks + waiting < policy.LEAST_LOSS and not force:
             return
         plans = self.plans() if most else []
-        if rewrites and not (plans and most == 1):
+        if self._is_simplified or (rewrites and not (plans and most == 1)):
             yield self.rewritten
         if (
             most < len(plans)
@@ -51,6 +51,11 @@ class Start:
     def rewritten(self) -> Kernel:
         """The build that keeps its order."""
         return self.build(Plan.REWRITING)
+
+    @property
+    def plainest(self) -> Kernel:
+        """What another order is measured against."""
+        return self.rewritten if self._is_simplified else self._program.kernel
 
     def plans(self) -> list[Plan]:
         """The plans that can search it for another order; none if no region is worth it."""

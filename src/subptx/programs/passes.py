@@ -12,7 +12,7 @@ from subptx.tuner.recipes import Candidate, Change
 from subptx.verify.equivalence.cubins import Comparison
 
 PASSES = Change("subptx's passes", "")
-_MOST_SCHEDULES = 4
+_MOST_SCHEDULES = 6
 
 
 def _from(parent: Candidate, cubin: bytes) -> Candidate:

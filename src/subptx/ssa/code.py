@@ -11,7 +11,7 @@ from functools import cached_property
 
 from subptx.analysis.cfg import Program
 from subptx.analysis.dominators import Dominators
-from subptx.ir import Action, Control, File, Kind
+from subptx.ir import Action, Control, File, Flow, Kind
 from subptx.semantics.reading import Location
 from subptx.symbolic.patterns import Pattern
 
@@ -97,6 +97,22 @@ class Code:
     def walk(self) -> Iterator[tuple[int, Statement]]:
         """Each statement with its block. A value is defined before any statement that reads it."""
         return ((block, each) for block in self.dominators.order for each in self.statements[block])
+
+    def preheader(self, head: int) -> int | None:
+        """The only block that leads into a loop, if there is one, and no call comes between it and any
+        trip."""
+        program, blocks = self.program, self.program.loops_by_head[head]
+        entries = [block for block in self.predecessors[head] if block not in blocks]
+        flows = (program.effects[program.blocks[block].end - 1].traits.flow for block in (*blocks, *entries))
+        if len(entries) != 1 or Flow.CALL in flows:
+            return None
+        return entries[0] if all(self.dominators.dominates(head, block) for block in blocks) else None
+
+    def append(self, block: int, statements: Sequence[Statement]) -> None:
+        """Put some at the end of a block, but before its branch."""
+        own = self.statements[block]
+        end = len(own) - (bool(own) and own[-1].pattern.effects.traits.flow is not Flow.NEXT)
+        own[end:end] = statements
 
     def resolve(self) -> None:
         """Make every use read the replacement of its value, and drop the phis that choose nothing."""

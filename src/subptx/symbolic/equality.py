@@ -176,7 +176,11 @@ class Prover:
         return len(known) > 1 and _same_sum(first, second, inner, sums, known)
 
     def _looks_small(self, node: Node) -> bool:
-        return node.value is None and not node.function.flag and int(self.graph.samples(node).max()) < _SMALL
+        """Whether it may be an index. An upper word may be small too, but its carries must stay in the
+        sum."""
+        if node.value is not None or node.function.flag or int(self.graph.samples(node).max()) >= _SMALL:
+            return False
+        return not any(_is_upper_word(each.function) for each in _below(node, 2))
 
     def _windows(self, first: Node, second: Node, effort: Effort) -> Iterator[tuple[Node, ...]]:
         """The inner nodes of ever larger windows. Each depth is first tried without what the two share."""
