@@ -89,6 +89,8 @@ SEEDS = 4
 
 MOVES_PER_INSTRUCTION = 2500
 """Annealing moves, which decide the compile time: seconds for a thousand instructions."""
+MOSTLY_INTEGER_SHARE, INTEGER_MOVES_DIVISOR = 0.3, 3
+"""A simplified kernel with this share of integer work gets so many times fewer: its order matters little."""
 USUAL_MOVES, MOST_MOVES = 2_000_000, 10_000_000
 """Beyond the first a search gets a third as many moves for each instruction, and it stops at the second."""
 TEMPERATURE = 0.2

@@ -213,6 +213,10 @@ class Optimizer:
         program = Program(build)
         costs, most = CostModel(program, self._setting), register_budget(build, self._setting.threads)
         task = replace(self._task, warps=costs.warps, registers=min(most, self._task.registers))
+        if integer_share(program) >= policy.MOSTLY_INTEGER_SHARE:
+            task = replace(
+                task, moves_per_instruction=task.moves_per_instruction // policy.INTEGER_MOVES_DIVISOR
+            )
         return Start(program, costs, task)
 
     def _unchanged(self, outcome: Outcome) -> Improvement:
