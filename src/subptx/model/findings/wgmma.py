@@ -9,7 +9,7 @@ from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from subptx.analysis.cfg import Program
-from subptx.ir import Action, File, Flow, Imm, Space
+from subptx.ir import Action, File, Flow, Imm, NumberType, Space
 from subptx.model import records
 from subptx.model.findings.scene import Finding, Scene, counted
 from subptx.model.spills import local_accesses
@@ -145,7 +145,8 @@ def early_waits(scene: Scene) -> Iterator[Finding]:
                 continue
             own = origins.ptx_lines.get(index, 0)
             overtaken = [at for at in _rest_of_block(program, index) if origins.ptx_lines.get(at, own) < own]
-            if len(overtaken) >= _FEWEST_OVERTAKEN and _WAIT.search(origins.statement(index) or ""):
+            arithmetic = sum(scene.traits(at).type not in (None, NumberType.INT) for at in overtaken)
+            if arithmetic >= _FEWEST_OVERTAKEN and _WAIT.search(origins.statement(index) or ""):
                 yield scene.finding(
                     "hoisted-wait",
                     f"ptxas put this wait for wgmma ahead of {len(overtaken)} instructions that the source "

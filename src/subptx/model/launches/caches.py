@@ -1,6 +1,6 @@
 """Which accesses of a launch leave the SM, and how many bytes come from DRAM, as a few samples suggest."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from subptx.model.launches.sampling import Sample
 Shares = NDArray[np.float64]
 _IN_FLIGHT = 12  # instructions; a sector that was first asked for so lately has not come yet
 _BURST = 2  # sectors that DRAM moves together
+_LINE_SECTORS = LINE // SECTOR
 _LAST = 1 << 40
 
 
@@ -32,6 +33,7 @@ class Traffic(NamedTuple):
     """Of the whole launch."""
 
     l2_bytes: float
+    l2_requests: float  # each for up to a line
     dram_bytes: float
     footprint: float  # the distinct bytes that it touches
     misses: Shares  # by instruction, the share of its accesses that wait for more than the L1 cache
@@ -72,7 +74,7 @@ def _leaving(
     bypasses = np.array(
         [(x.traits.strong and not x.traits.block_scope) or "BYPASS" in x.modifiers for x in effects]
     )
-    is_common, gaps, lines = np.isin(own.sector, common), _gaps(own.sector), own.sector // (LINE // SECTOR)
+    is_common, gaps, lines = np.isin(own.sector, common), _gaps(own.sector), own.sector // _LINE_SECTORS
     sharers = 1 + (filling.together - 1) * (
         1 - len(np.unique(lines[is_common])) / max(len(np.unique(lines)), 1)
     )
@@ -96,49 +98,37 @@ def traffic_of(
     """`regions` has the start and end of each allocation, in order."""
     touches = [touches_of(effects, each) for each in samples]
     common, each_stands_for = _common(touches), filling.clusters / len(samples)
-    waiting, requests = np.zeros(len(effects)), np.zeros(len(effects))
-    streams = []
+    waiting, accesses = np.zeros(len(effects)), np.zeros(len(effects))
+    streams, requests = [], 0.0
     for sample, own in zip(samples, touches, strict=True):
         goes, waits = _leaving(effects, own, common, filling)
-        firsts = np.flatnonzero(np.diff(own.request, prepend=-1))
-        if len(firsts):
+        if len(firsts := _changes(own.request)):
             waiting += np.bincount(own.pc[firsts], np.maximum.reduceat(waits, firsts), len(effects))
-            requests += np.bincount(own.pc[firsts], minlength=len(effects))
+            accesses += np.bincount(own.pc[firsts], minlength=len(effects))
+            lines = np.union1d(firsts, _changes(own.sector // _LINE_SECTORS))
+            requests += np.maximum.reduceat(goes * own.weight, lines).sum()
+        bulk = [(pc, sectors) for pc, sectors in sample.bulk if pc < len(effects)]
+        requests += sum(len(_changes(sectors // _LINE_SECTORS)) for _, sectors in bulk)
         parts = [(own.sector, own.pc, own.weight, goes * own.weight)]
-        parts += [
-            (x, np.full(len(x), pc), np.ones(len(x)), np.ones(len(x)))
-            for pc, x in sample.bulk
-            if pc < len(effects)
-        ]
+        parts += [(x, np.full(len(x), pc), np.ones(len(x)), np.ones(len(x))) for pc, x in bulk]
         streams.append(_Stream(*map(np.concatenate, zip(*parts, strict=True))))
-    stores = np.array([x.traits.action is Action.STORE or x.traits.from_shared for x in effects])
-    updates = np.array([x.traits.action in (Action.ATOMIC, Action.REDUCTION) for x in effects])
-    starts = np.append(regions[:, 0] // SECTOR, LOCAL)
-    uses = []
-    for place in np.unique(
-        np.concatenate([starts.searchsorted(x.sector, "right") - 1 for x in streams])
-    ).tolist():
-        first, end = (
-            (starts[place], -(-regions[place, 1] // SECTOR)) if place < len(regions) else (LOCAL, 2 * LOCAL)
-        )
-        inside = [x.where((x.sector >= first) & (x.sector < end)) for x in streams]
-        for is_write, chosen in (False, ~stores), (True, stores | updates):
-            own_streams = [x.where(chosen[x.pc]) for x in inside]
-            if any(len(x.sector) for x in own_streams):
-                uses.append(_use(own_streams, place, is_write, end - first, common, filling))
+    uses = list(_uses(effects, streams, regions, common, filling))
     footprint = sum(max(x.distinct for x in uses if x.place == place) for place in {x.place for x in uses})
     cold = float(np.clip(2 * footprint / gpu.l2_bytes - 1, 0, 1))  # an SM is near only half of the L2 cache
     dram_bytes, from_dram = 0.0, np.zeros(len(effects))
     for use in uses:
         moved = cold * use.distinct + _moved_again(use, footprint, filling, gpu)
         dram_bytes += moved
-        from_dram[use.pcs] = np.maximum(
-            from_dram[use.pcs], min(moved / max(use.asked, 1), 1) * (not use.is_write)
-        )
+        if not use.is_write:
+            from_dram[use.pcs] = np.maximum(from_dram[use.pcs], min(moved / max(use.asked, 1), 1))
     l2_bytes = SECTOR * each_stands_for * sum(float(each.leaving.sum()) for each in streams)
-    return Traffic(
-        l2_bytes, min(dram_bytes, _BURST * l2_bytes), footprint, waiting / requests.clip(1), from_dram
-    )
+    misses, dram_bytes = waiting / accesses.clip(1), min(dram_bytes, _BURST * l2_bytes)
+    return Traffic(l2_bytes, each_stands_for * float(requests), dram_bytes, footprint, misses, from_dram)
+
+
+def _changes(values: Numbers) -> Numbers:
+    """Where each run of equal values starts."""
+    return np.flatnonzero(np.diff(values, prepend=-1))
 
 
 class _Stream(NamedTuple):
@@ -166,6 +156,25 @@ class _Use(NamedTuple):
     run: float  # the mean length of a stretch that one cluster touches
 
 
+def _uses(
+    effects: Sequence[Effects], streams: list[_Stream], regions: Numbers, common: Numbers, filling: Filling
+) -> Iterator[_Use]:
+    """Local memory counts as one more allocation. An atomic both reads and writes."""
+    stores = np.array([x.traits.action is Action.STORE or x.traits.from_shared for x in effects])
+    updates = np.array([x.traits.action in (Action.ATOMIC, Action.REDUCTION) for x in effects])
+    starts, ends = (
+        np.append(regions[:, 0] // SECTOR, LOCAL),
+        np.append(-(-regions[:, 1] // SECTOR), 2 * LOCAL),
+    )
+    places = [starts.searchsorted(each.sector, "right") - 1 for each in streams]
+    for place in np.unique(np.concatenate(places)).tolist():
+        inside = [stream.where(own == place) for stream, own in zip(streams, places, strict=True)]
+        for is_write, chosen in (False, ~stores), (True, stores | updates):
+            kept = [each.where(chosen[each.pc]) for each in inside]
+            if any(len(each.sector) for each in kept):
+                yield _use(kept, place, is_write, ends[place] - starts[place], common, filling)
+
+
 def _use(
     streams: list[_Stream], place: int, is_write: bool, size: int, common: Numbers, filling: Filling
 ) -> _Use:
@@ -179,9 +188,7 @@ def _use(
         own, shared = own + weights[~is_common].sum() / count, shared + weights[is_common].sum() / count
         reach += max(high - low for low, high in _ranges(stream.pc, stream.sector)) / count
         sectors, stretches = sectors + len(distinct), stretches + 1 + (np.diff(distinct) > 1).sum()
-    if streams[0].sector.min(initial=LOCAL) >= LOCAL and all(
-        each.sector.min(initial=LOCAL) >= LOCAL for each in streams
-    ):
+    if size == LOCAL:
         touched = own * filling.clusters / max(filling.waves, 1)  # later blocks get the same local memory
     else:
         is_partial = any(each.weight.max(initial=1) > 1.5 for each in streams) or count < min(
@@ -198,7 +205,7 @@ def _use(
 def _ranges(pcs: Numbers, sectors: Numbers) -> list[tuple[int, int]]:
     """For each instruction, its lowest sector and the one after its highest."""
     order = np.argsort(pcs, kind="stable")
-    firsts = np.flatnonzero(np.diff(pcs[order], prepend=-1))
+    firsts = _changes(pcs[order])
     lows, highs = (each.reduceat(sectors[order], firsts) for each in (np.minimum, np.maximum))
     return list(zip(lows.tolist(), (highs + 1).tolist(), strict=True))
 

@@ -10,16 +10,17 @@ class Gpu(NamedTuple):
     processors: int
     hertz: float
     dram_rate: float  # bytes
-    l2_rate: float  # bytes
     l2_bytes: int
     on_chip_bytes: int = 256 << 10  # of one SM: L1 and shared memory together
+    l2_request_rate: float = 1.35e11  # each request also takes its time for its bytes
+    l2_rate: float = 2.7e13
     block_rate: float = 1.65e9  # blocks that can start
     turnover: int = 500  # cycles from a block's end to the first instruction of the next in its place
     atomic_rate: float = 0.45e9  # turns of atomics at one cache line
     launch_seconds: float = 2.5e-6
 
 
-H100 = Gpu("H100", 132, 1.98e9, 3.05e12, 5.5e12, 50 << 20)
+H100 = Gpu("H100", 132, 1.98e9, 3.05e12, 50 << 20)
 _H200 = H100._replace(name="H200", dram_rate=4.3e12, l2_bytes=60 << 20)
 
 

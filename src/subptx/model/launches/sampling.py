@@ -11,15 +11,18 @@ from subptx.emulator.cluster import Cluster
 from subptx.emulator.grid import Grid
 from subptx.emulator.problem import Trouble
 from subptx.emulator.samples import run_sample
+from subptx.emulator.state import EXECUTED
 from subptx.errors import Error, Unsupported
 from subptx.model.accesses import SECTOR
 from subptx.model.records import Records
+from subptx.semantics.commands import Do
 
 MOST_SAMPLES, _FEWEST = 12, 3
 _LOG = 1 << 16  # accesses of one cluster
 _ENOUGH, _TOO_MANY = 1_000_000, 12_000_000
 """Warp instructions after which sampling ends: once there are the fewest samples, and in any case."""
 _ENOUGH_ACCESSES = 60_000
+_SURCHARGES = {Do.MATRIX: 30, Do.WGMMA: 1000}  # as many plain instructions take about as long to emulate
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _FAULTS = (Trouble.OUT_OF_BOUNDS, Trouble.MISALIGNED, Trouble.TRAP)
 
@@ -41,7 +44,7 @@ def _spread(clusters: int) -> Iterator[int]:
 def sample(grid: Grid) -> list[Sample]:
     """Each starts from the launch's initial memory."""
     samples: list[Sample] = []
-    executed = 0
+    executed, surcharges = 0, np.array([_SURCHARGES.get(do, 0) for do in grid.program.code["do"].tolist()])
 
     def prepare(cluster: Cluster) -> None:
         cluster.start_counting(_LOG)
@@ -55,7 +58,7 @@ def sample(grid: Grid) -> list[Sample]:
         machine = cluster.machine
         bulk = [(pc, np.unique(addresses // SECTOR)) for pc, addresses in cluster.bulk_log]
         samples.append(Sample(machine.counts, machine.log[: cluster.state["logged"]], bulk))
-        executed += outcome.executed
+        executed += outcome.executed + int(machine.counts[EXECUTED].sum(axis=0) @ surcharges)
         is_enough = executed > _ENOUGH or sum(len(each.log) for each in samples) > _ENOUGH_ACCESSES
         if executed > _TOO_MANY or (is_enough and len(samples) >= _FEWEST):
             break

@@ -149,13 +149,12 @@ class LaunchModel:
             last = self._cycles(self.model.simulate(None, change=change._replace(blocks=rest))) if rest else 0
             cycles = wave * waves + last
         cycles += wave * (self._unevenness - 1) / resident**0.5
-        core, kept = (
-            cycles * change.time / gpu.hertz,
-            self.blocks * most_bytes(self.patterns, self._requests, change.coalesced),
-        )
+        core, traffic = cycles * change.time / gpu.hertz, self.traffic
+        kept = self.blocks * most_bytes(self.patterns, self._requests, change.coalesced)
+        l2 = traffic.l2_requests / gpu.l2_request_rate + traffic.l2_bytes / gpu.l2_rate
         floors = {
-            "dram": min(self.traffic.dram_bytes, kept) / gpu.dram_rate,
-            "l2": min(self.traffic.l2_bytes, kept) / gpu.l2_rate,
+            "dram": min(traffic.dram_bytes, kept) / gpu.dram_rate,
+            "l2": l2 * min(kept / max(traffic.l2_bytes, 1), 1),
             "atomics": self._atomics / gpu.atomic_rate,
             "block-starts": self.blocks / gpu.block_rate,
         }
