@@ -188,11 +188,11 @@ class Model:
         self._traces[None] = trace, steps, passes
         self._runs.pop(None, None)
 
-    def weighted_loads(self, weights: Mapping[int, float]) -> dict[str, float]:
+    def weighted_loads(self, weights: Mapping[int, float], sub_cores: int) -> dict[str, float]:
         """`Simulation.loads` of a pass through the kernel, in which each instruction counts so many times."""
         trace, steps, passes = self.traced(None)
         rows = np.array([weights.get(visit.index, 0.0) for visit in trace.visits])
-        return self._loads(steps, passes[:, passes.max(axis=0) >= 0] >> 1, rows, self._sub_cores)
+        return self._loads(steps, passes[:, passes.max(axis=0) >= 0] >> 1, rows, sub_cores)
 
     def extent(self, loop: int | None) -> tuple[int, int, list[int], int]:
         """A loop's head, back branch, instructions and depth."""

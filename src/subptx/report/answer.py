@@ -141,7 +141,7 @@ def leading(kernel: KernelExplanation) -> list[Finding]:
 
 
 def where_of(finding: Finding) -> str:
-    """Its line, or else its first instruction."""
+    """Its line, or else its costliest instruction."""
     return place_of(finding.source) or "".join(f"{offset:#06x}" for offset in finding.offsets[:1])
 
 

@@ -17,6 +17,7 @@ _FINDERS = (
     registers.spills,
     registers.local_arrays,
     accesses.bank_conflicts,
+    accesses.divergent_constants,
     accesses.uncoalesced,
     accesses.generic,
     arithmetic.conversions,

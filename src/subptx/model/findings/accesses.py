@@ -13,6 +13,7 @@ from subptx.model.what_if import WhatIf, as_cached
 _NAME_THE_SPACE = "name the space, with ld.global or __builtin_assume(__isGlobal(p))"
 GENERIC_ADVICE = f"{_NAME_THE_SPACE}; or make all the loads before the first store"
 _CONFLICTING = 1.4  # times the fewest passes
+_DIVERGENT = 2  # addresses
 _SCATTERED = 1.9  # times the fewest sectors; a row that is merely misaligned takes one more
 
 
@@ -34,6 +35,24 @@ def bank_conflicts(scene: Scene) -> Iterator[Finding]:
             "pad or swizzle the rows, so that the threads of a warp use different banks",
             slow,
             WhatIf(passes=fewest),
+        )
+
+
+def divergent_constants(scene: Scene) -> Iterator[Finding]:
+    """Constant memory serves a warp one address at a time."""
+    slow = {
+        i: x
+        for i, x in scene.patterns.items()
+        if scene.traits(i).loads(Space.CONSTANT) and x.passes >= _DIVERGENT
+    }
+    if slow:
+        yield scene.finding(
+            "divergent-constants",
+            f"{counted(len(slow), 'load')} from constant memory at {fmean(x.passes for x in slow.values()):.3g} "
+            "addresses in a warp, which are served one by one",
+            "keep the table in shared or global memory",
+            slow,
+            WhatIf(passes=dict.fromkeys(slow, 1)),
         )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from subptx.ir import Action, File
+from subptx.ir import Action, File, Space
 from subptx.model.findings.scene import Finding, Scene, counted
 from subptx.model.loops import Model
 from subptx.model.occupancy import resident_warps, warps_of
@@ -69,13 +69,17 @@ def spills(scene: Scene) -> Iterator[Finding]:
 
 def local_arrays(scene: Scene) -> Iterator[Finding]:
     """Arrays that cannot lie in registers, since they are indexed by a variable."""
-    if indexed := [
-        index for index in local_accesses(scene.program).indexed if index in scene.simulation.runs
-    ]:
+    spilled, indexed = local_accesses(scene.program)
+    if not scene.simulation.runs.keys().isdisjoint(indexed):
+        own = [
+            index
+            for index in scene.having(lambda traits: traits.accesses(Space.LOCAL))
+            if index not in spilled
+        ]
         yield scene.finding(
             "local-array",
-            f"{counted(len(indexed), 'access', 'accesses')} to an array in local memory",
-            "index it with constants only, by unrolling the loops over it completely",
-            indexed,
-            WhatIf(without=indexed),
+            f"{counted(len(own), 'access', 'accesses')} to an array in local memory",
+            "index it with constants only, by unrolling; or, if all threads share it, make it static const",
+            own,
+            WhatIf(without=own),
         )

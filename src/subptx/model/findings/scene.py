@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import PurePath
 from typing import NamedTuple
 
 from subptx.analysis.cfg import Program
@@ -25,7 +24,7 @@ class Finding(NamedTuple):
     advice: str
     gain: float  # the most that the model expects: the time now, over the time with the advice followed
     source: SourceLine | None
-    offsets: tuple[int, ...]
+    offsets: tuple[int, ...]  # of its instructions, the costliest first
 
 
 @dataclass
@@ -62,12 +61,6 @@ class Scene:
         operands = self.program.instructions[index].operation.operands
         return next((operand.value for operand in operands if isinstance(operand, Imm)), 0)
 
-    def place(self, index: int) -> str:
-        """Its source line, or else its offset."""
-        if line := self.origins.line(index):
-            return f"{PurePath(line.file).name}:{line.line}"
-        return f"{codec_for(self.program.kernel.arch).offset_of(index):#06x}"
-
     def by_line(self, indices: Iterable[int]) -> list[list[int]]:
         """Grouped by source line, the costliest group first. Those with no line are one group."""
         groups: dict[SourceLine | None, list[int]] = defaultdict(list)
@@ -79,7 +72,8 @@ class Scene:
         self, code: str, message: str, advice: str, indices: Iterable[int], change: WhatIf | float
     ) -> Finding:
         """At the costliest line of some instructions. `change` may be the gain itself."""
-        indices, offset_of = sorted(indices), codec_for(self.program.kernel.arch).offset_of
+        indices = sorted(indices, key=lambda index: (-self.cycles(index), index))
+        offset_of = codec_for(self.program.kernel.arch).offset_of
         source = self.origins.line(self.by_line(indices)[0][0]) if indices else None
         gain = self.gain(change) if isinstance(change, WhatIf) else change
         return Finding(

@@ -171,10 +171,12 @@ class LaunchModel:
 
     def busy(self) -> dict[str, float]:
         """For each resource, the share of the time for which it is busy, over all SMs, in order."""
-        per_sub_core = (
-            self.blocks * len(self.issued) / self.gpu.processors / self.model.program.target.machine.sub_cores
-        )
-        seconds = {name: cycles * per_sub_core / self.gpu.hertz for name, cycles in self.whole.loads.items()}
+        sub_cores = self.model.program.target.machine.sub_cores
+        warps = (
+            self.blocks * len(self.issued) / self.gpu.processors / sub_cores
+        )  # that each sub-core runs in all
+        loads = self.model.weighted_loads(self._scales, sub_cores)
+        seconds = {name: cycles * warps / self.gpu.hertz for name, cycles in loads.items()}
         ranked = sorted((seconds | dict(self.timing.floors)).items(), key=lambda item: -item[1])
         return {name: min(each / self.timing.total, 1) for name, each in ranked if each}
 
@@ -218,4 +220,6 @@ class LaunchModel:
             return None
         runs = {index: simulated.runs[index] * scale for index, scale in scales.items()}
         placed = replace(simulated, loop=loop, head=head, tail=tail, indices=indices, depth=depth)
-        return replace(placed, cycles=cycles, blame=blame, loads=self.model.weighted_loads(scales), runs=runs)
+        in_use = min(self.model.blocks * len(self.issued), self.model.program.target.machine.sub_cores)
+        loads = self.model.weighted_loads(scales, in_use)
+        return replace(placed, cycles=cycles, blame=blame, loads=loads, runs=runs)
