@@ -29,6 +29,7 @@ CYCLES = 60_000  # or so many, if that is sooner
 MOST_ISSUES, MOST_CYCLES = 100_000, 250_000  # beyond these, fewer than LAPS are made
 WAVES = 2
 """How often the grid fills the GPU. The oldest block goes first, so the last ones run with too few warps."""
+_FEW_WAVES = 4  # so many are simulated even of a long trace, if the grid has them
 LAPS = 12
 TIMELINE = 3000  # cycles
 TALLEST = 16
@@ -43,6 +44,7 @@ class Setting(NamedTuple):
     blocks: int | None = None  # on one SM, where the grid is too small to fill it
     global_latency: int | None = None
     profile: Profile | None = None
+    waves: int = WAVES  # how often the grid fills the GPU, unless `blocks` is given
 
     @property
     def describes_launch(self) -> bool:
@@ -239,7 +241,12 @@ class Model:
 
         core = self.profile.core
         blocks, sizes = np.unique(warps["block"], return_counts=True)
-        waves = WAVES if len(blocks) > 1 and not self.setting.blocks else 1
+        waves = (
+            min(self.setting.waves, max(laps, _FEW_WAVES))
+            if len(blocks) > 1 and not self.setting.blocks
+            else 1
+        )
+        laps = max(laps, waves)
         warps["quota"] = sizes[np.searchsorted(blocks, warps["block"])] * (laps // waves)
         sm = np.zeros(1, records.SM)
         sm["began"], sm["warm_up"] = -1, laps * len(warps) // 4 + 1

@@ -48,8 +48,8 @@ def divergent_constants(scene: Scene) -> Iterator[Finding]:
     if slow:
         yield scene.finding(
             "divergent-constants",
-            f"{counted(len(slow), 'load')} from constant memory at {fmean(x.passes for x in slow.values()):.3g} "
-            "addresses in a warp, which are served one by one",
+            f"{counted(len(slow), 'load')} from constant memory, which serves a warp's "
+            f"{fmean(x.passes for x in slow.values()):.3g} addresses one by one",
             "keep the table in shared or global memory",
             slow,
             WhatIf(passes=dict.fromkeys(slow, 1)),

@@ -34,6 +34,7 @@ class Traffic(NamedTuple):
 
     l2_bytes: float
     l2_requests: float  # each for up to a line
+    crossing_bytes: float  # that go from one half of L2 to the other, or to DRAM: stores, and first reads
     dram_bytes: float
     footprint: float  # the distinct bytes that it touches
     misses: Shares  # by instruction, the share of its accesses that wait for more than the L1 cache
@@ -81,15 +82,13 @@ def _leaving(
     missed = gaps > _window(lines, filling.l1_bytes / LINE / sharers)
     earlier = np.arange(len(gaps)) - np.where(missed, 0, gaps)
     waits = (missed | (missed[earlier] & (own.time - own.time[earlier] < _IN_FLIGHT))).astype(float)
-    goes, is_local = missed.astype(float), own.sector >= LOCAL
-    stays = len(common) * SECTOR < filling.l1_bytes / 2
+    goes = missed.astype(float)
+    stays = own.weight[is_common & (gaps == _LAST)].sum() * SECTOR < filling.l1_bytes / 2
     goes[is_common] /= filling.in_turn if stays else filling.together**0.5
-    if stays:
-        waits[is_common] *= filling.together / filling.in_turn / own.weight[is_common]
-        goes[is_common] /= own.weight[is_common]
-    goes[is_local & (gaps == _LAST)] = waits[is_local & (gaps == _LAST)] = 0
-    through = (writes & ~is_local) | bypasses[own.pc]
-    return np.where(through, 1, goes), np.where(through, 1, waits)
+    waits[is_common] *= filling.together / filling.in_turn if stays else 1
+    returns = np.array([each.action not in (Action.STORE, Action.REDUCTION) for each in traits])
+    through = writes | bypasses[own.pc]
+    return np.where(through, 1, goes), np.where(through, returns[own.pc], waits)
 
 
 def traffic_of(
@@ -103,8 +102,10 @@ def traffic_of(
     for sample, own in zip(samples, touches, strict=True):
         goes, waits = _leaving(effects, own, common, filling)
         if len(firsts := _changes(own.request)):
-            waiting += np.bincount(own.pc[firsts], np.maximum.reduceat(waits, firsts), len(effects))
-            accesses += np.bincount(own.pc[firsts], minlength=len(effects))
+            waiting += np.bincount(
+                own.pc[firsts], np.maximum.reduceat(waits * own.weight, firsts), len(effects)
+            )
+            accesses += np.bincount(own.pc[firsts], own.weight[firsts], len(effects))
             lines = np.union1d(firsts, _changes(own.sector // _LINE_SECTORS))
             requests += np.maximum.reduceat(goes * own.weight, lines).sum()
         bulk = [(pc, sectors) for pc, sectors in sample.bulk if pc < len(effects)]
@@ -122,8 +123,11 @@ def traffic_of(
         if not use.is_write:
             from_dram[use.pcs] = np.maximum(from_dram[use.pcs], min(moved / max(use.asked, 1), 1))
     l2_bytes = SECTOR * each_stands_for * sum(float(each.leaving.sum()) for each in streams)
+    crossing = sum(min(use.by_cluster if use.is_write else use.distinct, use.asked) for use in uses)
     misses, dram_bytes = waiting / accesses.clip(1), min(dram_bytes, _BURST * l2_bytes)
-    return Traffic(l2_bytes, each_stands_for * float(requests), dram_bytes, footprint, misses, from_dram)
+    return Traffic(
+        l2_bytes, each_stands_for * float(requests), crossing, dram_bytes, footprint, misses, from_dram
+    )
 
 
 def _changes(values: Numbers) -> Numbers:
@@ -151,6 +155,7 @@ class _Use(NamedTuple):
     pcs: Numbers
     distinct: float
     asked: float  # of L2
+    by_cluster: float  # the distinct bytes of each cluster, added up; of local memory, all that are asked
     common: float  # what every block touches
     reach: float  # from the lowest to the highest address of one instruction in one cluster
     run: float  # the mean length of a stretch that one cluster touches
@@ -197,8 +202,10 @@ def _use(
         spans = _covered(
             _ranges(pcs, np.concatenate([each.sector for each in streams])), count, filling.clusters
         )
-        touched = min(shared + own * filling.clusters, size, size if is_partial else spans)
-    sizes = (SECTOR * float(each) for each in (min(shared, size), reach, sectors / stretches))
+        burst = _BURST if sectors < 1.5 * stretches else 1
+        touched = min(shared + own * burst * filling.clusters, size, size if is_partial else spans)
+    by_cluster = asked / SECTOR if size == LOCAL else (own + shared) * filling.clusters
+    sizes = (SECTOR * float(each) for each in (by_cluster, min(shared, size), reach, sectors / stretches))
     return _Use(place, is_write, np.unique(pcs), SECTOR * float(touched), asked, *sizes)
 
 

@@ -5,7 +5,7 @@ code in the same share of the trips as it did, evenly spread.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,43 +45,44 @@ class Condenser:
     ) -> None:
         self._program, self._patterns = program, patterns
         self._passing = np.minimum(executed / issued.clip(1e-9), 1)
-        counts = {block: issued[:, program.blocks[block].start] for block in program.reachable}
-        total = float(issued.max(axis=0).sum())
-        self._factor = min(LENGTH / max(total, 1), 1)
+        self._counts = {block: issued[:, program.blocks[block].start] for block in program.reachable}
+        self._total = max(float(issued.max(axis=0).sum()), 1)
+        self._factor = min(LENGTH / self._total, 1)
+        # By loop: its trips in the trace, their share of the real ones, and its blocks and loops by place.
         self._trips: dict[int | None, float] = {None: 1}
+        self._scales: dict[int | None, float] = {None: 1}
         self._members: dict[int | None, list[tuple[int, int | None]]] = defaultdict(list)
-        scales: dict[int | None, float] = {None: 1}
+        self._each_trip: dict[int, Counts] = {}  # by block, each warp's turns in a trip of its loop
         for loop, (head, blocks) in enumerate(program.loops_by_head.items()):
-            if real := float(
-                max(counts[block].max() for block in blocks if program.nests[block][-1] == loop)
-            ):
-                real, outer = float(counts[head].max()) or real, self._around(head, loop)
-                if outer in self._trips:
-                    least = min(real * scales[outer], _FEWEST_TRIPS if outer is None else self._trips[outer])
-                    self._trips[loop] = max(round(max(real * self._factor, least)), 1)
-                    scales[loop] = self._trips[loop] / real
-                    if (
-                        real * sum(program.blocks[x].end - program.blocks[x].start for x in blocks)
-                        >= _SLIGHT * total
-                    ):
-                        self._members[outer].append((min(blocks), loop))
-        self._each_trip: dict[int, Counts] = {}
-        for block, count in counts.items():
-            loop_of, (start, end) = (program.nests[block] or (None,))[-1], program.blocks[block]
-            if loop_of in scales and count.any():
-                wanted, trips = count * scales[loop_of], self._trips[loop_of]
-                if wanted.max() > _CALLED * trips:
-                    wanted *= max(count.max() * self._factor, trips) / wanted.max()
-                if count.max() * (end - start) >= _SLIGHT * total:
-                    wanted /= min(wanted.max(), 1)
-                self._each_trip[block] = wanted / trips
-                self._members[loop_of].append((block, None))
+            self._plan_loop(loop, head, blocks)
+        for block in program.reachable:
+            self._plan_block(block)
         self._owed: dict[object, Counts] = defaultdict(lambda: np.full(len(issued), 0.5))
         self._turns: list[tuple[int, NDArray[np.bool_]]] = []
 
-    def _around(self, head: int, loop: int) -> int | None:
-        nest = self._program.nests[head]
-        return nest[nest.index(loop) - 1] if nest.index(loop) else None
+    def _matters(self, blocks: Iterable[int]) -> bool:
+        sizes = {block: len(range(*self._program.blocks[block])) for block in blocks}
+        return bool(sum(self._counts[x].max() * size for x, size in sizes.items()) >= _SLIGHT * self._total)
+
+    def _plan_loop(self, loop: int, head: int, blocks: set[int]) -> None:
+        outer = (None, *self._program.nests[head])[self._program.nests[head].index(loop)]
+        if outer in self._trips and self._matters(blocks):
+            real = float(self._counts[head].max() or max(self._counts[block].max() for block in blocks))
+            least = min(real * self._scales[outer], _FEWEST_TRIPS if outer is None else self._trips[outer])
+            self._trips[loop] = max(round(max(real * self._factor, least)), 1)
+            self._scales[loop] = self._trips[loop] / real
+            self._members[outer].append((min(blocks), loop))
+
+    def _plan_block(self, block: int) -> None:
+        loop, count = (None, *self._program.nests[block])[-1], self._counts[block]
+        if loop in self._trips and count.any():
+            wanted, trips = count * self._scales[loop], self._trips[loop]
+            if wanted.max() > _CALLED * trips:
+                wanted *= max(count.max() * self._factor, trips) / wanted.max()
+            if self._matters([block]):
+                wanted /= min(wanted.max(), 1)
+            self._each_trip[block] = wanted / trips
+            self._members[loop].append((block, None))
 
     def trace(self) -> Trace:
         """One pass."""

@@ -14,10 +14,12 @@ class Gpu(NamedTuple):
     on_chip_bytes: int = 256 << 10  # of one SM: L1 and shared memory together
     l2_request_rate: float = 1.35e11  # each request also takes its time for its bytes
     l2_rate: float = 2.7e13
+    crossing_rate: float = 3.5e12  # bytes between the halves of L2
+    first_fetch: int = 4  # cycles that an instruction takes on top when an SM first runs it
     block_rate: float = 1.65e9  # blocks that can start
     turnover: int = 500  # cycles from a block's end to the first instruction of the next in its place
-    atomic_rate: float = 0.45e9  # turns of atomics at one cache line
-    launch_seconds: float = 2.5e-6
+    atomic_rate: float = 0.47e9  # turns of atomics at one cache line
+    launch_seconds: float = 3e-6
 
 
 H100 = Gpu("H100", 132, 1.98e9, 3.05e12, 50 << 20)

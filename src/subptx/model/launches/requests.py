@@ -85,8 +85,17 @@ def touches_of(effects: Sequence[Effects], sample: Sample) -> Touches:
     ran = sample.counts[EXECUTED].sum(axis=0)
     own = sample.log[(sample.log["space"] != Space.GLOBAL) | ~_is_copy(effects, sample.log["pc"])]
     weights = np.maximum(ran / np.bincount(own["pc"], minlength=len(ran)).clip(1), 1)
-    pcs = log["pc"][request]
-    return Touches(sectors[fresh], pcs, request, log["time"][request], weights[pcs])
+    return Touches(
+        sectors[fresh], log["pc"][request], request, log["time"][request], _late(log["pc"], weights)[request]
+    )
+
+
+def _late(pcs: Numbers, weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Each access's weight. The later half of an instruction's stand for the rest, as the caches are warm."""
+    order, counts, ranks = np.argsort(pcs, kind="stable"), np.bincount(pcs)[pcs], np.empty(len(pcs))
+    ranks[order] = np.arange(len(pcs)) - pcs[order].searchsorted(pcs[order])
+    early = counts // 2
+    return np.where(ranks < early, 1, (weights[pcs] * counts - early) / (counts - early))
 
 
 def _is_copy(effects: Sequence[Effects], pcs: Numbers) -> NDArray[np.bool_]:

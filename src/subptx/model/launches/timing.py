@@ -55,6 +55,7 @@ class LaunchModel:
         self._on_busiest = -(-self.blocks // gpu.processors)
         setting = setting._replace(block=problem.block, dynamic_shared=problem.shared_bytes, blocks=None)
         self.room = Model(program, setting).blocks
+        setting = setting._replace(waves=self._on_busiest // self.room)
         self.model = Model(
             program, setting._replace(blocks=self._on_busiest if self._on_busiest <= self.room else None)
         )
@@ -148,10 +149,13 @@ class LaunchModel:
         else:
             last = self._cycles(self.model.simulate(None, change=change._replace(blocks=rest))) if rest else 0
             cycles = wave * waves + last
-        cycles += wave * (self._unevenness - 1) / resident**0.5
+        cycles += wave * (self._unevenness - 1) / resident**0.5 + gpu.first_fetch * int(
+            self.issued.any(axis=0).sum()
+        )
         core, traffic = cycles * change.time / gpu.hertz, self.traffic
         kept = self.blocks * most_bytes(self.patterns, self._requests, change.coalesced)
         l2 = traffic.l2_requests / gpu.l2_request_rate + traffic.l2_bytes / gpu.l2_rate
+        l2 = max(l2, traffic.crossing_bytes / gpu.crossing_rate)
         floors = {
             "dram": min(traffic.dram_bytes, kept) / gpu.dram_rate,
             "l2": l2 * min(kept / max(traffic.l2_bytes, 1), 1),
