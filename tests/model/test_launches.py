@@ -101,3 +101,18 @@ def test_a_captures_kernels_are_ranked_by_what_could_be_saved(built, cli, tmp_pa
     )
     assert first["share"] > first["saving"] > second["saving"] and first["launch"]["measured_seconds"] == 1e-4
     assert "Could save" in cli("explain", folder).stdout.splitlines()[0]
+
+
+def test_a_long_loop_inside_one_that_runs_once_is_the_main_loop(built):
+    kernel = explained(built(), "nested", 2000, floats(256), 1, 20_000)
+    assert (kernel.main.depth, kernel.main.trips) == (2, 20_000) and kernel.main.share > 0.99
+    assert kernel.findings[0].code == "divergent-constants" and "32 addresses" in kernel.findings[0].message
+
+
+def test_blocks_without_work_and_queues_of_work(built):
+    def items(grid, count, is_queue):
+        return explained(built(), "items", grid, floats(32), np.zeros(1, np.int32), count, is_queue, block=32)
+
+    exact, oversized, queue = items(100, 100, 0), items(4000, 100, 0), items(100, 20, 1)
+    assert oversized.launch.seconds == pytest.approx(exact.launch.seconds, rel=0.02)
+    assert queue.launch is None and "common queue" in queue.not_emulated and queue.main

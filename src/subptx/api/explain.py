@@ -221,9 +221,9 @@ def _with_launch(result: KernelExplanation, launch: "LaunchModel", subject: Subj
         launch=LaunchExplanation(
             launch.gpu.name,
             launch.timing.total,
-            launch.blocks,
+            launch.started,
             launch.sampled,
-            round(launch.blocks / launch.gpu.processors / launch.room, 3),
+            round(launch.started / launch.gpu.processors / launch.room, 3),
             round(launch.traffic.dram_bytes),
             round(launch.traffic.l2_bytes),
             {name: round(share, 3) for name, share in launch.busy().items()},

@@ -67,7 +67,7 @@ def launch_assumptions(gpu: str, emulated: int, blocks: int, program: Program) -
     """The same, for a launch of which some blocks were emulated."""
     notes = [f"the GPU is an {gpu}, and data that fits its L2 cache is there already"]
     if emulated < blocks:
-        notes.append(f"all {blocks:,} blocks are like the {emulated} that were emulated")
+        notes.append(f"the {blocks:,} blocks that have work are like the {emulated} that were emulated")
     if any(effects.traits.polls for effects in program.effects):
         notes.append(_DOUBTS[Doubt.ARRIVED])
     return notes

@@ -23,3 +23,31 @@ extern "C" __global__ void chain(float* out, int n) {
 }
 
 extern "C" __global__ void tally(int* counts, int spread) { atomicAdd(counts + blockIdx.x * spread, threadIdx.x); }
+
+__constant__ float weights[64];
+
+// The outer loop runs once, and all the time is in the inner one.
+extern "C" __global__ void nested(float* out, int rounds, int n) {
+  float x = 0;
+#pragma unroll 1
+  for (int round = 0; round < rounds; round++) {
+#pragma unroll 1
+    for (int i = 0; i < n; i++) x = x * x + weights[(threadIdx.x + i) % 64];  // each thread its own
+    out[round * 256 + threadIdx.x] = x;
+  }
+}
+
+// With a counter, blocks take their items from it. Without, each takes its own, if there is one.
+extern "C" __global__ void items(float* out, int* counter, int count, int is_queue) {
+  __shared__ int item;
+  do {
+    __syncthreads();
+    if (threadIdx.x == 0) item = is_queue ? atomicAdd(counter, 1) : blockIdx.x;
+    __syncthreads();
+    if (item >= count) return;
+    float x = threadIdx.x;
+#pragma unroll 1
+    for (int i = 0; i < 5000; i++) x = x * x + 0.25f;
+    out[threadIdx.x] = x;
+  } while (is_queue);
+}

@@ -31,7 +31,7 @@ def _of_the_launch(launch: LaunchModel, scene: Scene) -> Iterator[Finding]:
     if launch.blocks < (full := gpu.processors * launch.room) / 2:
         yield scene.finding(
             "small-grid",
-            f"the grid has {counted(launch.blocks, 'block')}, and the GPU has room for {full:,}",
+            f"the work is in {counted(launch.blocks, 'block')}, and the GPU has room for {full:,}",
             "split the work among more blocks, or run other kernels beside it",
             [],
             WhatIf(time=launch.filled_time()),
@@ -42,7 +42,7 @@ def _of_the_launch(launch: LaunchModel, scene: Scene) -> Iterator[Finding]:
         advice = "add up within each block first, or give blocks copies of the counters"
         yield scene.finding("atomics", message, advice, atomics, without("atomics"))
     if busy["block-starts"] >= _NOTICEABLE:
-        message = f"starting {launch.blocks:,} blocks takes {busy['block-starts']:.0%} of the time"
+        message = f"starting {launch.started:,} blocks takes {busy['block-starts']:.0%} of the time"
         advice = "launch fewer blocks that each do more; `subptx tune` tries that"
         yield scene.finding("block-starts", message, advice, [], without("block-starts"))
     if busy.get("l2", 0) >= _NOTICEABLE and launch.traffic.l2_bytes > 2 * launch.traffic.footprint:

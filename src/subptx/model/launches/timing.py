@@ -50,8 +50,12 @@ class LaunchModel:
 
     def __init__(self, program: Program, grid: Grid, setting: Setting, gpu: Gpu) -> None:
         problem, size = grid.problem, len(program.instructions)
-        self.gpu, self.blocks, samples = gpu, math.prod(problem.grid), sample(grid)
-        self.sampled = len(samples) * (per_cluster := self.blocks // grid.clusters)
+        (samples, clusters), self.gpu, self.started = sample(grid), gpu, math.prod(problem.grid)
+        per_cluster = self.started // grid.clusters
+        self.blocks, self.sampled = (
+            clusters * per_cluster,
+            len(samples) * per_cluster,
+        )  # blocks that have work
         self._on_busiest = -(-self.blocks // gpu.processors)
         setting = setting._replace(block=problem.block, dynamic_shared=problem.shared_bytes, blocks=None)
         self.room = Model(program, setting).blocks
@@ -72,7 +76,7 @@ class LaunchModel:
         self.traffic = traffic_of(
             program.effects, samples, grid.memory.regions, self._filling(grid, per_cluster), gpu
         )
-        self._atomics = atomic_turns(program.effects, samples, grid.clusters)
+        self._atomics = atomic_turns(program.effects, samples, clusters)
         self._executed = np.minimum(means[EXECUTED, :, :size], self.issued)
         self._requests = dict(enumerate(self._executed.sum(axis=0).tolist()))  # of a whole block
         trace = Condenser(program, self.issued, self._executed, self.patterns).trace()
@@ -98,7 +102,11 @@ class LaunchModel:
             (self.gpu.on_chip_bytes - carved) * per_cluster,
         )
         return Filling(
-            grid.clusters, resident, max(self.blocks / self.gpu.processors, resident), waves, l1_bytes
+            self.blocks // per_cluster,
+            resident,
+            max(self.blocks / self.gpu.processors, resident),
+            waves,
+            l1_bytes,
         )
 
     def _steps(self, trace: Trace) -> tuple[Records, NDArray[np.int32]]:
@@ -160,7 +168,7 @@ class LaunchModel:
             "dram": min(traffic.dram_bytes, kept) / gpu.dram_rate,
             "l2": l2 * min(kept / max(traffic.l2_bytes, 1), 1),
             "atomics": self._atomics / gpu.atomic_rate,
-            "block-starts": self.blocks / gpu.block_rate,
+            "block-starts": self.started / gpu.block_rate,
         }
         joined = (core**_SHARPNESS + max(floors.values()) ** _SHARPNESS) ** (1 / _SHARPNESS)
         return Timing(gpu.launch_seconds + joined, core, floors)
