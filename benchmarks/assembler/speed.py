@@ -1,4 +1,4 @@
-"""How fast `subptx dis` and `subptx asm` are from the shell, start-up included. Needs the corpus, and no GPU.
+"""How fast `dis`, `asm` and `explain` are from the shell, start-up included. Needs the corpus, and no GPU.
 
     python -m benchmarks.assembler.speed
 
@@ -35,7 +35,7 @@ def seconds(arguments: list[str | Path], repeats: int) -> float:
     times = []
     for _ in range(repeats):
         before = spent()
-        subprocess.run([sys.executable, "-m", "subptx", *arguments], check=True)
+        subprocess.run([sys.executable, "-m", "subptx", *arguments], check=True, stdout=subprocess.DEVNULL)
         times.append(spent() - before)
     return min(times)
 
@@ -100,7 +100,8 @@ def main() -> None:
             large.write_bytes(large_cubin())
         results = [measure(path, options.repeats, options.edits) for path in options.files or (SMALL, large)]
     machine = {"python": platform.python_version(), "processor": platform.machine()}
-    print(json.dumps({"format": 1, **machine, "files": results}, indent=2))
+    explain = round(seconds(["explain", SMALL], 1 + options.repeats), 2)  # the first run may compile
+    print(json.dumps({"format": 1, **machine, "files": results, "explain_seconds": explain}, indent=2))
 
 
 if __name__ == "__main__":
