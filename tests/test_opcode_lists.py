@@ -17,6 +17,7 @@ MAY_NAME_OPCODES = (
     # These write particular instructions.
     "calibration/harness.py",
     "calibration/probes.py",
+    "model/launches/timing.py",
     "opt/balance_pipes.py",
     "opt/prefetch_trips.py",
     "opt/sequences.py",

@@ -16,9 +16,11 @@ FATBINS = TESTS / "data" / "fatbins"
 OUTER = (TESTS / "cubins" / "outer_product.13.5.cubin").read_bytes()
 FLOW = (TESTS / "cubins" / "flow.12.8.cubin").read_bytes()
 CLASHING = "".join(f"FFMA R{n}, R{n + 2}, R{n + 4}, R{n}\n" for n in range(8, 80, 6))
-SMALL = f""".subptx 1\n.arch sm_90a\n.kernel small
-MOV R0, 0x100\nloop:\n{CLASHING}VIADD R0, R0, -0x1\nISETP.NE.AND P0, PT, R0, RZ, PT\n@P0 BRA loop\nEXIT"""
-"""A loop that is quick to improve."""
+_STORES = "".join(f"STS [{0x400 + 4 * n:#x}], R{n}\n" for n in range(8, 80, 6))
+SMALL = f""".subptx 1\n.arch sm_90a\n.kernel small\n.shared 320
+MOV R0, 0x100\nloop:\n{CLASHING}VIADD R0, R0, -0x1\nISETP.NE.AND P0, PT, R0, RZ, PT\n@P0 BRA loop
+{_STORES}EXIT"""
+"""A loop that is quick to improve. Its sums are stored, or they would be deleted as dead."""
 needs_nvcc = pytest.mark.skipif(
     not (toolkit.locate("nvcc") and shutil.which("g++")), reason="needs nvcc and g++"
 )
