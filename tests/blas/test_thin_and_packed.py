@@ -48,6 +48,12 @@ def test_few_rows_or_columns_go_to_a_thin_kernel(shape):
     assert isinstance(piece.tile, Spread)
 
 
+@pytest.mark.parametrize(("m", "n", "ours"), [(5000, 24, False), (5000, 64, True), (24, 5000, True)])
+def test_tall_narrow_products_are_left_to_cublas(m, n, ours):
+    problem = problem_for(2, 1, 0, (0, (m, 300), (300, 1), 0), (0, (300, n), (n, 1), 0), None, None)
+    assert (problem is not None) == ours
+
+
 def stored_and_meant(element, dice, *shape):
     """Random elements, with the extremes among them, and the floats that they stand for."""
     if not element.is_integer:

@@ -1,4 +1,4 @@
-"""How long a launch takes, in cycles. benchmarks/blas/fit.py fits the constants, which are an H100's."""
+"""How long a launch takes, in cycles. benchmarks/blas/fit.py fits the constants, which are an H200's."""
 
 from typing import NamedTuple
 
@@ -12,29 +12,29 @@ _IN_L2 = 30 << 20
 
 
 class Constants(NamedTuple):
-    launch: float = 4000  # of a kernel that starts after the last has ended
-    early_launch: float = 2200
-    second_launch: float = 1430
-    per_slice: float = 33  # for adding it up
-    start_and_end: float = 400  # a block's first loads and last stores
-    stores_per_cycle: float = 12
-    shortest_trip: float = 260  # while a block waits for L2
-    uncached_trip: float = 750
-    setup: float = 130  # instructions
-    word_stores: float = 1.3  # a factor on the time of stores that are not by quads
-    small_tile: float = 0.9  # a factor on the trips of the tiles for one warp
-    dram_bytes_per_cycle: float = 1690
-    l2_bytes_per_cycle: float = 4900
-    sm_bytes_per_cycle: float = 100
-    per_run: float = 11  # bytes that a stretch of neighbouring elements costs besides its own
-    sharpness: float = 1.9  # how well two bounds overlap
-    thin_trip: float = 330
-    thin_uncached_trip: float = 350
-    thin_start_and_end: float = 200
+    launch: float = 3160  # of a kernel that starts after the last has ended
+    early_launch: float = 2120
+    second_launch: float = 1330
+    per_slice: float = 38.1  # for adding it up
+    start_and_end: float = 243  # a block's first loads and last stores
+    stores_per_cycle: float = 10.2
+    shortest_trip: float = 234  # while a block waits for L2
+    uncached_trip: float = 759
+    setup: float = 150  # instructions
+    word_stores: float = 1.44  # a factor on the time of stores that are not by quads
+    small_tile: float = 0.95  # a factor on the trips of the tiles for one warp
+    dram_bytes_per_cycle: float = 2080
+    l2_bytes_per_cycle: float = 5500
+    sm_bytes_per_cycle: float = 116
+    per_run: float = 13.2  # bytes that a stretch of neighbouring elements costs besides its own
+    sharpness: float = 1.88  # how well two bounds overlap
+    thin_trip: float = 347
+    thin_uncached_trip: float = 345
+    thin_start_and_end: float = 121
     thin_latency: float = 1.24  # of an instruction, in a warp alone
-    thin_issue: float = 1.0
-    per_scattered: float = 2.9
-    per_line: float = 0.67
+    thin_issue: float = 1.12
+    per_scattered: float = 2.21
+    per_line: float = 0.577
 
 
 CONSTANTS = Constants()

@@ -26,6 +26,8 @@ _UNUSABLE = -1
 """Stands for the GPU of a tensor that we cannot take. PyTorch gives it for one on the host."""
 _LONGEST_SUM = 4096
 """A longer k is sliced where there is room, which keeps the error of a gradient near that of cuBLAS."""
+_TALL, _NARROW = 2048, range(16, 33)
+"""With so many rows and columns, cuBLAS is faster on average: no tile or thin kernel suits them."""
 _libraries: list[Any] = []
 
 Layout = tuple[int, tuple[int, ...], tuple[int, ...], int]
@@ -33,7 +35,7 @@ Layout = tuple[int, tuple[int, ...], tuple[int, ...], int]
 
 
 def enable() -> None:
-    """Send PyTorch's FP32 matrix products to `sgemm`'s kernels, wherever those are faster than cuBLAS.
+    """Send PyTorch's FP32 matrix products to `sgemm`'s kernels, but for the shapes that suit cuBLAS better.
 
     The sums are ordered differently, so the last bits of results differ. Nothing changes where TF32 is
     allowed, or on a GPU other than Hopper.
@@ -135,7 +137,7 @@ def _result(a: Layout, b: Layout) -> Layout:
 def problem_for(
     rank: int, alpha: complex, beta: complex, a: Layout, b: Layout, addend: Layout | None, out: Layout | None
 ) -> Problem | None:
-    """None for a call that is wrong, empty or unusual, or that only our slowest kernel could take."""
+    """None for a call that is wrong, empty or unusual, or that cuBLAS does faster."""
     if any(isinstance(x, complex) or not abs(x) <= LARGEST for x in (alpha, beta)) or not alpha:
         return None
     if not len(a[1]) == len(b[1]) == rank or a[1][:-2] != b[1][:-2] or 0 in (*a[1], *b[1]):
@@ -149,6 +151,8 @@ def problem_for(
     except Error:
         return None
     if problem.is_far or not d.device == x.device >= 0:
+        return None
+    if problem.batch == 1 and problem.m >= _TALL and problem.n in _NARROW:
         return None
     if not addend:
         return problem
