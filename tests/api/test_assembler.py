@@ -198,6 +198,25 @@ def test_a_return_address_may_pass_through_another_register():
     assert (kernel.instructions[0].operation.operands[1].label, kernel.obstacles) == (".L_0020", ())
 
 
+@pytest.mark.parametrize(
+    ("before", "inside", "address"),
+    [
+        ("MOV R2, 0x30\nMOV R4, `(back)", "MOV R2, R4", 1),
+        ("MOV R4, `(back)\nMOV R6, 0x30", "IMAD.MOV.U32 R8, RZ, RZ, R4\nMOV R2, R8", 0),
+        ("MOV R6, 0x30\nNOP", "MOV R2, `(back)", 4),
+    ],
+)
+def test_a_number_that_equals_a_return_address_stays_a_number(before, inside, address):
+    call = "CALL.REL.NOINC helper\nback: EXIT\n"
+    kernel = kernel_of(f"{before}\n{call}helper: {inside}\nMOV R3, RZ\nRET.REL.NODEC R2 .start\n")
+    labels = [
+        place
+        for place, each in enumerate(kernel.instructions)
+        if each.operation.opcode == "MOV" and hasattr(each.operation.operands[1], "label")
+    ]
+    assert (labels, kernel.obstacles) == ([address], ())
+
+
 def test_maxas_notation():
     body = (
         "--:-:1:-:2 S2R R0, SR_TID.X;  # scoreboards count from 1\n01:-:-:Y:f MOV R1, R0;\n--:-:-:-:5 EXIT;"

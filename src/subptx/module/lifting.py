@@ -37,7 +37,7 @@ from subptx.target.code_addresses import (
     RETURN,
     WITH_BASE,
 )
-from subptx.target.idioms import NOP
+from subptx.target.idioms import NOP, copied_register
 
 WATCHED = WITH_BASE | POPS | ABSOLUTE | {EXIT, READS_OWN_ADDRESS, RAW}
 """Lifting must see every instruction that has one of these opcodes, or a Relative operand."""
@@ -175,13 +175,13 @@ class Lifting:
         loads = self._loading(addresses, self._leading_up_to(call))
         returns = callee in self._subroutines  # ptxas also leaves long loops by a CALL that never returns
         returns = returns or (bool(loads) and self._has_unnamed_subroutines)
+        if returns:  # a subroutine with one caller may load the address itself
+            loads |= self._loading(addresses, self._subroutine_at(callee))
         if len(loads) > 1 or not returns:
             link = self._link_register(callee)
             loads = {
                 at: address for at, address in loads.items() if _register(self._code[at].operation) == link
             }
-        elif not loads:  # a subroutine with one caller may load the address itself
-            loads = self._loading(addresses, self._subroutine_at(callee))
         if len(loads) != 1 and (returns or loads):
             self._refuse(call, "is a call whose return address was not found")
             return
@@ -223,9 +223,22 @@ class Lifting:
         return range(self._watched[row] + 1 if row >= 0 else 0, index)
 
     def _link_register(self, entry: int) -> Reg | None:
-        """The register through which the code from `entry` on returns, if it does within its function."""
+        """The register in which the code from `entry` on gets its return address, if it returns.
+
+        It may copy that to another before it returns, so copies are followed back from the return.
+        """
         own = self._subroutine_at(entry)
-        return next((_register(self._code[at].operation) for at in self._having(RETURN) if at in own), None)
+        end = next((at for at in self._having(RETURN) if at in own), None)
+        if end is None:
+            return None
+        link = _register(self._code[end].operation)
+        for index in reversed(range(own.start, end)):
+            operation = self._code[index].operation
+            if operation.operands[:1] == (link,):
+                if not (source := copied_register(operation)):
+                    break
+                link = source
+        return link
 
     def pinned(self) -> Iterator[int]:
         """The instructions that are relocated or marked with a register, and those registers' writers."""

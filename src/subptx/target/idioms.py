@@ -12,6 +12,14 @@ def copy(destination: Reg, source: Operand) -> Operation:
     return Operation("MOV", (), (destination, source))
 
 
+def copied_register(operation: Operation) -> Reg | None:
+    """The source of an unguarded copy, which ptxas also writes as an IMAD.MOV of RZ, RZ and that source."""
+    if operation.guard or "MOV" not in (operation.opcode, *operation.modifiers):
+        return None
+    source = operation.operands[1 if operation.opcode == "MOV" else -1]
+    return source if isinstance(source, Reg) else None
+
+
 def branch(destination: Operand) -> Operation:
     """Jump, whatever the predicates are."""
     return Operation("BRA", (), (destination,))
