@@ -6,7 +6,7 @@ import pytest
 
 from subptx import toolkit
 from subptx.target import target_for
-from tools.corpus import HOPPER, OTHERS, cubins
+from tools.corpus import DROPPED, HOPPER, OTHERS, cubins
 from tools.derive import agreement
 from tools.derive.agreement import AGREES, NO_EFFECTS, UNMARKABLE, WRONG
 from tools.derive.architectures import ARCHITECTURES
@@ -22,9 +22,12 @@ ODDITIES = 3
 
 
 def disassembler(arch):
-    if not (nvdisasm := toolkit.locate("nvdisasm")):
+    if not toolkit.locate("nvdisasm"):
         pytest.skip("needs nvdisasm")
-    return Disassembler(nvdisasm, ARCHITECTURES[target_for(arch).tables.name])
+    architecture = ARCHITECTURES[target_for(arch).tables.name]
+    if architecture.target in DROPPED:
+        pytest.importorskip("triton")
+    return Disassembler(architecture.tool("nvdisasm"), architecture)
 
 
 def corpus_of(arch):
@@ -58,7 +61,9 @@ def test_random_instructions_agree_in_text_and_effects(arch):
     words = agreement.random_words(disassemble.architecture, RANDOM, seed=1)
     texts = agreement.compare_words(disassemble, words)
     assert texts.counts[WRONG] <= ODDITIES and texts.counts[AGREES] > 0.98 * RANDOM, str(texts)
-    lifetimes = Lifetimes(disassemble.program, toolkit.find("ptxas"), disassemble.architecture)
+    lifetimes = Lifetimes(
+        disassemble.program, disassemble.architecture.tool("ptxas"), disassemble.architecture
+    )
     effects = agreement.compare_effects_of_words(lifetimes, disassemble, list(words))
     assert (
         effects.counts[WRONG] <= ODDITIES * (arch != HOPPER) and effects.counts[NO_EFFECTS] < 0.03 * RANDOM
