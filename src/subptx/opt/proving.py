@@ -1,6 +1,6 @@
 """The proof on the optimiser's builds, before they are written. What is written is then proved again."""
 
-from subptx.ir import Kernel
+from subptx.ir import SCOREBOARDS, Kernel
 from subptx.opt.settle import settle
 from subptx.opt.task import Task
 from subptx.schedule.repair import restore_waits
@@ -20,12 +20,12 @@ class Proofs:
     def proved(self, build: Kernel) -> Kernel | None:
         """The build, with any waits that the proof insists on; None if it refuses it for another reason.
 
-        Where scoreboards are assigned anew, a wait that the original makes on only some paths gets lost.
+        Where scoreboards are assigned anew, a wait gets lost that the original makes by counting operations.
         """
         if known := next((result for given, result in self._accepted if given is build), None):
             return known
         result = build
-        for read in (True, False, None):
+        for read in (True, *[False] * SCOREBOARDS, None):  # each wait that is restored can uncover another
             findings = compare(result, self._original, self._patches, self._patches, self._task.block_size)
             if not findings:
                 self._accepted.append((build, result))

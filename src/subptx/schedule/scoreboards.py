@@ -166,7 +166,9 @@ def assign_scoreboards(
     for bit in own:
         owner = pending.owner[bit]
         traits = program.effects[owner].traits
-        commits = traits.action is Action.COMMIT and bit_of(traits.takes_effect) == bit % 2
+        commits = traits.action is Action.COMMIT
+        if commits and bit_of(traits.takes_effect) != bit % 2:
+            continue  # a DEPBAR counts groups by their scoreboards, so a commit gets no other
         scoreboard = counted if commits else chosen.get(bit)
         control = controls[owner]
         controls[owner] = control._replace(write=scoreboard) if bit % 2 else control._replace(read=scoreboard)
