@@ -2,7 +2,8 @@
 
     python -m benchmarks.optimizer.lifting -o results.json
 
-No pass runs but the one that propagates copies, so the allocator has to find its registers anew.
+No pass runs but the one that propagates copies, so the allocator has to find its registers anew. A function
+whose metadata keeps `optimize` from changing it, as with -G, is tried too, and counted in rows of its own.
 """
 
 import argparse
@@ -27,6 +28,7 @@ from subptx.workers import spread
 from tools.corpus import cubins
 
 PROVED = "lowered and proved"
+IMMOVABLE = " (its metadata forbids writing it)"
 
 
 def round_trip(path: Path, name: str) -> tuple[str, int, float]:
@@ -36,8 +38,8 @@ def round_trip(path: Path, name: str) -> tuple[str, int, float]:
     patched, registers = frozenset(Metadata(cubin).patches(name)), register_budget(kernel, None)
     task = Task(speed_for(kernel.arch), 1, registers, kernel, patched=patched, spends_registers=False)
     try:
-        if kernel.obstacles or find_hazards(kernel):
-            raise subptx.Unsupported("no pass may change it")
+        if find_hazards(kernel):
+            raise subptx.Unsupported("it has a hazard")
         code = lifted(Program(kernel), task)
         number_values(code, task)
         remove_dead_code(code)
@@ -47,6 +49,7 @@ def round_trip(path: Path, name: str) -> tuple[str, int, float]:
         )
     except subptx.Unsupported as error:
         outcome = str(error)
+    outcome += IMMOVABLE if kernel.obstacles else ""
     return outcome, len(kernel.instructions), time.process_time() - start
 
 
@@ -60,13 +63,14 @@ def main() -> None:
     rows = []
     for index, row in spread(round_trip, tasks, options.jobs):
         rows.append(row)
-        if row[0] != PROVED:
+        if not row[0].startswith(PROVED):
             print(f"{tasks[index][0].name}: {tasks[index][1][:60]}: {row[0]}", flush=True)
     outcomes, sizes, seconds = zip(*rows, strict=True)
     results = {
         "format": 1,
         "step": options.step,
         "functions": len(rows),
+        "proved_share": round(sum(each.startswith(PROVED) for each in outcomes) / len(rows), 3),
         "outcomes": Counter(outcomes),
         "seconds_for_1000_instructions": round(1000 * sum(seconds) / sum(sizes), 2),
     }

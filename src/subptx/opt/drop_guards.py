@@ -30,7 +30,7 @@ def _needed(code: Code) -> dict[Value, _Threads]:
     phis = {phi.result: phi for phis in code.phis.values() for phi in phis}
     work: list[tuple[Value, _Threads]] = []
     for _, each in code.walk():
-        only = each.guard and not each.pattern.effects.traits.convergent
+        only = each.guard and not (each.pinned or each.pattern.effects.traits.convergent)
         work += (
             (source, (each.guard, not each.inverted) if each.guard and only else None)
             for source in each.sources

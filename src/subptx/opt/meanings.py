@@ -41,5 +41,8 @@ class Meanings:
         ):
             if statement.guard and old:
                 choices = (self[old], node) if statement.inverted else (node, self[old])
+                # The proof finds guarded values by the shape of their choices, so none may stand for another.
+                on_new, self.graph.on_new = self.graph.on_new, None
                 node = self.graph.choice(self[statement.guard], *choices, result.file in PREDICATE_FILES)
+                self.graph.on_new = on_new
             self._nodes[result] = node

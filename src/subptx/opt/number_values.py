@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
+from operator import eq
 
 from subptx import policy
 from subptx.ir import Control, File, Kind, Reg
@@ -27,6 +28,7 @@ class _Numbering:
         self._pressure = None if task.spends_registers else Pressure(code)
         self._limit = task.registers - code.program.target.machine.reserved_registers - policy.SPARE_REGISTERS
         self._holders: dict[Node, list[tuple[Value, int]]] = defaultdict(list)  # with their positions
+        self._departing = code.departing()  # each needs a register of its own in any case
         self._loads: dict[Hashable, Statement] = {}
         self._copy = match(code.program.kernel.arch, copy(Reg(File.R, 0), Reg(File.R, 1))).pattern
 
@@ -75,19 +77,30 @@ class _Numbering:
             result.replacement = holder
         return True
 
+    def _may_stay(self, source: Value, result: Value) -> bool:
+        """Whether a copy's source may live on in its place. Where departures leave no register free, the copy
+        may be what vacates one that outside code has chosen."""
+        if not self._code.departures or source.home == result.home:
+            return True
+        is_own = source.statement is not None and not source.statement.pinned
+        return is_own and self._pressure is None and result not in self._departing
+
     def _holder(self, statement: Statement, result: Value, block: int, position: int) -> Value | None:
         node = self._meanings[result]
         for source in statement.inputs():
             if self._meanings[source] is node and source.file is result.file and not source.fixed:
-                return source
+                return source if self._may_stay(source, result) else None
         if node.value is not None:  # a constant is as cheap to make as to copy
+            return None
+        if self._code.departures and (self._pressure or result in self._departing):
             return None
         # What has no register as a source was made twice on purpose, to spare one.
         far = result.file is File.R and not all(each.fixed for each in statement.sources)
-        dominates = self._code.dominators.dominates
+        # No register is free to carry a value across a departure.
+        reaches = eq if self._code.departures else self._code.dominators.dominates
         for value, made in reversed(self._holders[node]):
             near = value.block == block and position - made <= policy.NEAR_VALUE
-            if value.file is result.file and (near or (far and dominates(value.block, block))):
+            if value.file is result.file and (near or (far and reaches(value.block, block))):
                 if self._pressure is None:
                     return value
                 fits = value.file is File.R and self._pressure.extend(value, block, position, self._limit)

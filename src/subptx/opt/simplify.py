@@ -11,6 +11,7 @@ from subptx.ir import Control, Flow, Kernel, Kind, NumberType
 from subptx.model.occupancy import likely_block, occupancy_of
 from subptx.opt.drop_guards import drop_guards
 from subptx.opt.hoist_invariants import hoist_invariants
+from subptx.opt.keep_spills import keep_spills
 from subptx.opt.number_values import number_values
 from subptx.opt.prefetch_trips import prefetch_trips
 from subptx.opt.printing import print_after
@@ -31,6 +32,7 @@ SSA_PASSES: tuple[Callable[[Code, Task], None], ...] = (
     number_values,
     split_addresses,
     shorten_sequences,
+    keep_spills,
     number_values,
     share_addresses,
     hoist_invariants,
@@ -61,6 +63,8 @@ def lifted(program: Program, task: Task) -> Code:
 def simplified(program: Program, task: Task) -> Code:
     """The SSA form after its passes."""
     code = lifted(program, task)
+    if code.departures:
+        task = replace(task, registers=min(task.registers, program.kernel.registers))
     for run in SSA_PASSES:
         run(code, task)
         remove_dead_code(code)
@@ -82,13 +86,15 @@ def lowered(code: Code, task: Task) -> Iterator[Kernel]:
         return
     yield _with_controls(kernel, program, task)
     for count in reversed(lower_counts(code, task)):
-        if not lowering.resizes and (kernel := lowering.kernel(count)):
+        if not lowering.keeps_count and (kernel := lowering.kernel(count)):
             yield _with_controls(kernel, program, task)
             return
 
 
 def lower_counts(code: Code, task: Task) -> list[int]:
     """The next register counts at which another block fits on an SM, and the code's values might."""
+    if code.departures:
+        return []
     kernel, counts = code.program.kernel, list[int]()
     needed = Pressure(code).most() + code.program.target.machine.reserved_registers
     threads = task.block_size or likely_block(kernel)

@@ -216,6 +216,17 @@ def _resizes(program: Program) -> dict[int, int]:
     }
 
 
+def fewest_registers(program: Program) -> dict[int, int]:
+    """By block, the lowest register count that setmaxnreg may have left anywhere in it."""
+    resizes = _resizes(program)
+
+    def counts(block: int, count: int) -> list[int]:
+        return [count, *(resizes[index] for index in range(*program.blocks[block]) if index in resizes)]
+
+    entries = program.propagate(program.kernel.registers, lambda block, count: counts(block, count)[-1], min)
+    return {block: min(counts(block, count)) for block, count in entries.items()}
+
+
 def _limits(webs: Webs, limit: int) -> Ints:
     """By web, the first register that it cannot have. After setmaxnreg that depends on where it lives."""
     program = webs.program

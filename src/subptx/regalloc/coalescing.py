@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from subptx.ir import File
 from subptx.regalloc.copies import Variables
+from subptx.semantics.reading import Location
 
 
 @dataclass(eq=False, slots=True)
@@ -49,8 +51,13 @@ class Coalescing:
             group = Group({at: self._slots[each] for at, each in enumerate(vector.variables)}, vector.align)
             for offset, slot in group.slots.items():
                 slot.group, slot.offset = group, offset
-        for variable in variables.entry if manner is not Manner.UNPINNED else ():
-            self._slots[variable].group.base = variables.homes[variable]
+        self._taken = dict.fromkeys(variables.code.fixed, (-1, -1))
+        """By register, `members` and `apart` of all the slots that must have it."""
+        for variable in (*variables.pinned.values(), *variables.entry * (manner is not Manner.UNPINNED)):
+            slot, home = self._slots[variable], variables.homes[variable]
+            assert home is not None
+            slot.group.base = home
+            self._take(Location(variables.files[variable], home), slot)
         homes, copies = variables.homes, []
         for block, lines in variables.lines.items():
             for (source,), (result,) in ((line.reads, line.writes) for line in lines if not line.statement):
@@ -58,7 +65,7 @@ class Coalescing:
                 if not (manner is Manner.CAUTIOUS and moves):
                     copies.append((-variables.code.program.weight(block), moves, source, result))
         for *_, source, result in sorted(copies):
-            self._join(self.slot_of(source), self.slot_of(result))
+            self._join(self.slot_of(source), self.slot_of(result), variables.files[source])
 
     def slot_of(self, variable: int) -> Slot:
         slot = self._slots[variable]
@@ -67,7 +74,22 @@ class Coalescing:
         self._slots[variable] = slot
         return slot
 
-    def _join(self, first: Slot, second: Slot) -> None:
+    def _take(self, place: Location, slot: Slot) -> None:
+        members, apart = self._taken.get(place, (0, 0))
+        self._taken[place] = members | slot.members, apart | slot.apart
+
+    def _settle(self, group: Group, base: int, file: File) -> bool:
+        """Claim the registers that a group has at a base, unless some other slot must have one of them."""
+        places = {Location(file, base + offset): slot for offset, slot in group.slots.items()}
+        for place, slot in places.items():
+            members, apart = self._taken.get(place, (0, 0))
+            if members & slot.apart or apart & slot.members:
+                return False
+        for place, slot in places.items():
+            self._take(place, slot)
+        return True
+
+    def _join(self, first: Slot, second: Slot, file: File) -> None:
         if (first.group.align, len(first.group.slots)) < (second.group.align, len(second.group.slots)):
             first, second = second, first
         large, small, shift = first.group, second.group, first.offset - second.offset
@@ -80,7 +102,11 @@ class Coalescing:
             base = small.base - shift
             if base < 0 or base % large.align or large.base not in (None, base):
                 return
+            if large.base is None and not self._settle(large, base, file):
+                return
             large.base = base
+        elif large.base is not None and not self._settle(small, large.base + shift, file):
+            return
         for kept, slot in pairs:
             assert kept
             kept.members |= slot.members

@@ -2,6 +2,7 @@
 
 A phi, a vector operand and the old value under a guard each get variables of their own, so any allocation
 that keeps interfering variables apart is right. Coalescing then removes nearly all of the copies.
+Code with departures also has a *pinned* variable for each register, which holds it around a departure.
 """
 
 from collections import defaultdict, deque
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 from subptx import policy
 from subptx.ir import GUARD, Access, Action, File, Flow, NumberType
+from subptx.semantics.reading import Location
 from subptx.ssa.code import Code, Statement, Value
 
 FIXED = -1
@@ -44,16 +46,22 @@ class Variables:
         """By the variable that is a value's own."""
         self.vectors: list[Vector] = []
         self._own: dict[Value, int] = {}
-        self.entry = [self._of(value) for value in code.entry if not value.fixed]
+        self.pinned: dict[Location, int] = {}
+        """By register."""
+        self.entry = [] if code.departures else [self._of(value) for value in code.entry if not value.fixed]
         self.lines: dict[int, list[Line]] = {}
         outgoing: dict[int, list[Line]] = defaultdict(list)
+        if code.departures:
+            code.count_uses()
         for block, statements in code.statements.items():
-            lines = self.lines[block] = []
+            lines = self.lines[block] = list(self._arrivals(block))
+            resumes = any(before in code.departures for before in code.predecessors[block])
             for phi in (phi for phi in code.phis[block] if not phi.result.fixed):
-                joined = self._new(phi.result.file, phi.result.home)
+                joined = self._pinned(phi.result) if resumes else self._new(phi.result.file, phi.result.home)
                 lines.append(Line(None, (joined,), (self._of(phi.result),)))
                 for source, before in zip(phi.sources, code.predecessors[block], strict=True):
-                    outgoing[before].append(Line(None, (self._of(source),), (joined,)))
+                    if before not in code.departures:
+                        outgoing[before].append(Line(None, (self._of(source),), (joined,)))
             for statement in statements:
                 lines += self._lines_of(statement)
         for block, copies in outgoing.items():
@@ -85,8 +93,33 @@ class Variables:
             self.values[self._own[value]] = value
         return self._own[value]
 
+    def _pinned(self, value: Value) -> int:
+        """The pinned variable of the register that a value was lifted from."""
+        if value.fixed:
+            return FIXED
+        assert value.home is not None
+        if (place := Location(value.file, value.home)) not in self.pinned:
+            self.pinned[place] = self._new(*place)
+        return self.pinned[place]
+
+    def _arrivals(self, block: int) -> Iterator[Line]:
+        """The copies of what outside code has left in the registers, where no phi takes it."""
+        code = self.code
+        values = list(code.entry) if code.departures and not block else []
+        for before in (each for each in code.predecessors[block] if each in code.departures):
+            joined = {source for phi in code.phis[block] for source in phi.sources}
+            values += (each for each in code.departures[before].results if each not in joined)
+        for value in values:
+            if value.uses and not value.fixed:
+                yield Line(None, (self._pinned(value),), (self._of(value),))
+
     def _lines_of(self, statement: Statement) -> Iterator[Line]:
         reads, writes = [self._of(x) for x in statement.sources], [self._of(x) for x in statement.results]
+        if count := len(statement.pinned):
+            writes[-count:] = map(self._pinned, statement.results[-count:])
+            pairs = zip(reads[-count:], writes[-count:], strict=True)
+            yield from (Line(None, (source,), (pinned,)) for source, pinned in pairs if pinned != FIXED)
+            reads[-count:] = writes[-count:]
         accesses = statement.pattern.effects.accesses
         for variables, write in ((reads, False), (writes, True)):
             for first, access in _positions(accesses, write):
@@ -149,6 +182,7 @@ class Variables:
         if (
             not effects
             or effects.traits.unit == "lsu"
+            or effects.traits.flow is not Flow.NEXT
             or all(access.width == 1 for access in effects.accesses)
         ):
             return 0

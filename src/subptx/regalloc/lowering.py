@@ -11,6 +11,7 @@ import numpy as np
 
 from subptx.analysis.pending import bits
 from subptx.ir import ZERO, Action, Control, File, Imm, Instruction, Item, Kernel, Label, Operation, Reg
+from subptx.regalloc.allocator import fewest_registers
 from subptx.regalloc.coalescing import Coalescing, Manner
 from subptx.regalloc.copies import FIXED, Line, Variables
 from subptx.regalloc.interference import Ints
@@ -30,9 +31,13 @@ class Lowering:
         self._variables = Variables(code)
         self._placements: dict[Manner, list[Placement]] = {}
         self.resizes = any(each.traits.action is Action.RESIZE_REGISTERS for each in code.program.effects)
+        self.keeps_count = self.resizes or bool(code.departures) or not code.program.kernel.entry
+        """Whether it must declare as many registers as before, since other code relies on that."""
 
     def kernel(self, most: int) -> Kernel | None:
         """The kernel with at most so many declared registers; None if they are too few."""
+        if self.keeps_count:
+            most = min(most, self._program.kernel.registers)
         limits = np.full(len(self._variables.files), self._machine.files[File.P]), self._limits(most)
         for manner in Manner:
             if manner not in self._placements:
@@ -48,16 +53,18 @@ class Lowering:
         return None
 
     def _limits(self, most: int) -> Ints:
-        """By variable, the first register that it cannot have. With setmaxnreg, no block gets more than it
-        had."""
+        """By variable, the first register that it cannot have. With setmaxnreg, that depends on the
+        blocks in which it lives."""
         variables = self._variables
         if not self.resizes:
             return np.full(len(variables.files), most - self._machine.reserved_registers)
         limits = np.full(len(variables.files), self._machine.files[File.R])
+        counts = fewest_registers(self._program)
         for block, touched in variables.touched.items():
             own = [each for each in bits(touched) if variables.files[each] is File.R]
             highest = max(
                 [
+                    counts[block] - self._machine.reserved_registers - 1,
                     self._highest_in(range(*self._program.blocks[block])),
                     *(variables.homes[x] or 0 for x in own),
                 ]
@@ -91,9 +98,8 @@ class Lowering:
         indices = count()
         for item in program.kernel.body:
             body += [item] if isinstance(item, Label) else blocks.get(next(indices), ())
-        declared = (
-            program.kernel.registers if self.resizes else highest + 1 + self._machine.reserved_registers
-        )
+        needed = highest + 1 + self._machine.reserved_registers
+        declared = program.kernel.registers if self.keeps_count else needed
         return replace(program.kernel, body=tuple(body), registers=declared)
 
     def _instruction(self, line: Line, registers: dict[int, int], tags: Iterator[int]) -> Instruction | None:

@@ -3,6 +3,9 @@
 Its blocks and edges are those of the kernel's Program, and stay as they are. A *fixed* value keeps its
 register, and the statements that write it keep their places: that goes for all of a warp's uniform registers,
 and for whichever others something outside this form relies on.
+
+A *departure* is a statement after which code runs that this form does not follow: a call or return to another
+section, or a jump back to the first instruction. It reads every register, and leaves a new value in each.
 """
 
 from collections.abc import Iterator, Sequence
@@ -50,6 +53,7 @@ class Statement:
     tag: int
     held: bool = False  # it must stay as it is, and where it is
     opaque: bool = False  # and its text does not tell all that it does
+    pinned: tuple[Location, ...] = ()  # a departure has a further source and result in each of these
 
     @property
     def is_free(self) -> bool:
@@ -92,19 +96,29 @@ class Code:
 
     @cached_property
     def predecessors(self) -> list[list[int]]:
-        return [list(dict.fromkeys(each)) for each in self.program.predecessors]
+        """The first block has none, since only a departure leads back to it."""
+        return [[], *(list(dict.fromkeys(each)) for each in self.program.predecessors[1:])]
+
+    @cached_property
+    def departures(self) -> dict[int, Statement]:
+        """By the block that each ends."""
+        return {block: own[-1] for block, own in self.statements.items() if own and own[-1].pinned}
 
     def walk(self) -> Iterator[tuple[int, Statement]]:
         """Each statement with its block. A value is defined before any statement that reads it."""
         return ((block, each) for block in self.dominators.order for each in self.statements[block])
 
     def preheader(self, head: int) -> int | None:
-        """The only block that leads into a loop, if there is one, and no call comes between it and any
-        trip."""
+        """The only block that leads into a loop, if there is one, and no call or departure comes between it
+        and any trip."""
         program, blocks = self.program, self.program.loops_by_head[head]
         entries = [block for block in self.predecessors[head] if block not in blocks]
         flows = (program.effects[program.blocks[block].end - 1].traits.flow for block in (*blocks, *entries))
-        if len(entries) != 1 or Flow.CALL in flows:
+        if (
+            len(entries) != 1
+            or Flow.CALL in flows
+            or not self.departures.keys().isdisjoint((*blocks, *entries))
+        ):
             return None
         return entries[0] if all(self.dominators.dominates(head, block) for block in blocks) else None
 
@@ -113,6 +127,17 @@ class Code:
         own = self.statements[block]
         end = len(own) - (bool(own) and own[-1].pattern.effects.traits.flow is not Flow.NEXT)
         own[end:end] = statements
+
+    def departing(self) -> set[Value]:
+        """The values that may be in their registers at a departure."""
+        phis = {phi.result: phi.sources for phis in self.phis.values() for phi in phis}
+        work = [value for each in self.departures.values() for value in each.sources]
+        found: set[Value] = set()
+        while work:
+            if (value := work.pop()) not in found:
+                found.add(value)
+                work += filter(None, value.statement.olds) if value.statement else phis.get(value, ())
+        return found
 
     def resolve(self) -> None:
         """Make every use read the replacement of its value, and drop the phis that choose nothing."""

@@ -8,11 +8,10 @@ from subptx.analysis.dominators import Dominators
 from subptx.analysis.liveness import Liveness, Uses
 from subptx.analysis.pending import bits
 from subptx.analysis.webs import span
-from subptx.errors import Unsupported
 from subptx.ir import GUARD, IMPLICIT, ZERO, Access, Action, File, LabelRef
 from subptx.semantics.reading import Location
 from subptx.ssa.code import Code, Phi, Statement, Value
-from subptx.symbolic.patterns import is_always, match
+from subptx.symbolic.patterns import Match, is_always, match
 from subptx.target.abi import STACK_POINTER
 
 ALLOCATED = (File.R, File.P)
@@ -20,14 +19,7 @@ ALLOCATED = (File.R, File.P)
 
 
 def lift(program: Program, patched: frozenset[int] = frozenset()) -> Code:
-    """`patched` has the tags of the instructions that the loader changes.
-
-    Raises Unsupported for a kernel whose registers matter to code outside it.
-    """
-    if program.leaves:
-        raise Unsupported("it calls or returns to code outside its section")
-    if program.predecessors[0]:
-        raise Unsupported("it branches back to its first instruction")
+    """`patched` has the tags of the instructions that the loader changes."""
     return _Lifting(program, patched).code
 
 
@@ -60,6 +52,15 @@ def _fixed_places(program: Program, frozen: set[int]) -> frozenset[Location]:
     return frozenset(place for place in fixed if place.file in ALLOCATED)
 
 
+def _all_places(program: Program) -> tuple[Location, ...]:
+    """Those that it uses, and those that it could be given."""
+    machine = program.target.machine
+    places = _places(access for effects in program.effects for access in effects.accesses)
+    places |= {Location(File.R, x) for x in range(program.kernel.registers - machine.reserved_registers)}
+    places |= {Location(File.P, x) for x in range(machine.files[File.P])}
+    return tuple(sorted(place for place in places if place.number != ZERO))
+
+
 class _Lifting:
     def __init__(self, program: Program, patched: frozenset[int]) -> None:
         self._program, self._patched = program, patched
@@ -67,6 +68,11 @@ class _Lifting:
         self.code = code = Code(program, Dominators(program), _fixed_places(program, self._frozen))
         self._bits: dict[Location, int] = {}
         self._matches = [match(program.kernel.arch, each.operation) for each in program.instructions]
+        self._departures = program.leaves | {program.blocks[x].end - 1 for x in program.predecessors[0]}
+        self._pinned = _all_places(program) if self._departures else ()
+        for index in self._departures:
+            pattern, reads, writes = self._matches[index]
+            self._matches[index] = Match(pattern, reads + self._pinned, writes + self._pinned)
         live = Liveness(program, list(map(self._uses, range(len(program.instructions))))).live_in
         places = list(self._bits)
         exits: dict[int, dict[Location, Value]] = {}
@@ -109,7 +115,8 @@ class _Lifting:
     def _statement(self, index: int, block: int, values: dict[Location, Value]) -> Statement:
         (pattern, reads, writes), guard = self._matches[index], self._guard(index)
         operation, control, tag = self._program.instructions[index]
-        opaque = bool(control.other) or tag in self._patched
+        departs = index in self._departures
+        opaque = bool(control.other) or tag in self._patched or departs
         results = [self._value(place, block) for place in writes]
         statement = Statement(
             pattern,
@@ -117,7 +124,7 @@ class _Lifting:
             results,
             guard and values[guard],
             bool(guard and operation.guard and operation.guard.invert),
-            [values[place] if guard else None for place in writes],
+            [values[place] if guard and not departs else None for place in writes],
             control,
             tag,
             held=index in self._frozen
@@ -127,6 +134,7 @@ class _Lifting:
             or any(result.fixed for result in results)
             or any(isinstance(operand, LabelRef) for operand in operation.operands),
             opaque=opaque,
+            pinned=self._pinned if departs else (),
         )
         for place, result in zip(writes, results, strict=True):
             values[place], result.statement = result, statement

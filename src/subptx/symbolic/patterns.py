@@ -124,11 +124,11 @@ class Pattern:
         return self.filled([0] * len(self.reads), [0] * len(self.writes))
 
     def filled(self, reads: Sequence[int], writes: Sequence[int], guard: Reg | None = None) -> Operation:
-        """The operation with these numbers for the words that it reads and writes."""
+        """The operation with these numbers for the words that it reads and writes. More may follow those."""
         numbers = {
             place.number: number
             for places, given in ((self.reads, reads), (self.writes, writes))
-            for place, number in zip(places, given, strict=True)
+            for place, number in zip(places, given[: len(places)], strict=True)
             if place.number >= _FIRST
         }
         operands = (

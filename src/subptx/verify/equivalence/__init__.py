@@ -19,20 +19,23 @@ between two labels or fences a *stretch*. NEW is equivalent to OLD when:
 4. Collectives. NEW has OLD's collective regions, and OLD's values in their registers (collectives.py).
 5. Completion. An anchor that OLD has waited for by some later anchor has been waited for by then in NEW,
    unless the hardware keeps the two in order by itself, or no program can tell their order.
+   Code outside the section finds no fixed-latency access under way that it does not in OLD (departures.py).
    A wgmma's registers are left alone after its fence, as far as OLD leaves them alone.
 6. Hazards. NEW has none, so running it is the same as running its instructions one after another.
 
 By induction over a run, each thread of NEW then takes OLD's branches and makes OLD's memory accesses, with
 the same addresses and data, in an order that none can tell from OLD's.
 It is assumed that OLD means what its instructions say, that no store races with a weak load, that
-subroutines return to their callers, that no thread reads the registers of an inactive one, that a prefetch
-cannot fault, and that indices of threads and blocks are within the limits of a launch.
+subroutines return to their callers, that code outside the section leaves nothing under way, that no thread
+reads the registers of an inactive one, that a prefetch cannot fault, and that indices of threads and blocks
+are within the limits of a launch.
 """
 
 from subptx.errors import Unsupported
 from subptx.ir import Kernel
 from subptx.verify.equivalence.collectives import compare_collectives
 from subptx.verify.equivalence.correspondence import Correspondence, Mismatch
+from subptx.verify.equivalence.departures import compare_departures
 from subptx.verify.equivalence.edited import with_preheaders
 from subptx.verify.equivalence.lost_waits import LostWaits
 from subptx.verify.equivalence.prefetches import without_prefetches
@@ -73,12 +76,14 @@ def compare(
         compare_fences(correspondence)
     except Mismatch as difference:
         return [difference.finding, *findings]
-    return findings + LostWaits(correspondence).run()
+    return findings + compare_departures(program, original) + LostWaits(correspondence).run()
 
 
 def _lined_up(new: Program, old: Program) -> tuple[Program, Program]:
-    new, old = without_prefetches(new), without_prefetches(old)
-    new, old = new.without_idle_blocks(), with_slots_as_registers(old, new).without_idle_blocks()
-    if len(new.graph.blocks) != len(old.graph.blocks):
-        return with_preheaders(new), with_preheaders(old)
-    return new, old
+    new = without_prefetches(new)
+    old = with_slots_as_registers(without_prefetches(old), new)
+    busy = new.without_idle_blocks(), old.without_idle_blocks()
+    for ours, theirs in (busy, (new, old)):  # a block of NOPs is not idle where one of them waits
+        if len(ours.graph.blocks) == len(theirs.graph.blocks):
+            return ours, theirs
+    return with_preheaders(busy[0]), with_preheaders(busy[1])
