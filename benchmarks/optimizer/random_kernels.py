@@ -3,10 +3,11 @@
     python -m benchmarks.optimizer.random_kernels FOLDER build --count 3300
     python -m benchmarks.optimizer.random_kernels FOLDER run -o results.json
 
-With `--integers` the kernels are rich in integer work, and only the passes in SSA form run. `emulate` is
-`run` on the CPU. `build` needs no GPU, uses every core, and builds only what the folder lacks. `run` compares
-each build with its original on a GPU, and exits 1 unless all gave the same bits. An original that faults, or
-is not repeatable, tests nothing: it is listed, and counts neither way.
+With `--kind integer` the kernels are rich in integer work, and only the passes in SSA form run. The same goes
+for `--kind small`, whose kernels take a tenth of the time and have no mutants. `emulate` is `run` on the CPU.
+`build` needs no GPU, uses every core, and builds only what the folder lacks. `run` compares each build with
+its original on a GPU, and exits 1 unless all gave the same bits. An original that faults, or is not
+repeatable, tests nothing: it is listed, and counts neither way.
 """
 
 import argparse
@@ -15,21 +16,25 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import subptx
+from subptx.analysis.cfg import Program
+from subptx.ir import Kernel, Space
 from subptx.module import Cubin
 from subptx.runtime import driver
 from subptx.runtime.builds import Build
 from subptx.runtime.screening import Case, RunOutcome, Verdict, screen
 from subptx.verify.equivalence.cubins import Comparison
+from subptx.verify.findings import Code
 from subptx.verify.hazards import find_hazards
 from subptx.workers import cores, spread
-from tests.support.forcing import every_plan, simplified_builds
+from tests.support.forcing import every_plan, simplified_builds, with_lost_waits
 from tests.support.integer_kernels import integer_kernel
 from tests.support.mutations import accepted_mutant
-from tests.support.random_kernels import RandomKernel
+from tests.support.small_kernels import small_kernel
 from tests.support.wide_kernels import wide_kernel
 from tools.corpus import cubins
 
@@ -37,29 +42,37 @@ REPEATS = 2
 MUTATED = 3  # one kernel in so many
 ATTEMPTS = 30  # edits that are tried on it
 MUTANT = "mutant"
+KINDS = {"wide": wide_kernel, "integer": integer_kernel, "small": small_kernel}
 
 Row = dict[str, Any]
 
 
-def generated(seed: int, integers: bool) -> RandomKernel:
-    return (integer_kernel if integers else wide_kernel)(seed)
+def size_of(kernel: Kernel) -> dict[str, int]:
+    """Of the code that can be reached."""
+    program = Program(kernel)
+    traits = [x.traits for block in program.reachable for x in program.effects[slice(*program.blocks[block])]]
+    return {"instructions": len(traits), "local_accesses": sum(x.accesses(Space.LOCAL) for x in traits)}
 
 
-def build(seed: int, folder: Path, ptxas: str | None, integers: bool = False) -> None:
+def build(seed: int, folder: Path, ptxas: str | None, kind: str = "wide") -> Row | None:
     """Write a kernel's original, each build that the proof accepts, and a record of what became of it."""
-    name, ptx, _ = generated(seed, integers)
+    name, ptx, _ = KINDS[kind](seed)
     source = folder / f"{seed}.ptx"
     source.write_text(ptx)
     try:
         original = subptx.load(source, ptxas=ptxas).cubin
     except subptx.Error as error:  # as when the kernel's limit of registers is too low for a wgmma
         print(error, file=sys.stderr)
-        return
-    source.unlink()
+        return None
+    finally:
+        source.unlink()
+    if kind == "small" and original.kernel(name).max_registers:  # without its cap it has room for its spills
+        uncapped = replace(original.kernel(name), max_registers=None)
+        original = Cubin.from_bytes(original.replace(uncapped).to_bytes())
     kernel, builds = original.kernel(name), {"original": original}
     row: Row = {
         "seed": seed,
-        "integers": integers,
+        "kind": kind,
         "opcodes": sorted({each.operation.opcode for each in kernel.instructions}),
     }
     try:
@@ -68,19 +81,28 @@ def build(seed: int, folder: Path, ptxas: str | None, integers: bool = False) ->
         skipped = [str(error)]
     if skipped:
         row["skipped"] = skipped[0]
-    for plan, forced in () if skipped else (simplified_builds if integers else every_plan)(kernel, seed):
+    for plan, forced in (
+        () if skipped else (every_plan if kind == "wide" else simplified_builds)(kernel, seed)
+    ):
         written = Cubin.from_bytes(original.replace(forced).to_bytes())
-        if findings := Comparison(written, original).kernel(name):
+        findings = Comparison(written, original).kernel(name)
+        if findings and all(each.code is Code.LOST_WAIT for each in findings):
+            written = Cubin.from_bytes(original.replace(with_lost_waits(forced, kernel)).to_bytes())
+            findings = Comparison(written, original).kernel(name)
+        if findings:
             row.setdefault("refused", {})[plan] = f"{findings[0].code}: {findings[0].message}"
         elif written.code(name) != original.code(name):
             builds[plan] = written
-    if not skipped and seed % MUTATED == 0:
+    if not skipped and kind != "small" and seed % MUTATED == 0:
         start = list(builds.values())[seed // MUTATED % 2 and -1]  # the compiler's code, or an optimised one
         mutant, row["mutations"] = accepted_mutant(start, original, name, ATTEMPTS, seed)
         builds |= {MUTANT: mutant} if mutant is not start else {}
     for label, cubin in builds.items():
         (folder / f"{seed}.{label}.cubin").write_bytes(cubin.to_bytes())
-    (folder / f"{seed}.json").write_text(json.dumps(row | {"builds": list(builds)[1:]}))
+    row["builds"] = list(builds)[1:]
+    row["sizes"] = {} if skipped else {x: size_of(y.kernel(name)) for x, y in builds.items() if x != MUTANT}
+    (folder / f"{seed}.json").write_text(json.dumps(row))
+    return row
 
 
 def cases(rows: list[Row], folder: Path) -> Iterator[Case]:
@@ -90,23 +112,27 @@ def cases(rows: list[Row], folder: Path) -> Iterator[Case]:
         original = Build.of(subptx.load(folder / f"{seed}.original.cubin").cubin)
         images = {f"{seed} {each}": (folder / f"{seed}.{each}.cubin").read_bytes() for each in row["builds"]}
         yield Case(
-            generated(seed, row.get("integers", False)).launch,
+            KINDS[row["kind"]](seed).launch,
             original,
             [original.variant(*each) for each in images.items()],
         )
 
 
-def corpus_opcodes() -> list[str]:
-    """Every opcode in the corpus, if that has been built."""
+def list_corpus_opcodes(folder: Path) -> None:
+    """Start a folder with a list of every opcode in the corpus, if that has been built."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if (folder / "corpus.json").exists():
+        return
     modules = (subptx.load(path).cubin for path in cubins())
     kernels = (cubin.kernel(name) for cubin in modules for name in cubin.names)
-    return sorted({each.operation.opcode for kernel in kernels for each in kernel.instructions})
+    opcodes = {each.operation.opcode for kernel in kernels for each in kernel.instructions}
+    (folder / "corpus.json").write_text(json.dumps(sorted(opcodes)))
 
 
 def emulated(row: Row, folder: Path) -> list[Verdict]:
     """What `screen` says of one kernel's builds, from the emulator."""
     seed, labels = row["seed"], row["builds"]
-    launch = generated(seed, row.get("integers", False)).launch
+    launch = KINDS[row["kind"]](seed).launch
     files = [folder / f"{seed}.{each}.cubin" for each in ("original", *labels)]
     try:
         subptx.run(launch, files[0], cpu=True, jobs=1)
@@ -162,7 +188,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("stage", choices=["build", "run", "emulate"])
-    parser.add_argument("--integers", action="store_true")
+    parser.add_argument("--kind", choices=KINDS, default="wide")
     parser.add_argument("--count", type=int, default=3300)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--ptxas", help="the ptxas to use")
@@ -171,12 +197,10 @@ def main() -> int:
     options = parser.parse_args()
     folder, start = options.folder, time.monotonic()
     if options.stage == "build":
-        folder.mkdir(parents=True, exist_ok=True)
-        if not (folder / "corpus.json").exists():
-            (folder / "corpus.json").write_text(json.dumps(corpus_opcodes()))
+        list_corpus_opcodes(folder)
         seeds = range(options.first, options.first + options.count)
         tasks = [
-            (seed, folder, options.ptxas, options.integers)
+            (seed, folder, options.ptxas, options.kind)
             for seed in seeds
             if not (folder / f"{seed}.json").exists()
         ]

@@ -10,6 +10,7 @@ from subptx.model.estimate import loop_levels
 from subptx.model.occupancy import register_budget, warps_per_sub_core
 from subptx.model.speed import speed_for
 from subptx.opt.pipeline import Plan, prepare, reordering_plans, run_plan
+from subptx.opt.proving import Proofs
 from subptx.opt.settle import settle
 from subptx.opt.simplify import lowered, simplified
 from subptx.opt.task import Task
@@ -34,10 +35,16 @@ def _task(original, seed):
 
 def simplified_builds(original, seed):
     """The name and the build of each result of the passes in SSA form, none of which has been proved."""
-    task = _task(original, seed)
+    task, builds = _task(original, seed), []
     with suppress(Unsupported):
-        builds = (settle(each, task) for each in lowered(simplified(Program(original), task), task))
-        yield from zip(("simplifying", "fewer-registers"), builds, strict=False)
+        for each in (task, replace(task, spends_registers=False)):
+            builds = builds or list(lowered(simplified(Program(original), each), each))
+    return zip(("simplifying", "fewer-registers"), (settle(each, task) for each in builds), strict=False)
+
+
+def with_lost_waits(build, original):
+    """A build with the waits that the optimiser would restore, where the proof finds them lost."""
+    return Proofs(_task(original, 0)).proved(build) or build
 
 
 def every_plan(original, seed):

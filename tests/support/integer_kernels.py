@@ -48,7 +48,7 @@ STEPS = (
 )
 
 
-class _IntegerWriter(WideWriter):
+class IntegerWriter(WideWriter):
     def emit(self, template):
         mask, other = self.dice.sample(_MASKS, 2)
         super().emit(template.replace("{mask}", mask).replace("{other}", other))
@@ -64,10 +64,15 @@ class _IntegerWriter(WideWriter):
 
     def integers(self, depth, together):
         for _ in range(self.dice.randint(2, 4)):
-            self.emit("mov.u32 %k3, 0x20202020; mov.u32 %k2, 0; " + self.dice.choice(IDIOMS))
-            steps = self.dice.choices(STEPS, k=self.dice.randint(2, 7))
-            self.emit("; ".join(["mov.u32 %i, {s}; mov.u32 %j, {t}", *steps, "xor.b32 %i, %i, %j", _MIX]))
+            self.idiom(self.dice.choice(IDIOMS))
+            self.chain(self.dice.choices(STEPS, k=self.dice.randint(2, 7)))
+
+    def idiom(self, template):
+        self.emit("mov.u32 %k3, 0x20202020; mov.u32 %k2, 0; " + template)
+
+    def chain(self, steps):
+        self.emit("; ".join(["mov.u32 %i, {s}; mov.u32 %j, {t}", *steps, "xor.b32 %i, %i, %j", _MIX]))
 
 
 def integer_kernel(seed):
-    return _IntegerWriter(seed).finished()
+    return IntegerWriter(seed).finished()

@@ -142,6 +142,7 @@ class Writer:
 
     parameters = ""
     declarations = ""
+    blocks = BLOCKS
     cluster = None
 
     def __init__(self, seed: int) -> None:
@@ -159,14 +160,14 @@ class Writer:
         name = f"random_{self.seed}"
         ptx = self.kernel(name)
         constants = {"table": {"type": "float32", "shape": 16}}
-        shape = {"grid": BLOCKS, "block": self.threads, "cluster": self.cluster}
+        shape = {"grid": self.blocks, "block": self.threads, "cluster": self.cluster}
         launch = Launch(name, **shape, arguments=self.arguments(), constants=constants, seed=self.seed)
         return RandomKernel(name, ptx, launch)
 
     def arguments(self) -> list[dict[str, object]]:
         return [
             {"name": "in", "type": "float32", "shape": INPUT_WORDS},
-            {"name": "out", "type": "float32", "shape": [BLOCKS * self.threads, self.row_words]},
+            {"name": "out", "type": "float32", "shape": [self.blocks * self.threads, self.row_words]},
             {"name": "totals", "type": "uint32", "shape": 16},
             {"name": "trips", "type": "uint32", "value": 3},
             {"name": "scale", "type": "float32", "value": 0.75},

@@ -6,7 +6,7 @@ They keep the promises of random_kernels.py, whose notation the templates here s
 
 from functools import partial
 
-from tests.support.random_kernels import BLOCKS, MAX_DEPTH, SINGLE, WIDE_LOADS, RandomKernel, Writer
+from tests.support.random_kernels import MAX_DEPTH, SINGLE, WIDE_LOADS, RandomKernel, Writer
 
 _ADD = "add.u32 {r}, {r}, %i"
 _HALVES = "cvt.rn.f16x2.f32 %i, {x}, {y}; cvt.rn.f16x2.f32 %j, {z}, {x}"
@@ -200,9 +200,9 @@ class WideWriter(Writer):
         rows = self.threads // 4
         return [
             *super().arguments(),
-            {"name": "tiles", "type": "uint32", "shape": [BLOCKS, 4 * self.threads]},
+            {"name": "tiles", "type": "uint32", "shape": [self.blocks, 4 * self.threads]},
             {"name": "source", "type": "float32", "shape": [64, 64], "box": [rows, 16]},
-            {"name": "sink", "type": "float32", "shape": [BLOCKS * rows, 16], "box": [rows, 16]},
+            {"name": "sink", "type": "float32", "shape": [self.blocks * rows, 16], "box": [rows, 16]},
         ]
 
     def limit(self):
