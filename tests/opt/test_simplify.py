@@ -6,12 +6,8 @@ import pytest
 import subptx
 from subptx import toolkit
 from subptx.analysis.cfg import Program
-from subptx.model.occupancy import register_budget
-from subptx.model.speed import speed_for
 from subptx.opt import drop_guards, hoist_invariants, number_values, share_addresses, sink_wgmma_waits
 from subptx.opt.settle import settle
-from subptx.opt.simplify import lowered, simplified
-from subptx.opt.task import Task
 from subptx.regalloc.copies import Variables
 from subptx.ssa.code import Code, Statement
 from subptx.ssa.lifting import lift
@@ -22,16 +18,9 @@ from subptx.text.instructions import format_operation, parse_instruction
 from subptx.verify.equivalence import compare
 from tests.support.forcing import simplified_builds
 from tests.support.integer_kernels import integer_kernel
+from tests.support.simplifying import END, START, builds, task_of
 from tests.support.snippets import scheduled_kernel
 
-START = """ULDC.64 UR4, c[0x0][0x208]
-LDC.64 R10, c[0x0][0x210]
-LDS R2, [RZ]
-LDS R3, [RZ+0x4]
-ISETP.NE.AND P1, PT, R3, RZ, PT
-MOV R0, RZ
-top:"""
-END = "STS [R3], R0\nLDS R2, [R0]\nISETP.NE.AND P0, PT, R2, RZ, PT\n@P0 BRA `(top)\nEXIT"
 LOAD = "LDG.E.CONSTANT R{}, desc[UR4][R{}.64]"
 LOOPS = {
     # Each has what is left of it, without the END.
@@ -86,15 +75,6 @@ LOOPS = {
 
 def looped(body, registers=32):
     return scheduled_kernel(f"{START}\n{body.replace('; ', chr(10))}\n{END}", registers)
-
-
-def task_of(kernel, **fields):
-    return Task(speed_for(kernel.arch), 8, register_budget(kernel, None), kernel, **fields)
-
-
-def builds(kernel, **fields):
-    task = task_of(kernel, **fields)
-    return [settle(each, task) for each in lowered(simplified(Program(kernel), task), task)]
 
 
 def loop_of(kernel):
