@@ -9,6 +9,7 @@ from subptx.analysis.cfg import Program
 from subptx.ir import File, Space
 from subptx.opt import keep_spills
 from subptx.opt.settle import settle
+from subptx.schedule.repair import restore_waits
 from subptx.semantics.reading import Location
 from subptx.ssa import lifting
 from subptx.verify.equivalence import compare
@@ -72,6 +73,14 @@ def test_a_wait_before_a_join_is_kept():
         "STS [R2], R3 | R0; @P0 BRA `(on); FADD R4, R5, R5 | B0; STS [R6], R4; on:; BAR.SYNC 0x0"
     )
     assert compare(settled(replace(original, barriers=1)), replace(original, barriers=1)) == []
+
+
+def test_a_store_s_lost_wait_is_restored_with_the_scoreboard_that_it_takes():
+    old, new = (
+        kernel(f"STS [R2], R3 | {x}; BAR.SYNC 0x0 | {y}", barriers=1) for x, y in (("R0", "B0"), ("", ""))
+    )
+    mended = restore_waits(new, compare(new, old), read=False)
+    assert mended.instructions[0].control.write is None and compare(mended, old) == []
 
 
 def test_a_block_of_nops_may_lose_its_wait():

@@ -8,6 +8,7 @@ from subptx.codec import codec_for
 from subptx.codec.flaws import flaw_of, with_control
 from subptx.ir import MAX_STALL, RAW, SCOREBOARDS, Control, Imm, Instruction, Item, Kernel
 from subptx.module import Cubin
+from subptx.target import target_for
 from subptx.target.controls import LONGEST_WITHOUT_YIELD
 from subptx.target.idioms import NOP, WGMMA_COUNTER, wait_for_wgmma
 from subptx.verify.findings import Code, Finding
@@ -53,9 +54,15 @@ def repair(kernel: Kernel) -> Kernel:
 def restore_waits(kernel: Kernel, findings: Sequence[Finding], read: bool) -> Kernel:
     """The kernel with the waits that the proof found lost: for the reading of sources, or for completion."""
     patch, index_of = _Patch(kernel), codec_for(kernel.arch).index_of
+    target, instructions = target_for(kernel.arch), kernel.instructions
     for finding in findings:
         if finding.code is Code.LOST_WAIT and finding.origin:
-            patch.wait(index_of(finding.origin.offset), index_of(finding.offset), read=read)
+            origin, site = index_of(finding.origin.offset), index_of(finding.offset)
+            stages = [
+                x for x in (read, not read) if target.takes_scoreboard(instructions[origin].operation, not x)
+            ]
+            if stages and target.can_wait(instructions[site].operation):
+                patch.wait(origin, site, read=stages[0])
     return replace(kernel, body=tuple(patch.body()))
 
 

@@ -170,6 +170,8 @@ def assign_scoreboards(
         if commits and bit_of(traits.takes_effect) != bit % 2:
             continue  # a DEPBAR counts groups by their scoreboards, so a commit gets no other
         scoreboard = counted if commits else chosen.get(bit)
+        if not program.target.takes_scoreboard(program.instructions[owner].operation, bool(bit % 2)):
+            scoreboard = None
         control = controls[owner]
         controls[owner] = control._replace(write=scoreboard) if bit % 2 else control._replace(read=scoreboard)
     assigned = sum(1 << bit for bit in own)

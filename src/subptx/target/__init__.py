@@ -5,7 +5,7 @@ from functools import cache, cached_property
 from subptx.errors import Unsupported
 from subptx.ir import Effects, Kernel, Operation
 from subptx.target.abi import Abi, abi_for, reserved_shared_of
-from subptx.target.controls import TAKES_NO_WAIT
+from subptx.target.controls import TAKES_NO_WAIT, TAKES_READ, TAKES_WRITE
 from subptx.target.effects import effects_in, effects_of, spelling_of
 from subptx.target.fields import Field
 from subptx.target.machine import Machine, machine_for
@@ -58,6 +58,10 @@ class Target:
     def can_wait(self, operation: Operation) -> bool:
         """Whether an operation's control code may wait for scoreboards. WARPGROUP.DEPBAR's may not."""
         return not spelling_of(self.arch, operation).form.controls & TAKES_NO_WAIT
+
+    def takes_scoreboard(self, operation: Operation, write: bool) -> bool:
+        """Whether an operation's control code may name a write scoreboard, or a read scoreboard."""
+        return bool(spelling_of(self.arch, operation).form.controls & (TAKES_WRITE if write else TAKES_READ))
 
     def is_confirmed(self, operation: Operation) -> bool:
         """Whether a compiler was seen to emit this form. If not, its unprinted bits are a guess."""
