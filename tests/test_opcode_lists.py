@@ -19,6 +19,7 @@ MAY_NAME_OPCODES = (
     "calibration/probes.py",
     "model/launches/timing.py",
     "opt/balance_pipes.py",
+    "opt/prefetch.py",
     "opt/prefetch_trips.py",
     "opt/sequences.py",
     "opt/split_addresses.py",

@@ -31,10 +31,11 @@ from subptx.verify.equivalence.cubins import Comparison
 from subptx.verify.findings import Code
 from subptx.verify.hazards import find_hazards
 from subptx.workers import cores, spread
-from tests.support.forcing import every_plan, simplified_builds, with_lost_waits
+from tests.support.forcing import every_plan, looking_ahead, simplified_builds, with_lost_waits
 from tests.support.integer_kernels import integer_kernel
 from tests.support.mutations import accepted_mutant
 from tests.support.small_kernels import small_kernel
+from tests.support.streaming_kernels import streaming_kernel
 from tests.support.wide_kernels import wide_kernel
 from tools.corpus import cubins
 
@@ -42,7 +43,8 @@ REPEATS = 2
 MUTATED = 3  # one kernel in so many
 ATTEMPTS = 30  # edits that are tried on it
 MUTANT = "mutant"
-KINDS = {"wide": wide_kernel, "integer": integer_kernel, "small": small_kernel}
+KINDS = {"wide": wide_kernel, "integer": integer_kernel, "small": small_kernel, "streaming": streaming_kernel}
+_BUILDS = {"wide": every_plan, "streaming": looking_ahead}  # the other kinds get the passes in SSA form
 
 Row = dict[str, Any]
 
@@ -81,9 +83,7 @@ def build(seed: int, folder: Path, ptxas: str | None, kind: str = "wide") -> Row
         skipped = [str(error)]
     if skipped:
         row["skipped"] = skipped[0]
-    for plan, forced in (
-        () if skipped else (every_plan if kind == "wide" else simplified_builds)(kernel, seed)
-    ):
+    for plan, forced in () if skipped else _BUILDS.get(kind, simplified_builds)(kernel, seed):
         written = Cubin.from_bytes(original.replace(forced).to_bytes())
         findings = Comparison(written, original).kernel(name)
         if findings and all(each.code is Code.LOST_WAIT for each in findings):
@@ -93,7 +93,7 @@ def build(seed: int, folder: Path, ptxas: str | None, kind: str = "wide") -> Row
             row.setdefault("refused", {})[plan] = f"{findings[0].code}: {findings[0].message}"
         elif written.code(name) != original.code(name):
             builds[plan] = written
-    if not skipped and kind != "small" and seed % MUTATED == 0:
+    if not skipped and kind != "small" and (seed % MUTATED == 0 or kind == "streaming"):
         start = list(builds.values())[seed // MUTATED % 2 and -1]  # the compiler's code, or an optimised one
         mutant, row["mutations"] = accepted_mutant(start, original, name, ATTEMPTS, seed)
         builds |= {MUTANT: mutant} if mutant is not start else {}

@@ -24,7 +24,10 @@ Outputs = dict[str, torch.Tensor]
 
 
 def audio(kind: torch.dtype) -> Outputs:
-    """Alignment, filtering, the transducer loss and beam search, where they take this type."""
+    """Alignment, filtering and the transducer loss, where they take this type.
+
+    Beam search is left out: on these inputs it faults in the unchanged wheel too.
+    """
     from torchaudio import functional
 
     scores, tokens = torch.randn(4, 200, 40).log_softmax(2).to(DEVICE, kind), torch.randint(1, 39, (4, 50))
@@ -40,12 +43,6 @@ def audio(kind: torch.dtype) -> Outputs:
         logits = torch.randn(4, 200, 51, 300).to(scores).requires_grad_()
         results["rnnt_loss"] = loss = functional.rnnt_loss(logits, labels, frames, lengths, reduction="none")
         results["rnnt_loss by logits"] = torch.autograd.grad(loss.sum(), logits)[0]
-    if kind == torch.float32:
-        from torchaudio.models.decoder import cuda_ctc_decoder
-
-        beams = cuda_ctc_decoder(list(map(str, range(40))), nbest=4)(scores, frames)
-        results["beam tokens"] = torch.cat([torch.as_tensor(each.tokens) for beam in beams for each in beam])
-        results["beam scores"] = torch.tensor([float(each.score) for beam in beams for each in beam])
     return results
 
 

@@ -70,6 +70,34 @@ LEAST_SAVED_SHARE = 0.03
 LATE_READ_REACH = 10
 """For so many instructions after a load or store, its sources are not overwritten if registers allow."""
 
+# Loads that start sooner, for a known launch
+
+LEAST_WAITING_TO_LOOK_AHEAD = 0.25
+"""Loops look ahead only if this share goes in waiting for global loads. With less, the extra instructions
+have cost more than they saved."""
+BUSY_DRAM = 0.7
+"""Nor do they if DRAM is busy for this share: further requests would only queue."""
+BUSY_SM = 0.8
+"""A block prefetches for a later one only if no part of the SM is busy for this share."""
+ENOUGH_IN_FLIGHT = 24 << 10
+"""And only if the blocks on an SM load fewer bytes. So many cover DRAM's latency at its full rate."""
+ALL_FROM_DRAM = 0.9
+"""And only for loads of which this share come from DRAM. Otherwise it evicts what would have been a hit."""
+PREFETCHED_TRIPS, PREFETCHED_WAVES = 4, (0.75, 1, 0.5)
+"""How far ahead a prefetch runs. Half as many trips do nearly as well, and so does any of those waves."""
+LEAST_FROM_DRAM = 0.25
+"""A load gets a prefetch only if DRAM answers this share of its misses. It goes no further than L2."""
+MOST_COMMON_SHARE = 0.5
+"""And only if under this share of its sectors are loaded by most blocks."""
+MOST_STRAY_SHARE = 0.002
+"""A prefetch needs no guard if those past the end of its array take a smaller share."""
+LEAST_MISSES = 0.1
+"""A load is started a trip early only if it misses the L1 cache so often."""
+LONGEST_LOOP_AHEAD = 400
+"""A loop with more instructions has other work to hide a load behind."""
+MOST_COPIED_AHEAD = 40
+"""Instructions that are repeated to find the address and the guard of a load in the next trip."""
+
 # Which plans are tried
 
 LARGE_KERNEL = 8_000
@@ -140,5 +168,6 @@ LEAST_KERNEL_GAIN = 1.005
 """The whole kernel must gain too, but by little, since its trip counts are guesses."""
 LAUNCH_FINALISTS = 3
 """With a launch, so many of the best builds are emulated and timed by the model."""
-LEAST_LAUNCH_GAIN = 1.02
-"""With a launch the prediction covers the whole kernel, and its memory. Less is within the model's error."""
+LEAST_LAUNCH_GAIN = 1.03
+"""With a launch the prediction covers the whole kernel, and its memory. Less is within the model's error.
+A build that only has fewer instructions needs no more than LEAST_KERNEL_GAIN."""

@@ -6,9 +6,12 @@ from dataclasses import replace
 from subptx.analysis.cfg import Program
 from subptx.analysis.dependences import regions_of
 from subptx.errors import Unsupported
+from subptx.ir import Space
 from subptx.model.estimate import loop_levels
 from subptx.model.occupancy import register_budget, warps_per_sub_core
+from subptx.model.prefetches import Array, LaterBlock, Lookahead, Prefetches, Stream
 from subptx.model.speed import speed_for
+from subptx.opt.look_ahead import look_ahead
 from subptx.opt.pipeline import Plan, prepare, reordering_plans, run_plan
 from subptx.opt.proving import Proofs
 from subptx.opt.settle import settle
@@ -40,6 +43,20 @@ def simplified_builds(original, seed):
         for each in (task, replace(task, spends_registers=False)):
             builds = builds or list(lowered(simplified(Program(original), each), each))
     return zip(("simplifying", "fewer-registers"), (settle(each, task) for each in builds), strict=False)
+
+
+def looking_ahead(original, seed):
+    """Builds in which every load that can has a touch, and a prefetch with a guard of either kind."""
+    task, program = _task(original, seed), Program(original)
+    pairs = zip(program.instructions, program.effects, strict=True)
+    loads = frozenset(each.tag for each, effects in pairs if effects.traits.loads(Space.GLOBAL))
+    stream = Stream(1024 - 512 * (seed % 5), Array(0x210, 4096) if seed % 2 else None)
+    prefetches = Prefetches(dict.fromkeys(loads, stream), LaterBlock(0, 1) if seed % 3 == 0 else None)
+    ways = {
+        "touching": Lookahead(loads),
+        "prefetching": Lookahead(loads if seed % 2 else frozenset(), prefetches),
+    }
+    return [(name, build) for name, each in ways.items() if (build := look_ahead(original, task, each))]
 
 
 def with_lost_waits(build, original):

@@ -13,12 +13,12 @@ from subptx.opt.optimizer import Judge
 _BEYOND_THE_SM = ("dram", "l2")
 
 
-def judge_of(subject: Subject, setting: Setting) -> Judge:
-    """Raises Unsupported if the subject has a launch that cannot be emulated."""
+def judge_of(subject: Subject, setting: Setting) -> tuple[Judge, Setting]:
+    """With the setting to optimise for. Raises Unsupported if the subject's launch cannot be emulated."""
     if not subject.problem:
-        return Judge(lambda build: _by_diff(subject, setting, build))
-    model = subject.model(Program(subject.cubin.kernel(subject.name)), setting)
-    assert model
+        return Judge(lambda build: _by_diff(subject, setting, build)), setting
+    with subject.planner(setting) as planner:
+        model, lookaheads = planner.model, list(planner.promising())
 
     def speedup(build: Kernel) -> float | None:
         other = subject._replace(cubin=_written(subject, build))
@@ -28,7 +28,12 @@ def judge_of(subject: Subject, setting: Setting) -> Judge:
             return None
         return model.timing.total / after.timing.total if after else None
 
-    return Judge(speedup, policy.LAUNCH_FINALISTS, policy.LEAST_LAUNCH_GAIN, model.bound() in _BEYOND_THE_SM)
+    # Warps that walk through constant memory share its cache only while they keep in step.
+    is_bound, keeps_pace = model.bound() in _BEYOND_THE_SM, model.streams_constants()
+    judge = Judge(
+        speedup, policy.LAUNCH_FINALISTS, policy.LEAST_LAUNCH_GAIN, is_bound, lookaheads, keeps_pace
+    )
+    return judge, setting._replace(blocks=model.on_busiest)
 
 
 def _by_diff(subject: Subject, setting: Setting, build: Kernel) -> float | None:

@@ -244,8 +244,8 @@ def _attempt(subject: Subject, request: _Request) -> tuple[KernelOptimization, K
         patched = frozenset(Metadata(cubin).patches(name))
 
         def search() -> Improvement:
-            optimizer = Optimizer(kernel, setting, patched, request.seconds)
-            return optimizer.best(judge_of(subject, setting), request.force)
+            judge, known = judge_of(subject, setting)
+            return Optimizer(kernel, known, patched, request.seconds).best(judge, request.force)
 
         result = search() if subject.problem else remembered(("optimize", kernel, request, patched), search)
         if result.kernel:

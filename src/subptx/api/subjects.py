@@ -3,7 +3,8 @@
 The emulator takes a while to import, so that waits until there is a launch.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from subptx.analysis.cfg import Program
@@ -17,7 +18,9 @@ from subptx.module.names import matching
 
 if TYPE_CHECKING:
     from subptx.api.problems import LaunchLike
+    from subptx.emulator.grid import Grid
     from subptx.emulator.problem import Problem
+    from subptx.model.launches.prefetching import Planner
     from subptx.model.launches.timing import LaunchModel
 
 
@@ -38,16 +41,31 @@ class Subject(NamedTuple):
         return given._replace(block=self.problem.block, dynamic_shared=self.problem.shared_bytes)
 
     def model(self, program: Program, setting: Setting) -> "LaunchModel | None":
-        """None without a launch. A captured launch ran on a GPU, so it is never bad input."""
+        """None without a launch."""
         if not self.problem:
             return None
+        with self._emulated(program, setting) as (model, _):
+            return model
+
+    @contextmanager
+    def planner(self, setting: Setting) -> Iterator["Planner"]:
+        """For a subject that has a launch."""
+        from subptx.model.launches.prefetching import Planner
+
+        with self._emulated(Program(self.cubin.kernel(self.name)), setting) as emulated:
+            yield Planner(*emulated)
+
+    @contextmanager
+    def _emulated(self, program: Program, setting: Setting) -> Iterator[tuple["LaunchModel", "Grid"]]:
+        """A captured launch ran on a GPU, so it is never bad input."""
         from subptx.emulator.grid import Grid
         from subptx.model.launches.gpus import gpu_named
         from subptx.model.launches.timing import LaunchModel
 
+        assert self.problem
         try:
             with Grid(self.cubin, self.name, self.problem) as grid:
-                return LaunchModel(program, grid, setting, gpu_named(self.gpu))
+                yield LaunchModel(program, grid, setting, gpu_named(self.gpu)), grid
         except Error as error:
             raise error if self.share is None else Unsupported(str(error)) from None
 

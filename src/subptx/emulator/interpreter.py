@@ -113,6 +113,8 @@ def _command(machine: Machine, warp: Record, instruction: Record, active: int) -
     if machine.cluster[0].counting and Do.LOAD.value <= do <= Do.COPY.value:
         counting.note_access(machine, warp, instruction, active)
     if do == Do.LOAD.value:
+        if instruction.flags & Flag.PREFETCH.value:
+            return Stop.GO_ON.value
         return accesses.load(machine, warp, instruction, active)
     if do == Do.STORE.value:
         return accesses.store(machine, warp, instruction, active)

@@ -177,6 +177,7 @@ class Description:
     warpgroup: bool = False  # a wgmma, or one of its fences and waits: four warps reach it together
     collective: bool = False  # it opens a region that waiting lanes are gathered to run
     reconverges: bool = False  # the warp may go on with other threads than it came with
+    groups_lanes: bool = False  # all that it does is to decide which of a warp's threads run together
     tests_convergence: bool = False  # a branch that is taken only if the warp is, or is not, converged
     may_not_return: bool = False  # a call that ptxas also uses as a long jump
     synchronizes: bool = False  # a barrier, a fence or a wait
@@ -200,6 +201,11 @@ class Description:
     def is_counted_wait(self) -> bool:
         """Whether it waits until a counter is down to a number that it names."""
         return self.action is Action.WAIT_FOR_SCOREBOARD or self.action is Action.WAIT_FOR_WGMMA
+
+    @property
+    def is_plain_prefetch(self) -> bool:
+        """Whether each thread asks a cache for one address. Bulk prefetches are of another kind."""
+        return self.action is Action.PREFETCH and not self.uniform
 
     @property
     def is_matrix_product(self) -> bool:

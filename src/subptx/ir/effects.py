@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from subptx.ir.description import Description, OperandRole
+from subptx.ir.description import Description, OperandRole, Space
 from subptx.ir.instructions import Operation
 from subptx.ir.operands import File, Operand
 
@@ -70,6 +70,13 @@ class Effects(NamedTuple):
     reusable: int = 0  # bit n: slot n takes a reuse flag in this form
     merges: bool = False  # only part of its destination is written, so the old value is an input
     speculatable: bool = False  # threads that would have skipped it may run it: it cannot fault or be noticed
+
+    @property
+    def is_touch(self) -> bool:
+        """Whether it is a weak load of global memory that keeps no result, and so only warms a cache."""
+        traits = self.traits
+        is_weak = traits.loads(Space.GLOBAL) and not (traits.strong or traits.last_use)
+        return is_weak and not any(access.write for access in self.accesses)
 
     def role_of(self, access: Access) -> OperandRole | None:
         """The role of the operand that an access belongs to; None for a guard or an implicit register."""

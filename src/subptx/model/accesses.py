@@ -72,7 +72,8 @@ def passes_of(effects: Effects, addresses: Words, active: Mask) -> Words:
     passes = np.where(
         shared_by_pairs, _grouped(units, words, max(words // 2, 1)), _grouped(units, words, words)
     )
-    if is_global(effects):  # four tags are looked up at a time, and a store takes a further pass
+    if is_global(effects) or traits.is_plain_prefetch:
+        # Four tags are looked up at a time, and a store takes a further pass.
         lookups = -(-_conflicts(np.where(active, addresses // LINE, -1), 1) // 4)
         passes = np.maximum(passes + bool(traits.writes), lookups)
     return passes

@@ -14,7 +14,7 @@ from subptx.ir import Kernel, Name
 from subptx.model import records
 from subptx.model.accesses import is_shared
 from subptx.model.lanes import Shape
-from subptx.model.occupancy import likely_block, resident_warps, warps_of
+from subptx.model.occupancy import likely_block, register_budget, resident_warps, warps_of, warps_per_sub_core
 from subptx.model.profile import MAX_PIPES, Profile, profile_for
 from subptx.model.records import CycleCause, Records
 from subptx.model.steps import Steps
@@ -55,6 +55,15 @@ class Setting(NamedTuple):
     def threads(self) -> int | None:
         """The threads in a block, if that is given."""
         return math.prod(self.block) if isinstance(self.block, tuple) else self.block
+
+    def warps(self, kernel: Kernel) -> int:
+        """That run on each sub-core."""
+        return warps_per_sub_core(kernel, self.threads, self.dynamic_shared or 0, self.blocks)
+
+    def register_budget(self, kernel: Kernel) -> int:
+        """The highest count with which as many warps run. Only a known grid is trusted to leave room."""
+        shared = self.dynamic_shared or 0 if self.blocks else 0
+        return register_budget(kernel, self.threads, shared, self.blocks)
 
 
 @dataclass(frozen=True)

@@ -89,20 +89,34 @@ def likely_block(kernel: Kernel) -> int:
     return kernel.required_threads or kernel.max_threads or USUAL_BLOCK
 
 
-def warps_per_sub_core(kernel: Kernel, block_size: int | None) -> int:
-    """A guess at how many warps there are to hide each other's latencies."""
-    warps = resident_warps(kernel, kernel.registers, block_size or likely_block(kernel))
+def _running_warps(kernel: Kernel, registers: int, threads: int, shared: int, blocks: int | None) -> int:
+    resident = resident_warps(kernel, registers, threads, shared)
+    return min(resident, blocks * warps_of(threads)) if blocks else resident
+
+
+def warps_per_sub_core(
+    kernel: Kernel, block_size: int | None, dynamic_shared: int = 0, blocks: int | None = None
+) -> int:
+    """A guess at how many warps there are to hide each other's latencies. A grid may have only so many
+    `blocks` for each SM."""
+    threads = block_size or likely_block(kernel)
+    warps = _running_warps(kernel, kernel.registers, threads, dynamic_shared, blocks)
     return max(1, warps // target_for(kernel.arch).machine.sub_cores)
 
 
-def register_budget(kernel: Kernel, block_size: int | None) -> int:
+def register_budget(
+    kernel: Kernel, block_size: int | None, dynamic_shared: int = 0, blocks: int | None = None
+) -> int:
     """The highest declared count that loses no warp, at the stated block size or else at any allowed one."""
     machine = target_for(kernel.arch).machine
     stated = block_size or kernel.required_threads
     sizes = [stated] if stated else range(WARP, (kernel.max_threads or machine.max_threads) + WARP, WARP)
     ceiling = kernel.max_registers or machine.files[File.R]
-    before = [resident_warps(kernel, kernel.registers, threads) for threads in sizes]
-    budget = kernel.registers
-    while budget < ceiling and before == [resident_warps(kernel, budget + 1, threads) for threads in sizes]:
+
+    def warps(registers: int) -> list[int]:
+        return [_running_warps(kernel, registers, threads, dynamic_shared, blocks) for threads in sizes]
+
+    budget, before = kernel.registers, warps(kernel.registers)
+    while budget < ceiling and before == warps(budget + 1):
         budget += 1
     return budget

@@ -1,6 +1,6 @@
 """Optimising one kernel: run the plans that may gain, and keep the best result that the proof accepts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from enum import StrEnum
@@ -14,10 +14,11 @@ from subptx.errors import Unsupported
 from subptx.ir import Kernel
 from subptx.model.loops import Model, Setting
 from subptx.model.memory_bound import waits_for_memory
-from subptx.model.occupancy import register_budget, warps_per_sub_core
+from subptx.model.prefetches import Lookahead
 from subptx.model.survey import Survey
 from subptx.module import Cubin
 from subptx.opt.effort import effort_for
+from subptx.opt.look_ahead import look_ahead
 from subptx.opt.pipeline import Plan
 from subptx.opt.profitability import CostModel, KernelCost, Prediction, is_profitable
 from subptx.opt.proving import Proofs
@@ -59,6 +60,8 @@ class Judge(NamedTuple):
     finalists: int = 1  # with more than one, they need not have been predicted to gain
     least: float = policy.LEAST_KERNEL_GAIN
     memory_bound: bool | None = None  # where it knows
+    lookaheads: Sequence[Lookahead] = ()  # tried on the best build, until one gains
+    keeps_pace: bool = False  # whether the warps must take turns as the compiler has them
 
 
 class Optimizer:
@@ -85,7 +88,8 @@ class Optimizer:
         self._task = Task(
             speed=self._costs.speed,
             warps=self._costs.warps,
-            registers=register_budget(kernel, setting.threads),
+            registers=setting.register_budget(kernel),
+            thrifty_registers=setting._replace(blocks=None).register_budget(kernel),
             original=kernel,
             block_size=setting.threads,
             loops=self._costs.costly_loops(),
@@ -93,6 +97,7 @@ class Optimizer:
             moves_per_instruction=self._effort.moves_per_instruction,
             dynamic_shared=setting.dynamic_shared or 0,
         )
+        self._known_costs: dict[int, tuple[Kernel, KernelCost]] = {}  # by identity
         self._proved = Proofs(self._task).proved
         self._compiled = Start(self._program, self._costs, self._task)
 
@@ -108,36 +113,65 @@ class Optimizer:
         """
         if not self._effort.thorough and judge.finalists == 1:
             judge = judge._replace(speedup=lambda _: None)
-        if not force and (
-            waits_for_memory(self._survey) if judge.memory_bound is None else judge.memory_bound
-        ):
-            return self._unchanged(Outcome.MEMORY_BOUND)
+        if judge.keeps_pace and not force:
+            return self._unchanged(Outcome.NO_GAIN)
+        is_bound = waits_for_memory(self._survey) if judge.memory_bound is None else judge.memory_bound
+        best = (
+            self._unchanged(Outcome.MEMORY_BOUND) if is_bound and not force else self._searched(judge, force)
+        )
+        sooner = (
+            self._improved(x, judge)
+            for x in self.looking_ahead(best.kernel or self._kernel, judge.lookaheads)
+        )
+        return next((each for each in sooner if each.speedup >= best.speedup * judge.least), best)
+
+    def _searched(self, judge: Judge, force: bool) -> Improvement:
         outcome = Outcome.LITTLE_TO_GAIN
         for start in (*self._simplified[:1], self._compiled):
-            builds = list(start.promising(self._effort.plans, force))
+            promising = start.promising(self._effort.plans, force)
+            builds = [each for each in promising if force or start.keeps_loads_together(each)]
             outcome = Outcome.NO_GAIN if builds else outcome
             is_screened = judge.finalists == 1 and not force
-            finalists = islice(self._ranked(builds, start.plainest if is_screened else None), judge.finalists)
-            rated = [
-                (judge.speedup(x) or self._before.cycles / cost.cycles, x, cost) for x, cost in finalists
+            ranked = self._ranked(builds, start.plainest if is_screened else None)
+            finalists = list(islice(ranked, judge.finalists))
+            plain = (
+                self._proved(start.rewritten) if judge.finalists > 1 and start is not self._compiled else None
+            )
+            finalists += [plain] * all(each is not plain for each in finalists) if plain else []
+            rated = [self._improved(each, judge) for each in finalists]
+            # Fewer instructions have never run slower, so that build needs less of a margin than an order.
+            margins = [
+                x.speedup / (policy.LEAST_KERNEL_GAIN if x.kernel is plain else judge.least) for x in rated
             ]
-            speedup, build, cost = max(rated, key=lambda each: each[0], default=(0.0, None, None))
-            if cost and (force or speedup >= judge.least):
-                trips = (each.trip_of(self._main) for each in (self._before, cost))
-                return Improvement(Outcome.OPTIMIZED, build, next(trips), next(trips), speedup)
+            if rated and (force or max(margins) >= 1):
+                return rated[margins.index(max(margins))]
         return self._unchanged(outcome)
 
-    def _ranked(self, builds: list[Kernel], plainest: Kernel | None) -> Iterator[tuple[Kernel, KernelCost]]:
+    def _improved(self, build: Kernel, judge: Judge) -> Improvement:
+        cost = self._cost(build)
+        before, after = (each.trip_of(self._main) for each in (self._before, cost))
+        speedup = judge.speedup(build) or self._before.cycles / cost.cycles
+        return Improvement(Outcome.OPTIMIZED, build, before, after, speedup)
+
+    def _cost(self, build: Kernel) -> KernelCost:
+        if id(build) not in self._known_costs:
+            self._known_costs[id(build)] = build, self._costs.cost(build)
+        return self._known_costs[id(build)][1]
+
+    def looking_ahead(self, build: Kernel, lookaheads: Iterable[Lookahead]) -> Iterator[Kernel]:
+        """The proved builds that start the loads of a given one sooner."""
+        task = replace(self._task, registers=self._setting.register_budget(build))
+        return filter(None, (self._proved(x) for each in lookaheads if (x := look_ahead(build, task, each))))
+
+    def _ranked(self, builds: list[Kernel], plainest: Kernel | None) -> Iterator[Kernel]:
         """Those that the proof accepts, the fastest first. Any other than the `plainest` must clearly gain on
         it: fewer instructions have never run slower, but another order has."""
-        costs = [(build, self._costs.cost(build)) for build in builds]
-        bar = plainest and next((cost for build, cost in costs if build is plainest), self._before)
-        for build, cost in sorted(costs, key=lambda each: each[1].cycles):
-            is_due = not bar or build is plainest or is_profitable(bar, cost)
-            if is_due and (proved := self._proved(build)):
-                final = cost if proved is build else self._costs.cost(proved)
-                if not bar or build is plainest or is_profitable(bar, final):
-                    yield proved, final
+        bar = plainest and (self._before if plainest is self._kernel else self._cost(plainest))
+        for build in sorted(builds, key=lambda each: self._cost(each).cycles):
+            is_due = not bar or build is plainest or is_profitable(bar, self._cost(build))
+            proved = self._proved(build) if is_due else None
+            if proved and (not bar or build is plainest or is_profitable(bar, self._cost(proved))):
+                yield proved
 
     @cached_property
     def _before(self) -> KernelCost:
@@ -204,14 +238,14 @@ class Optimizer:
 
     def _is_simpler(self, build: Program) -> bool:
         """Whether more warps run it, or it has enough fewer instructions now that some copies are back."""
-        if warps_per_sub_core(build.kernel, self._setting.threads) > self._task.warps:
+        if self._setting.warps(build.kernel) > self._task.warps:
             return True
         counts = {block: len(range(*build.blocks[block])) for block in build.reachable}
         return saved_share(self._program, counts) >= policy.LEAST_SAVED_SHARE
 
     def _start(self, build: Kernel) -> Start:
         program = Program(build)
-        costs, most = CostModel(program, self._setting), register_budget(build, self._setting.threads)
+        costs, most = CostModel(program, self._setting), self._setting.register_budget(build)
         task = replace(self._task, warps=costs.warps, registers=min(most, self._task.registers))
         if integer_share(program) >= policy.MOSTLY_INTEGER_SHARE:
             task = replace(

@@ -8,7 +8,6 @@ from subptx.analysis.dependences import feeding_global_loads, regions_of
 from subptx.ir import Kernel
 from subptx.model.estimate import LoopLevel, estimate_range, exposed_share, loop_levels
 from subptx.model.loops import Model, Setting
-from subptx.model.occupancy import warps_per_sub_core
 from subptx.model.speed import speed_for
 from subptx.model.survey import is_wait
 
@@ -71,7 +70,7 @@ class CostModel:
     def __init__(self, program: Program, setting: Setting) -> None:
         self._setting = setting
         self.speed = speed_for(program.kernel.arch, setting.profile)
-        self.warps = warps_per_sub_core(program.kernel, setting.threads)
+        self.warps = setting.warps(program.kernel)
         self._waits = {loop for loop in range(len(program.loops)) if is_wait(program, loop)}
         self._levels = self._levels_of(program)
         outer = {nest[:-1] for nest in program.nests if nest}

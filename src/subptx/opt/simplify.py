@@ -82,7 +82,8 @@ def lowered(code: Code, task: Task) -> Iterator[Kernel]:
     """Builds whose stalls are not settled yet: one within the task's registers, if that fits, and one with so
     few that more warps run, if that does."""
     program, lowering = code.program, Lowering(code)
-    if not (kernel := lowering.kernel(task.registers)):
+    counts = dict.fromkeys((min(task.thrifty_registers or task.registers, task.registers), task.registers))
+    if not (kernel := next(filter(None, map(lowering.kernel, counts)), None)):
         return
     yield _with_controls(kernel, program, task)
     for count in reversed(lower_counts(code, task)):

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from operator import le
 
 from subptx import policy
 from subptx.analysis.cfg import Program
-from subptx.ir import Kernel
+from subptx.analysis.pending import bits
+from subptx.ir import Kernel, Space
 from subptx.opt.balance_pipes import balance_pipes
 from subptx.opt.overlap_wgmma import delays_wgmma
 from subptx.opt.pipeline import Plan, prepare, reordering_plans, run_plan
@@ -57,6 +59,11 @@ class Start:
         """What another order is measured against."""
         return self.rewritten if self._is_simplified else self._program.kernel
 
+    def keeps_loads_together(self, build: Kernel) -> bool:
+        """Whether no block waits for global memory more often in a row. The quick model misses that where
+        there are many warps, but a short block then lives longer."""
+        return all(map(le, *(_rounds(each) for each in (Program(build), self._program))))
+
     def plans(self) -> list[Plan]:
         """The plans that can search it for another order; none if no region is worth it."""
         program, task = self._prepared
@@ -77,3 +84,16 @@ class Start:
         """What every plan starts from, and the task with the regions of that which are to be searched."""
         program = Program(prepare(self._program.kernel, self._task))
         return program, replace(self._task, starts=self._costs.worth_searching(program, self._is_rewritten))
+
+
+def _rounds(program: Program) -> Iterator[int]:
+    """For each block, its longest chain of global loads of which each starts after a wait for the last."""
+    for start, end in program.blocks:
+        done, longest, under_way = 0, 0, dict[int, int]()
+        for (_, control, _), effects in zip(
+            program.instructions[start:end], program.effects[start:end], strict=True
+        ):
+            done = max([done, *(under_way.pop(each, 0) for each in bits(control.wait))])
+            if effects.traits.loads(Space.GLOBAL) and control.write is not None:
+                under_way[control.write] = longest = done + 1
+        yield longest

@@ -26,6 +26,7 @@ class Task:
     dynamic_shared: int = 0  # bytes for each block
     prefetched_trips: int = 0  # how far ahead loops prefetch
     spends_registers: bool = True  # whether values may live much longer, to save instructions
+    thrifty_registers: int | None = None  # preferred where they do: with more, a larger grid would lose warps
     moves_per_instruction: int = policy.MOVES_PER_INSTRUCTION
 
     def regions(self, program: Program) -> list[Region]:

@@ -10,6 +10,7 @@ from operator import call
 from pathlib import Path
 from typing import NamedTuple
 
+from subptx.api.problems import saved_problem
 from subptx.captures.contents import CapturedKernel, Replayed, shape_of
 from subptx.captures.folder import Capture, store_code
 from subptx.captures.replayer import Replayer
@@ -128,7 +129,13 @@ class KernelTuner:
         parents = [original, *[best.candidate] * (best is not ORIGINAL)]
         ways = [passes.optimized, *[passes.rescheduled] * (seconds >= _SCHEDULING_SECONDS)]
         threads = prod(bench.launch.configuration.block)
-        tasks = [(way, parent, self._kernel.name, threads, seconds) for way in ways for parent in parents]
+        name = self._kernel.name
+        tasks: list[tuple[object, ...]] = [
+            (x, parent, name, threads, seconds) for x in ways for parent in parents
+        ]
+        if not self._prepared:  # otherwise the rewrites of its PTX have tried the like
+            problem = saved_problem(self._capture, self._kernel, bench.launch, self._cubin)
+            tasks.insert(0, (passes.for_memory, original, name, problem, self._capture.gpu))
         built = spread(call, tasks, self._options.workers, time.monotonic() + seconds)
         return bench.best(best, bench.add(each for _, candidates in built for each in candidates))
 

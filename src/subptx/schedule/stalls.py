@@ -86,10 +86,10 @@ class _Stalls:
         return self.program.instructions[first].tag, self.program.instructions[second].tag
 
     def is_fenced(self, first: int, second: int) -> bool:
-        """Whether neither is arithmetic, and one is a fence other than a branch."""
+        """Whether neither is arithmetic or a prefetch, and one is a fence other than a branch."""
         traits = self.program.effects[first].traits, self.program.effects[second].traits
         fences = (each.kind is Kind.FENCE and each.flow is not Flow.BRANCH for each in traits)
-        return all(each.kind is not Kind.PURE for each in traits) and any(fences)
+        return not any(x.kind is Kind.PURE or x.is_plain_prefetch for x in traits) and any(fences)
 
     def fence_gaps(self) -> dict[tuple[int, int], int]:
         """By their tags, the shortest distances within _FENCE_REACH between such instructions."""

@@ -84,6 +84,7 @@ class Flag(IntEnum):
     TRANSPOSED_B = 1024
     TO_GLOBAL = 2048  # a bulk or tensor copy
     EXCLUSIVE = 4096  # lanes that synchronise, and then go on apart from those with other masks
+    PREFETCH = 8192  # a load that is not made, though the model is told of its addresses
 
 
 class Command(NamedTuple):

@@ -32,6 +32,8 @@ def command_of(operation: Operation, effects: Effects, address: int) -> Command:
     if rule_for(effects) and is_fixed:
         writes, inexact = meaning_of(operation, effects)
         return Command(Do.MEET if traits.convergent else Do.COMPUTE, (), writes, inexact=inexact)
+    if traits.is_plain_prefetch and reading.has("E"):
+        return memory.prefetch(reading)
     if operation.opcode in _CHANGE_NOTHING:
         return Command(Do.COMPUTE)
     if traits.is_matrix_product:

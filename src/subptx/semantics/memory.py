@@ -112,6 +112,12 @@ def _load(reading: Reading) -> Command:
     return Command(Do.LOAD, (address, _ALWAYS), writes, traits.access_bytes, space, flags)
 
 
+def prefetch(reading: Reading) -> Command:
+    return Command(
+        Do.LOAD, (address_of(reading, Role.ADDRESS, wide=True), _ALWAYS), [], 1, flags=Flag.PREFETCH
+    )
+
+
 def _store(reading: Reading) -> Command:
     traits, (space, address) = reading.effects.traits, _place(reading)
     words = map(_matrix_layout(reading), _words(reading, Role.DATA))

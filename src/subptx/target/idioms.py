@@ -7,6 +7,16 @@ WGMMA_COUNTER = Name("gsb0")
 """The count of wgmma groups. A wgmma that names it closes a group."""
 
 
+_HINTS = frozenset({"EF", "EL", "NA", "LTC64B", "LTC128B", "LTC256B"})
+
+
+def without_hints(operation: Operation) -> Operation:
+    """A weak global load or store, without its advice on what the caches fetch and keep."""
+    if operation.opcode not in ("LDG", "STG") or {"STRONG", "MMIO"}.intersection(operation.modifiers):
+        return operation
+    return operation._replace(modifiers=tuple(each for each in operation.modifiers if each not in _HINTS))
+
+
 def copy(destination: Reg, source: Operand) -> Operation:
     """Write one register."""
     return Operation("MOV", (), (destination, source))

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from subptx.ir import Action, Effects
 from subptx.model.accesses import LINE, SECTOR
 from subptx.model.launches.gpus import Gpu
-from subptx.model.launches.requests import LOCAL, Numbers, Touches, touches_of
+from subptx.model.launches.requests import LOCAL, Numbers, Sectors, sectors_in
 from subptx.model.launches.sampling import Sample
 
 Shares = NDArray[np.float64]
 _IN_FLIGHT = 12  # instructions; a sector that was first asked for so lately has not come yet
+_EARLY_WAIT = 0.5  # of a miss, for a load that was started a trip early: two are under way at a time
 _BURST = 2  # sectors that DRAM moves together
 _LINE_SECTORS = LINE // SECTOR
 _LAST = 1 << 40
@@ -39,6 +40,8 @@ class Traffic(NamedTuple):
     footprint: float  # the distinct bytes that it touches
     misses: Shares  # by instruction, the share of its accesses that wait for more than the L1 cache
     from_dram: Shares  # by instruction, the share of those that wait for DRAM
+    prefetched: float  # the share of its reads from DRAM that a prefetch has asked for before
+    common: Numbers  # the sectors that most blocks touch
 
 
 def _gaps(keys: Numbers) -> Numbers:
@@ -58,7 +61,7 @@ def _window(lines: Numbers, room: float) -> float:
     return float(np.interp(room, np.append(0, distinct), np.append(0, gaps)))
 
 
-def _common(touches: Sequence[Touches]) -> Numbers:
+def _common(touches: Sequence[Sectors]) -> Numbers:
     """The sectors of global memory that most samples touch, and so most blocks."""
     sectors, seen = np.unique(
         np.concatenate([np.unique(each.sector) for each in touches]), return_counts=True
@@ -67,7 +70,7 @@ def _common(touches: Sequence[Touches]) -> Numbers:
 
 
 def _leaving(
-    effects: Sequence[Effects], own: Touches, common: Numbers, filling: Filling
+    effects: Sequence[Effects], own: Sectors, common: Numbers, filling: Filling
 ) -> tuple[Shares, Shares]:
     """For each touch, the share of it that goes to L2, and the share that has to wait for that."""
     traits = [each.traits for each in effects]
@@ -82,6 +85,8 @@ def _leaving(
     missed = gaps > _window(lines, filling.l1_bytes / LINE / sharers)
     earlier = np.arange(len(gaps)) - np.where(missed, 0, gaps)
     waits = (missed | (missed[earlier] & (own.time - own.time[earlier] < _IN_FLIGHT))).astype(float)
+    is_early = np.array([each.is_touch for each in effects])[own.pc]
+    waits[~missed & ~is_early & (missed & is_early)[earlier]] = _EARLY_WAIT
     goes = missed.astype(float)
     stays = own.weight[is_common & (gaps == _LAST)].sum() * SECTOR < filling.l1_bytes / 2
     goes[is_common] /= filling.in_turn if stays else filling.together**0.5
@@ -95,7 +100,7 @@ def traffic_of(
     effects: Sequence[Effects], samples: Sequence[Sample], regions: Numbers, filling: Filling, gpu: Gpu
 ) -> Traffic:
     """`regions` has the start and end of each allocation, in order."""
-    touches = [touches_of(effects, each) for each in samples]
+    touches = [sectors_in(effects, each) for each in samples]
     common, each_stands_for = _common(touches), filling.clusters / len(samples)
     waiting, accesses = np.zeros(len(effects)), np.zeros(len(effects))
     streams, requests = [], 0.0
@@ -116,18 +121,42 @@ def traffic_of(
     uses = list(_uses(effects, streams, regions, common, filling))
     footprint = sum(max(x.distinct for x in uses if x.place == place) for place in {x.place for x in uses})
     cold = float(np.clip(2 * footprint / gpu.l2_bytes - 1, 0, 1))  # an SM is near only half of the L2 cache
-    dram_bytes, from_dram = 0.0, np.zeros(len(effects))
+    dram_bytes, from_dram, read, early = 0.0, np.zeros(len(effects)), 0.0, 0.0
+    ahead = _prefetched(effects, samples, regions, common, filling)
     for use in uses:
         moved = cold * use.distinct + _moved_again(use, footprint, filling, gpu)
         dram_bytes += moved
         if not use.is_write:
-            from_dram[use.pcs] = np.maximum(from_dram[use.pcs], min(moved / max(use.asked, 1), 1))
+            covered = min(ahead.get(use.place, 0) / use.distinct, 1)
+            late = min(moved / max(use.asked, 1), 1) * (1 - covered)
+            from_dram[use.pcs] = np.maximum(from_dram[use.pcs], late)
+            read, early = read + moved, early + moved * covered
     l2_bytes = SECTOR * each_stands_for * sum(float(each.leaving.sum()) for each in streams)
     crossing = sum(min(use.by_cluster if use.is_write else use.distinct, use.asked) for use in uses)
     misses, dram_bytes = waiting / accesses.clip(1), min(dram_bytes, _BURST * l2_bytes)
+    requests *= each_stands_for
     return Traffic(
-        l2_bytes, each_stands_for * float(requests), crossing, dram_bytes, footprint, misses, from_dram
+        l2_bytes,
+        float(requests),
+        crossing,
+        dram_bytes,
+        footprint,
+        misses,
+        from_dram,
+        early / max(read, 1),
+        common,
     )
+
+
+def _prefetched(
+    effects: Sequence[Effects], samples: Sequence[Sample], regions: Numbers, common: Numbers, filling: Filling
+) -> dict[int, float]:
+    """By allocation, the distinct bytes that prefetches ask for. They are taken to come in time."""
+    if not any(each.traits.is_plain_prefetch for each in effects):
+        return {}
+    asked = (sectors_in(effects, each, prefetches=True) for each in samples)
+    streams = [_Stream(each.sector, each.pc, each.weight, each.weight) for each in asked]
+    return {use.place: use.distinct for use in _uses(effects, streams, regions, common, filling)}
 
 
 def _changes(values: Numbers) -> Numbers:

@@ -19,6 +19,7 @@ class Gpu(NamedTuple):
     block_rate: float = 1.65e9  # blocks that can start
     turnover: int = 500  # cycles from a block's end to the first instruction of the next in its place
     atomic_rate: float = 0.47e9  # turns of atomics at one cache line
+    stray_seconds: float = 3e-9  # for each prefetch of an address with no memory behind it
     launch_seconds: float = 3e-6
 
 

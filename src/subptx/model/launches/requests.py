@@ -22,7 +22,7 @@ _WORD = 4
 Numbers = NDArray[np.int64]
 
 
-class Touches(NamedTuple):
+class Sectors(NamedTuple):
     """A row for each sector of each access to global or local memory, in the order of time."""
 
     sector: Numbers
@@ -32,13 +32,13 @@ class Touches(NamedTuple):
     weight: NDArray[np.float64]  # for how many accesses it stands, where not all were logged
 
 
-def _active(log: Records) -> NDArray[np.bool_]:
+def active_lanes(log: Records) -> NDArray[np.bool_]:
     return np.asarray(log["lanes"][:, None] >> np.arange(WARP) & 1 > 0)
 
 
-def _spaces(log: Records) -> Numbers:
+def spaces_of(log: Records) -> Numbers:
     """A generic access goes where its highest address leads."""
-    window = np.where(_active(log), log["addresses"], 0).max(axis=1, initial=0) >> 32
+    window = np.where(active_lanes(log), log["addresses"], 0).max(axis=1, initial=0) >> 32
     found = np.select(
         [window == SHARED_WINDOW, window == LOCAL_WINDOW], [Space.SHARED, Space.LOCAL], Space.GLOBAL
     )
@@ -54,20 +54,22 @@ def patterns_of(effects: Sequence[Effects], samples: Sequence[Sample]) -> dict[i
         if pc >= len(effects) or effects[pc].traits.action is Action.MBARRIER or effects[pc].traits.uniform:
             continue
         own = log[np.random.default_rng(0).permutation(rows)[:_MOST_REQUESTS]]
-        is_global = _spaces(own) == Space.GLOBAL
+        is_global = spaces_of(own) == Space.GLOBAL
         on_sm = own[~is_global] if effects[pc].traits.action is Action.ASYNC_COPY else own
-        passes = passes_of(effects[pc], on_sm["addresses"], _active(on_sm)).mean() if len(on_sm) else 1
-        far = own[is_global]
+        passes = passes_of(effects[pc], on_sm["addresses"], active_lanes(on_sm)).mean() if len(on_sm) else 1
+        far = own[is_global & (not effects[pc].traits.is_plain_prefetch)]
         patterns[pc] = Pattern(
-            float(passes), *(sectors_of(effects[pc], far["addresses"], _active(far)) if len(far) else ())
+            float(passes), *(sectors_of(effects[pc], far["addresses"], active_lanes(far)) if len(far) else ())
         )
     return patterns
 
 
-def touches_of(effects: Sequence[Effects], sample: Sample) -> Touches:
-    """Warps are taken to keep in step, though the emulator runs them in long turns."""
-    spaces = _spaces(sample.log)
-    kept = np.flatnonzero(np.isin(spaces, (Space.GLOBAL, Space.LOCAL)) & (sample.log["pc"] < len(effects)))
+def sectors_in(effects: Sequence[Effects], sample: Sample, prefetches: bool = False) -> Sectors:
+    """Of its prefetches, or else of its accesses. Warps are taken to keep in step, though the emulator runs
+    them in long turns."""
+    spaces = spaces_of(sample.log)
+    pcs = [pc for pc, each in enumerate(effects) if each.traits.is_plain_prefetch == prefetches]
+    kept = np.flatnonzero(np.isin(spaces, (Space.GLOBAL, Space.LOCAL)) & np.isin(sample.log["pc"], pcs))
     kept = kept[np.argsort(sample.log["time"][kept], kind="stable")]
     log, is_local = sample.log[kept], spaces[kept] == Space.LOCAL
     places, size = (
@@ -78,14 +80,14 @@ def touches_of(effects: Sequence[Effects], sample: Sample) -> Touches:
         log["warp"][is_local, None] << RANK_SHIFT
     )
     places[is_local] = LOCAL * SECTOR + offsets * WARP + np.arange(WARP) * size[log["pc"][is_local], None]
-    sectors = np.sort(np.where(_active(log), places // SECTOR, -1), axis=1)
+    sectors = np.sort(np.where(active_lanes(log), places // SECTOR, -1), axis=1)
     fresh = sectors >= 0
     fresh[:, 1:] &= sectors[:, 1:] != sectors[:, :-1]
     request = fresh.nonzero()[0]
     ran = sample.counts[EXECUTED].sum(axis=0)
     own = sample.log[(sample.log["space"] != Space.GLOBAL) | ~_is_copy(effects, sample.log["pc"])]
     weights = np.maximum(ran / np.bincount(own["pc"], minlength=len(ran)).clip(1), 1)
-    return Touches(
+    return Sectors(
         sectors[fresh], log["pc"][request], request, log["time"][request], _late(log["pc"], weights)[request]
     )
 
@@ -110,10 +112,10 @@ def atomic_turns(effects: Sequence[Effects], samples: Sequence[Sample], clusters
     tables = []
     for sample in samples:
         log = sample.log[np.isin(sample.log["pc"], atomics)]
-        log = log[_spaces(log) == Space.GLOBAL]
+        log = log[spaces_of(log) == Space.GLOBAL]
         ran = sample.counts[EXECUTED].sum(axis=0)
         weights = (ran / np.bincount(sample.log["pc"], minlength=len(ran)).clip(1))[log["pc"]]
-        places = np.sort(np.where(_active(log), log["addresses"], -1), axis=1)
+        places = np.sort(np.where(active_lanes(log), log["addresses"], -1), axis=1)
         is_turn = places >= 0
         is_turn[:, 1:] &= (places[:, 1:] == places[:, :-1]) | (
             places[:, 1:] // LINE != places[:, :-1] // LINE

@@ -50,23 +50,25 @@ def sample(grid: Grid) -> tuple[list[Sample], int]:
     """
     samples, lightest = _some(grid, grid.clusters), min(_spread(grid.clusters))
     usual = max(each.work for each in samples)
-    if not lightest or usual > _ENOUGH or (first := _one(grid, 0).work) < _HEAVIER * usual:
+    if not lightest or usual > _ENOUGH or (first := sample_one(grid, 0).work) < _HEAVIER * usual:
         return samples, grid.clusters
-    busy = bisect_left(range(lightest), True, 1, key=lambda index: _one(grid, index).work < _HEAVIER * usual)
+    busy = bisect_left(
+        range(lightest), True, 1, key=lambda index: sample_one(grid, index).work < _HEAVIER * usual
+    )
     return (_some(grid, busy), busy) if busy * first > usual * grid.clusters else (samples, grid.clusters)
 
 
 def _some(grid: Grid, clusters: int) -> list[Sample]:
     samples: list[Sample] = []
     for index in _spread(clusters):
-        samples.append(_one(grid, index, is_checked=not samples))
+        samples.append(sample_one(grid, index, is_checked=not samples))
         work, accesses = sum(each.work for each in samples), sum(len(each.log) for each in samples)
         if work > _TOO_MANY or (len(samples) >= _FEWEST and (work > _ENOUGH or accesses > _ENOUGH_ACCESSES)):
             break
     return samples
 
 
-def _one(grid: Grid, index: int, is_checked: bool = False) -> Sample:
+def sample_one(grid: Grid, index: int, is_checked: bool = False) -> Sample:
     """From the launch's initial memory. The check is that it leaves work for a second run."""
     cluster, outcome, view = run_sample(grid, index, prepare=lambda each: each.start_counting(_LOG))
     if halt := outcome.halt:
@@ -76,7 +78,9 @@ def _one(grid: Grid, index: int, is_checked: bool = False) -> Sample:
     if is_checked and grid.clusters > 1 and grid.program.communicates:
         neighbour = (index + 1) % grid.clusters
         after = grid.run_together([neighbour], view)
-        if not after.halt and after.executed * _HEAVIER < min(outcome.executed, _one(grid, neighbour).work):
+        if not after.halt and after.executed * _HEAVIER < min(
+            outcome.executed, sample_one(grid, neighbour).work
+        ):
             raise Unsupported("its blocks take work from a common queue, so one alone does it all")
     machine = cluster.machine
     bulk = [(pc, np.unique(addresses // SECTOR)) for pc, addresses in cluster.bulk_log]

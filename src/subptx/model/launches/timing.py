@@ -13,7 +13,7 @@ from subptx.emulator.grid import Grid
 from subptx.emulator.state import EXECUTED, ISSUED
 from subptx.ir import Action
 from subptx.model import records
-from subptx.model.accesses import Pattern, most_bytes
+from subptx.model.accesses import SECTOR, Pattern, most_bytes
 from subptx.model.bottlenecks import waiting_of
 from subptx.model.launches.caches import Filling, traffic_of
 from subptx.model.launches.condensing import Condenser, without_spins
@@ -27,10 +27,13 @@ from subptx.model.steps import Steps
 from subptx.model.survey import indices_of
 from subptx.model.trace import Trace, Visit
 from subptx.model.what_if import WhatIf
+from subptx.semantics.commands import Space
 
 BUSY = 0.6
 """A resource bounds a launch if it is busy for this share of the time. Otherwise waiting does."""
 _SHARPNESS = 4  # how quickly the greatest of several floors takes over; near it, queues already lengthen
+_PREFETCHED_SHARPNESS = 10  # likewise, where prefetches do the waiting in those queues
+_CONSTANT_CACHE = 2 << 10
 _MANY_WAVES = 4
 _WHOLE_BLOCK = 1 << 10
 _SHARED_SIZES = tuple(size << 10 for size in (0, 8, 16, 32, 64, 100, 132, 164, 196, 228))
@@ -51,17 +54,17 @@ class LaunchModel:
     def __init__(self, program: Program, grid: Grid, setting: Setting, gpu: Gpu) -> None:
         problem, size = grid.problem, len(program.instructions)
         (samples, clusters), self.gpu, self.started = sample(grid), gpu, math.prod(problem.grid)
-        per_cluster = self.started // grid.clusters
+        self.samples, per_cluster = samples, self.started // grid.clusters
         self.blocks, self.sampled = (
             clusters * per_cluster,
             len(samples) * per_cluster,
         )  # blocks that have work
-        self._on_busiest = -(-self.blocks // gpu.processors)
+        self.on_busiest = -(-self.blocks // gpu.processors)
         setting = setting._replace(block=problem.block, dynamic_shared=problem.shared_bytes, blocks=None)
         self.room = Model(program, setting).blocks
-        setting = setting._replace(waves=self._on_busiest // self.room)
+        setting = setting._replace(waves=self.on_busiest // self.room)
         self.model = Model(
-            program, setting._replace(blocks=self._on_busiest if self._on_busiest <= self.room else None)
+            program, setting._replace(blocks=self.on_busiest if self.on_busiest <= self.room else None)
         )
         by_block = np.stack([each.counts for each in samples], axis=1).astype(float)
         by_block = by_block.reshape(2, self.sampled, warps_of(problem.threads), -1)
@@ -146,12 +149,12 @@ class LaunchModel:
 
     def time(self, change: WhatIf) -> Timing:
         """Of the launch, perhaps with a change to its code."""
-        gpu, resident = self.gpu, min(change.blocks or self.model.blocks, self._on_busiest)
+        gpu, resident = self.gpu, min(change.blocks or self.model.blocks, self.on_busiest)
         change = change._replace(blocks=change.blocks and resident)
         wave = self._cycles(
             self.model.simulate(None, change=change) if change.is_simulated else self._simulated
         )
-        waves, rest = divmod(self._on_busiest, resident)
+        waves, rest = divmod(self.on_busiest, resident)
         if waves >= _MANY_WAVES:
             cycles = wave * self.blocks / gpu.processors / resident
         else:
@@ -170,7 +173,8 @@ class LaunchModel:
             "atomics": self._atomics / gpu.atomic_rate,
             "block-starts": self.started / gpu.block_rate,
         }
-        joined = (core**_SHARPNESS + max(floors.values()) ** _SHARPNESS) ** (1 / _SHARPNESS)
+        sharpness = _SHARPNESS + (_PREFETCHED_SHARPNESS - _SHARPNESS) * traffic.prefetched
+        joined = (core**sharpness + max(floors.values()) ** sharpness) ** (1 / sharpness)
         return Timing(gpu.launch_seconds + joined, core, floors)
 
     def gain(self, change: WhatIf) -> float:
@@ -199,9 +203,17 @@ class LaunchModel:
             return name
         if self.gpu.launch_seconds > self.timing.total / 2:
             return "launch"
-        if 2 * self.blocks <= self.gpu.processors or (self._on_busiest < self.room and self.whole.warps < 2):
+        if 2 * self.blocks <= self.gpu.processors or (self.on_busiest < self.room and self.whole.warps < 2):
             return "small-grid"
         return name if self.timing.floors.get(name, 0) > self.timing.core else waiting_of(self.whole) or name
+
+    def streams_constants(self) -> bool:
+        """Whether its loops walk through more constant memory than the constant cache holds."""
+        log = self.samples[0].log
+        return (
+            len(np.unique(log["addresses"][log["space"] == Space.CONSTANT] // SECTOR)) * SECTOR
+            > _CONSTANT_CACHE
+        )
 
     def trips(self, loop: int) -> float:
         """How often a warp goes round a loop in all, among the warps that do."""

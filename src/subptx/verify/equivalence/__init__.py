@@ -8,7 +8,8 @@ between two labels or fences a *stretch*. NEW is equivalent to OLD when:
 2. Order. Corresponding blocks hold the same anchors in the same order, but for the numbers of registers.
    Only loose loads (memory_order.py) may move, between the same stores and fences; a weak one overtakes no
    ordered load. A read-only load may also cross a shared store, and need be made only once. Prefetches count
-   as NOPs, and accesses to a private stack slot that NEW has given up count as copies.
+   as NOPs, and accesses to a private stack slot that NEW has given up count as copies. Cache hints do not
+   count. A weak load that keeps no result is no anchor, but OLD must be about to make it (touches.py).
 3. Values. On every path, each anchor of NEW receives the values that its counterpart in OLD does (values.py).
    Integer instructions mean what `semantics` says; all others are unknown functions of their operands.
    A pure instruction that may not be speculated runs only in a stretch where OLD runs it, or in later ones
@@ -27,8 +28,8 @@ By induction over a run, each thread of NEW then takes OLD's branches and makes 
 the same addresses and data, in an order that none can tell from OLD's.
 It is assumed that OLD means what its instructions say, that no store races with a weak load, that
 subroutines return to their callers, that code outside the section leaves nothing under way, that no thread
-reads the registers of an inactive one, that a prefetch cannot fault, and that indices of threads and blocks
-are within the limits of a launch.
+reads the registers of an inactive one, that a prefetch cannot fault, that barriers are passed in the end, and
+that indices of threads and blocks are within the limits of a launch.
 """
 
 from subptx.errors import Unsupported

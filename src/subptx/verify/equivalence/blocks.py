@@ -4,54 +4,24 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from functools import reduce
 from operator import or_
-from typing import NamedTuple
 
 from subptx.ir import Action, File, Kind
-from subptx.symbolic.addresses import displaced
 from subptx.symbolic.equality import Prover
 from subptx.symbolic.graph import Graph, Node, leader_of
 from subptx.verify.cfg import Block
 from subptx.verify.equivalence.collectives import collectives_of
 from subptx.verify.equivalence.correspondence import Correspondence, Mismatch
-from subptx.verify.equivalence.formulas import NEVER, Formula, Formulas, reads_clock
+from subptx.verify.equivalence.formulas import Formula, Formulas, reads_clock
+from subptx.verify.equivalence.issues import Issue, Registers, is_flag, issue_of, write
 from subptx.verify.equivalence.liveness import surely_live_uniform
 from subptx.verify.equivalence.memory_order import Ordering
+from subptx.verify.equivalence.touches import Lookahead
 from subptx.verify.findings import Code
 from subptx.verify.hazards.legality import RESERVED
 from subptx.verify.register_sets import BASE, UNIFORM, bits_of, names_of
 
-Registers = dict[int, Node]
-"""By place."""
 State = tuple[Registers, Registers]
 """NEW's registers, and OLD's."""
-
-
-def is_flag(place: int) -> bool:
-    """Whether a place is a predicate."""
-    return BASE[File.P] <= place < BASE[File.B]
-
-
-class _Issue(NamedTuple):
-    """An instruction with the values that it receives."""
-
-    at: int  # its index
-    formula: Formula
-    guard: Node | None
-    sources: list[Node]
-
-    @property
-    def head(self) -> Hashable:
-        """What it does with them."""
-        guard = self.formula.guard
-        return self.formula.pattern.head, self.formula.extras, guard and guard[1:]
-
-    @property
-    def operands(self) -> list[Node]:
-        return [self.sources[position] for position in self.formula.pattern.order]
-
-    @property
-    def inputs(self) -> list[Node]:
-        return [*self.operands, self.guard] if self.guard else self.operands
 
 
 class _Issues:
@@ -59,12 +29,12 @@ class _Issues:
 
     def __init__(self, prover: Prover) -> None:
         self._prover = prover
-        self.groups: dict[Hashable, dict[tuple[Node, ...], list[_Issue]]] = defaultdict(dict)
+        self.groups: dict[Hashable, dict[tuple[Node, ...], list[Issue]]] = defaultdict(dict)
 
-    def add(self, head: Hashable, values: Iterable[Node], issue: _Issue) -> None:
+    def add(self, head: Hashable, values: Iterable[Node], issue: Issue) -> None:
         self.groups[head].setdefault(tuple(map(leader_of, values)), []).append(issue)
 
-    def find(self, head: Hashable, values: Sequence[Node]) -> list[_Issue]:
+    def find(self, head: Hashable, values: Sequence[Node]) -> list[Issue]:
         groups = self.groups[head]
         if found := groups.get(tuple(map(leader_of, values))):
             return found
@@ -111,10 +81,11 @@ class _Run:
         self._new, self._old = dict(state[0]), dict(state[1])
         self._stretch = block.start  # names the code since the last fence but for barriers and wgmma
         self._held = _Issues(self._prover)  # OLD's pure instructions in it that may not leave it
-        self._anchors: dict[int, _Issue] = {}
+        self._theirs = range(0)  # the stretch of OLD that was run last
+        self._anchors: dict[int, Issue] = {}
         self._loads = _Issues(self._prover)  # OLD's loose loads, but for read-only ones
         self._read_only = _Issues(self._prover)
-        self._repeated: dict[int, list[_Issue]] = defaultdict(list)  # NEW's read-only loads, by OLD's first
+        self._repeated: dict[int, list[Issue]] = defaultdict(list)  # NEW's read-only loads, by OLD's first
 
     def finish(self) -> State:
         block, shared, new = self._block, self._shared, self._correspondence.new
@@ -138,30 +109,12 @@ class _Run:
             self._expose(block.stop - 1, (1 << shared.size) - 1, 0, "code outside the section finds")
         return self._new, self._old
 
-    def _issue(self, side: int, index: int) -> _Issue:
-        formula, registers = self._shared.formulas[side][index], self._old if side else self._new
-        sources = [registers[place] for place in formula.reads]
-        if formula.address:
-            _, low, offset = formula.address
-            sources[low : low + 2] = displaced(self._graph, sources[low], sources[low + 1], offset)
-        if not formula.guard:
-            return _Issue(index, formula, None, sources)
-        place, holds, _ = formula.guard
-        guard = self._graph.constant(1) if place == NEVER else leader_of(registers[place])
-        if not formula.pattern.effects.traits.convergent:
-            sources = [self._graph.given(each, guard, holds) for each in sources]
-        return _Issue(index, formula, guard, sources)
+    def _issue(self, side: int, index: int) -> Issue:
+        return issue_of(
+            self._graph, self._shared.formulas[side][index], index, self._old if side else self._new
+        )
 
-    def _write(self, registers: Registers, issue: _Issue, values: Sequence[Node]) -> None:
-        guard = issue.formula.guard
-        for place, value in zip(issue.formula.writes, values, strict=True):
-            if guard and issue.guard:
-                choices = (value, registers[place]) if guard.holds else (registers[place], value)
-                registers[place] = self._graph.choice(issue.guard, *choices, is_flag(place))
-            else:
-                registers[place] = value
-
-    def _computed(self, issue: _Issue) -> list[Node]:
+    def _computed(self, issue: Issue) -> list[Node]:
         pattern, context = issue.formula.pattern, issue.formula.extras
         if pattern.effects.traits.convergent and (pattern.results is None or context):
             context = context, self._stretch
@@ -174,7 +127,7 @@ class _Run:
             return False
         return not pattern.effects.speculatable or (self._shared.is_timed and pattern.results is None)
 
-    def _fetched(self, issue: _Issue, counterpart: int) -> list[Node]:
+    def _fetched(self, issue: Issue, counterpart: int) -> list[Node]:
         """An anchor's results are its own. Only loose loads of one place, at one time, are known to agree."""
         pattern = issue.formula.pattern
         if epoch := self._correspondence.theirs.epochs.get(counterpart):
@@ -196,7 +149,7 @@ class _Run:
             if side.orderings[index] is Ordering.PURE:
                 if self._is_held(issue.formula):
                     self._held.add(issue.head, issue.inputs, issue)
-                self._write(self._old, issue, self._computed(issue))
+                write(self._graph, self._old, issue, self._computed(issue))
                 continue
             if (epoch := side.epochs.get(index)) is None:
                 self._anchors[index] = issue
@@ -204,20 +157,23 @@ class _Run:
                 self._read_only.add(_unguarded(issue, epoch.others), issue.operands, issue)
             else:
                 self._loads.add((issue.head, epoch.others), issue.inputs, issue)
-            self._write(self._old, issue, self._fetched(issue, index))
+            write(self._graph, self._old, issue, self._fetched(issue, index))
             if traits.kind is Kind.FENCE:
                 break
-        self._graph.on_new = self._prover.merge
+        self._graph.on_new, self._theirs = self._prover.merge, range(start, index + 1)
         return index + 1
 
     def _step(self, index: int) -> None:
         correspondence, issue = self._correspondence, self._issue(0, index)
+        if issue.formula.pattern.effects.is_touch:
+            self._check_touch(issue)
+            return
         if correspondence.ours.orderings[index] is Ordering.PURE:
             if self._is_held(issue.formula) and not self._was_computed(issue):
                 raise self._mismatch(
                     Code.DIFFERENT_VALUE, "the original computes no such value in this stretch", index
                 )
-            self._write(self._new, issue, self._computed(issue))
+            write(self._graph, self._new, issue, self._computed(issue))
             return
         if index in correspondence.ours.epochs:
             counterpart = self._loose_load(issue)
@@ -226,16 +182,29 @@ class _Run:
             if issue.head != counterpart.head or not _agree(self._prover, issue.inputs, counterpart.inputs):
                 message = f"its operands differ from those of {correspondence.describe(counterpart.at)}"
                 raise self._mismatch(Code.DIFFERENT_VALUE, message, index)
-        self._write(
-            self._new, issue, self._fetched(issue._replace(sources=counterpart.sources), counterpart.at)
+        write(
+            self._graph,
+            self._new,
+            issue,
+            self._fetched(issue._replace(sources=counterpart.sources), counterpart.at),
         )
 
-    def _was_computed(self, issue: _Issue) -> bool:
+    def _check_touch(self, issue: Issue) -> None:
+        correspondence = self._correspondence
+        ahead = Lookahead(self._graph, self._prover, correspondence.old, self._shared.formulas[1], issue)
+        counterpart = correspondence.blocks[self._block.start]
+        if not (self._was_computed(issue) or ahead.is_justified(counterpart, self._theirs, self._old)):
+            message = (
+                "the original is not sure to load this address next, with nothing between that synchronises"
+            )
+            raise self._mismatch(Code.DIFFERENT_VALUE, message, issue.at)
+
+    def _was_computed(self, issue: Issue) -> bool:
         inputs = issue.inputs
         orders = [inputs, [inputs[1], inputs[0], *inputs[2:]]] if issue.formula.pattern.commutes else [inputs]
         return any(self._held.find(issue.head, order) for order in orders)
 
-    def _loose_load(self, issue: _Issue) -> _Issue:
+    def _loose_load(self, issue: Issue) -> Issue:
         correspondence, index = self._correspondence, issue.at
         epoch, read_only = correspondence.ours.epochs[index], issue.formula.pattern.effects.traits.read_only
         if read_only:
@@ -277,12 +246,12 @@ class _Run:
             )
             raise self._mismatch(Code.DIFFERENT_ORDER, message, self._block.stop - 1)
 
-    def _twins(self, found: list[_Issue], groups: Iterable[list[_Issue]]) -> list[_Issue]:
+    def _twins(self, found: list[Issue], groups: Iterable[list[Issue]]) -> list[Issue]:
         """NEW's loads of an address that OLD computes in two ways."""
         alike = (other for other in groups if _agree(self._prover, found[0].operands, other[0].operands))
         return [issue for other in alike for issue in self._repeated.get(other[0].at, ())]
 
-    def _covers(self, these: Sequence[_Issue], those: Sequence[_Issue]) -> bool:
+    def _covers(self, these: Sequence[Issue], those: Sequence[Issue]) -> bool:
         """Whether each thread that runs one of those instructions runs one of these."""
         guards = [(x.guard, x.formula.guard.holds) for x in these if x.guard and x.formula.guard]
 
@@ -315,5 +284,5 @@ class _Run:
         return Mismatch(code, message, self._correspondence.new, index)
 
 
-def _unguarded(issue: _Issue, others: int) -> Hashable:
+def _unguarded(issue: Issue, others: int) -> Hashable:
     return issue.formula.pattern.head, issue.formula.extras, others

@@ -8,6 +8,7 @@ from subptx.ir import ZERO, Action, File, Kind, LabelRef, Name, Operation
 from subptx.symbolic.addresses import GlobalAddress, global_address
 from subptx.symbolic.patterns import Pattern, is_always, match
 from subptx.target import target_for
+from subptx.target.idioms import without_hints
 from subptx.verify.equivalence.correspondence import block_numbers
 from subptx.verify.program import Program
 from subptx.verify.register_sets import BASE
@@ -73,6 +74,7 @@ class Formulas:
 
 @lru_cache(maxsize=1 << 16)
 def _plain(arch: str, operation: Operation, keeps_offset: bool) -> Formula:
+    operation = without_hints(operation)
     address = None if keeps_offset else global_address(operation, target_for(arch).effects(operation))
     pattern, *words = match(arch, address.moved_to(operation, 0) if address else operation)
     reads, writes = (tuple(BASE[file] + number for file, number in each) for each in words)

@@ -25,7 +25,7 @@ LOOSE = (Ordering.PRIVATE_LOAD, Ordering.WEAK_LOAD)
 def ordering_of(effects: Effects) -> Ordering:
     """How far an instruction must keep its place."""
     traits = effects.traits
-    if traits.kind is Kind.PURE:
+    if traits.kind is Kind.PURE or effects.is_touch:
         return Ordering.PURE
     if traits.action in _EXCHANGES:
         return Ordering.EXCHANGE

@@ -1,16 +1,13 @@
 """Prefetches into a cache. They change no value and cannot fault, so the proof takes them for NOPs."""
 
-from subptx.ir import Action, Effects, Instruction
+from subptx.ir import Effects, Instruction
 from subptx.target.idioms import NOP
 from subptx.verify.equivalence.edited import edited
 from subptx.verify.program import Program
 
-_LEVELS = frozenset({"PF1", "PF2"})
-
 
 def is_prefetch(effects: Effects) -> bool:
-    is_hint = effects.traits.action is Action.CACHE_CONTROL and not _LEVELS.isdisjoint(effects.modifiers)
-    return is_hint and not any(access.write for access in effects.accesses)
+    return effects.traits.is_plain_prefetch and not any(access.write for access in effects.accesses)
 
 
 def without_prefetches(program: Program) -> Program:

@@ -18,8 +18,9 @@ from subptx.ir import File
 from subptx.symbolic.equality import QUICK, SUMS_ONLY
 from subptx.symbolic.graph import Node, leader_of
 from subptx.verify.cfg import Block
-from subptx.verify.equivalence.blocks import BlockRuns, State, is_flag
+from subptx.verify.equivalence.blocks import BlockRuns, State
 from subptx.verify.equivalence.correspondence import Correspondence
+from subptx.verify.equivalence.issues import is_flag
 from subptx.verify.equivalence.liveness import maybe_live
 from subptx.verify.program import Program
 from subptx.verify.register_sets import BASE, bits_of
