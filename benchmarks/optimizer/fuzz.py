@@ -23,7 +23,7 @@ from subptx.api.problems import launch_problem
 from subptx.emulator.grid import Grid
 from subptx.module import Cubin
 from subptx.verify.races.emulated import find_races
-from subptx.workers import spread
+from subptx.workers import collecting_rarely, spread
 
 _LIMIT = 2_000_000
 _BATCH = 100  # the results are written after so many kernels
@@ -114,7 +114,8 @@ def main() -> int:
         first = options.first + len(trials)
         seeds = range(first, first + min(left, _BATCH))
         tasks = [(seed, options.ptxas, options.kind, options.keep) for seed in seeds]
-        batch = sorted(each for _, each in spread(trial, tasks, options.jobs))
+        with collecting_rarely():
+            batch = sorted(each for _, each in spread(trial, tasks, options.jobs))
         trials += batch
         if log:
             with log.open("a") as file:
