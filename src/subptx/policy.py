@@ -65,6 +65,8 @@ OCCUPANCY_DOUBT = 1.03
 """The build with more warps wins even if predicted so much slower: loads take longer than the model's do."""
 LEAST_INTEGER_SHARE = 0.08
 """A kernel with less integer work and copying is not lifted: too little could be deleted."""
+MANY_COPIES = 0.1
+"""With a small budget a kernel is lifted only for this share of copies, which ptxas leaves around a wgmma."""
 LEAST_SAVED_SHARE = 0.03
 """With fewer of its instructions deleted, a kernel keeps the compiler's registers and scoreboards."""
 LATE_READ_REACH = 10

@@ -7,7 +7,7 @@ from subptx import policy
 
 
 class Effort(NamedTuple):
-    thorough: bool  # whether the passes in SSA form run, and the whole kernel is modelled as `diff` does
+    thorough: bool  # whether all passes in SSA form run, and the whole kernel is modelled as `diff` does
     plans: int  # the most that search for another order
     moves_per_instruction: int  # in each search
 

@@ -23,7 +23,16 @@ from subptx.opt.pipeline import Plan
 from subptx.opt.profitability import CostModel, KernelCost, Prediction, is_profitable
 from subptx.opt.proving import Proofs
 from subptx.opt.settle import settle
-from subptx.opt.simplify import integer_share, lower_counts, lowered, saved_share, simplified
+from subptx.opt.simplify import (
+    QUICK_PASSES,
+    SSA_PASSES,
+    copy_share,
+    integer_share,
+    lower_counts,
+    lowered,
+    saved_share,
+    simplified,
+)
 from subptx.opt.sink_wgmma_waits import sink_wgmma_waits
 from subptx.opt.start import Start
 from subptx.opt.task import Task
@@ -128,7 +137,8 @@ class Optimizer:
     def _searched(self, judge: Judge, force: bool) -> Improvement:
         outcome = Outcome.LITTLE_TO_GAIN
         for start in (*self._simplified[:1], self._compiled):
-            promising = start.promising(self._effort.plans, force)
+            is_paid = self._effort.thorough or start is self._compiled  # else simplifying took the budget
+            promising = start.promising(self._effort.plans * is_paid, force)
             builds = [each for each in promising if force or start.keeps_loads_together(each)]
             outcome = Outcome.NO_GAIN if builds else outcome
             is_screened = judge.finalists == 1 and not force
@@ -218,11 +228,18 @@ class Optimizer:
     def _simplified(self) -> list[Start]:
         """The proved builds with fewer instructions, the fastest first."""
         is_large = len(self._program.instructions) > policy.LARGE_KERNEL
-        if is_large or not self._effort.thorough or integer_share(self._program) < policy.LEAST_INTEGER_SHARE:
+        if self._effort.thorough:
+            passes, is_due = SSA_PASSES, integer_share(self._program) >= policy.LEAST_INTEGER_SHARE
+        else:
+            passes, is_due = (
+                QUICK_PASSES,
+                bool(self._effort.plans) and copy_share(self._program) >= policy.MANY_COPIES,
+            )
+        if is_large or not is_due:
             return []
         for task in (self._task, replace(self._task, spends_registers=False)):
             try:
-                code = simplified(self._program, task)
+                code = simplified(self._program, task, passes)
             except Unsupported:
                 break
             counts = {block: len(statements) for block, statements in code.statements.items()}

@@ -1,13 +1,13 @@
 """Fewer instructions: lift a kernel to SSA form, run the passes there, and lower it again."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from subptx import policy
 from subptx.analysis.cfg import Program
 from subptx.analysis.collectives import frozen_tags
 from subptx.errors import Unsupported
-from subptx.ir import Control, Flow, Kernel, Kind, NumberType
+from subptx.ir import ZERO, Control, File, Flow, Instruction, Kernel, Kind, NumberType
 from subptx.model.occupancy import likely_block, occupancy_of
 from subptx.opt.drop_guards import drop_guards
 from subptx.opt.hoist_invariants import hoist_invariants
@@ -26,6 +26,7 @@ from subptx.schedule.stalls import with_stall
 from subptx.ssa.code import Code
 from subptx.ssa.lifting import lift
 from subptx.ssa.liveness import Pressure
+from subptx.target.idioms import copied_register
 
 SSA_PASSES: tuple[Callable[[Code, Task], None], ...] = (
     drop_guards,
@@ -39,6 +40,8 @@ SSA_PASSES: tuple[Callable[[Code, Task], None], ...] = (
     prefetch_trips,
 )
 """Dead code is removed after each."""
+QUICK_PASSES = (number_values,)
+"""All that a small budget allows."""
 
 
 def integer_share(program: Program) -> float:
@@ -52,6 +55,20 @@ def integer_share(program: Program) -> float:
     return integers / total
 
 
+def copy_share(program: Program) -> float:
+    """Of the instructions that a kernel is guessed to issue, those that copy one register to another."""
+    copies = {
+        block: sum(map(_is_copy, program.instructions[slice(*program.blocks[block])]))
+        for block in program.reachable
+    }
+    return 1 - saved_share(program, copies)
+
+
+def _is_copy(instruction: Instruction) -> bool:
+    source = copied_register(instruction.operation)
+    return source is not None and source.file is File.R and source.number != ZERO
+
+
 def lifted(program: Program, task: Task) -> Code:
     """Raises Unsupported for a kernel that could not be lowered again."""
     code = lift(program, task.patched)
@@ -60,12 +77,14 @@ def lifted(program: Program, task: Task) -> Code:
     return code
 
 
-def simplified(program: Program, task: Task) -> Code:
+def simplified(
+    program: Program, task: Task, passes: Iterable[Callable[[Code, Task], None]] = SSA_PASSES
+) -> Code:
     """The SSA form after its passes."""
     code = lifted(program, task)
     if code.departures:
         task = replace(task, registers=min(task.registers, program.kernel.registers))
-    for run in SSA_PASSES:
+    for run in passes:
         run(code, task)
         remove_dead_code(code)
         print_after(run.__name__, "simplifying", code)
