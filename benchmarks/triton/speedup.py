@@ -34,6 +34,8 @@ from subptx.tuner.variants import installed_ptxas
 SECONDS = 0.1  # of timing for each build
 TORCH_TYPES = {"fp32": "float32", "fp16": "float16", "fp8e4nv": "float8_e4m3fn", "i8": "int8"}
 
+FIGURES = {"enable": "`enable`", "tune": "`tune`", "compiler": "Variant", "passes": "Passes"}
+
 Row = dict[str, Any]
 
 
@@ -80,6 +82,8 @@ def made(argument: Array | float) -> object:
 
 def measure(name: str, folder: Path, budget: float) -> Row:
     """Both results are what a launch gets with subptx enabled, timed afresh beside Triton's own build."""
+    import torch
+
     from subptx.triton.bench import Snapshot, TritonBench
 
     case = CASES[name]
@@ -94,35 +98,41 @@ def measure(name: str, folder: Path, budget: float) -> Row:
     plain = launched()
     subptx.triton.enable()
     enabled = launched()
-    record = folder / f"{name}.record"
-    tuned = subptx.triton.tune(case.kernel, case.grid, *arguments, budget=budget, record=record, **keywords)
-    later = launched()
+    variants, row = {"enable": enabled}, {}
+    if budget:
+        record = folder / f"{name}.record"
+        tuned = subptx.triton.tune(
+            case.kernel, case.grid, *arguments, budget=budget, record=record, **keywords
+        )
+        variants["tune"] = launched()
+        row = {
+            "winner": tuned.winner,
+            "compiler": tuned.compiler_speedup,
+            "passes": tuned.speedup / tuned.compiler_speedup,
+            "timed": sum(bool(each.speedup) for each in tuned.candidates),
+            "complete": tuned.complete,
+        }
     subptx.triton.disable()
     original = Build.of(subptx.load(plain.kernel).cubin)
-    builds = [original.variant("enabled", enabled.kernel), original.variant("tuned", later.kernel)]
+    builds = [original.variant(label, each.kernel) for label, each in variants.items()]
     bench = TritonBench(plain, (*case.grid, 1, 1)[:3], [*arguments, *case.constants.values()], initial)
-    (batch,) = run_plan(bench, tuned.gpu, TrialPlan(original, [builds], SECONDS))
+    (batch,) = run_plan(bench, torch.cuda.get_device_name(), TrialPlan(original, [builds], SECONDS))
     return {
         "name": name,
-        "gpu": tuned.gpu,
+        "gpu": batch.gpu,
         "seconds": batch.seconds,
         "tflops": case.operations / batch.seconds / 1e12,
         "noise": batch.noise,
         "identical": batch.repeatable and batch.writes and not any(trial.rejected for trial in batch.trials),
         "outcome": enabled.metadata.subptx["outcome"],
-        "enable": batch.trials[0].speedup,
-        "tune": batch.trials[1].speedup,
-        "winner": tuned.winner,
-        "compiler": tuned.compiler_speedup,
-        "passes": tuned.speedup / tuned.compiler_speedup,
-        "timed": sum(bool(each.speedup) for each in tuned.candidates),
-        "complete": tuned.complete,
+        **{trial.label: trial.speedup for trial in batch.trials},
+        **row,
     }
 
 
 def summarised(rows: list[Row]) -> Row:
     tensor = [row for row in rows if row["name"] in TENSOR_CASES and row["identical"]]
-    figures = ("enable", "tune", "compiler", "passes") if tensor else ()
+    figures = [key for key in FIGURES if tensor and key in tensor[0]]
     return {
         "format": 1,
         "gpu": rows[0]["gpu"],
@@ -137,11 +147,11 @@ def markdown(results: Row) -> str:
     def ratios(row: Row) -> list[str]:
         return [f"{row[key]:.3f}x" if row[key] else "DIFFERS" for key in results["tensor_core_means"]]
 
-    titles = ["Kernel", "TFLOP/s", "`enable`", "`tune`", "Variant", "Passes", "Noise", "Winner"]
+    titles = ["Kernel", "TFLOP/s", *map(FIGURES.get, results["tensor_core_means"]), "Noise", "Winner"]
     table = [titles, ["---"] * len(titles)]
     for row in results["kernels"]:
         table.append(
-            [row["name"], f"{row['tflops']:.0f}", *ratios(row), f"{row['noise']:.1%}", row["winner"]]
+            [row["name"], f"{row['tflops']:.0f}", *ratios(row), f"{row['noise']:.1%}", row.get("winner", "")]
         )
     table.append(["Tensor-core kernels, geometric mean", "", *ratios(results["tensor_core_means"]), "", ""])
     lines = "".join(f"| {' | '.join(line)} |\n" for line in table)
@@ -152,7 +162,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", default=list(CASES), help="the kernels; by default, all")
     parser.add_argument("-o", "--output", type=Path, help="write the results here as JSON")
-    parser.add_argument("--budget", type=float, default=60, help="seconds for each kernel")
+    parser.add_argument(
+        "--budget", type=float, default=60, help="seconds to tune each kernel; 0 for no tuning"
+    )
     parser.add_argument("--records", type=Path, help="keep the tuning records in this folder")
     parser.add_argument("--stage", choices=["build"], help="do only this, with --records")
     options = parser.parse_args()

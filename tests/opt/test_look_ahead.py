@@ -7,12 +7,15 @@ import subptx
 from benchmarks.optimizer import fuzz
 from subptx import toolkit
 from subptx.analysis.cfg import Program
+from subptx.api.problems import launch_problem
 from subptx.ir import Action
 from subptx.model.prefetches import Array, LaterBlock, Lookahead, Prefetches, Stream
 from subptx.opt import touch
 from subptx.opt.cache_hints import HINTS, with_hint
 from subptx.opt.look_ahead import look_ahead
 from subptx.opt.start import _rounds
+from subptx.programs import passes
+from subptx.tuner.recipes import Candidate, Recipe
 from subptx.verify.equivalence import compare
 from tests.support.paths import DATA
 from tests.support.simplifying import task_of
@@ -191,3 +194,13 @@ def test_loads_that_start_sooner_leave_the_same_bits_on_the_gpu(name, words, blo
     assert result.kernels[0].changed
     for size in (words, 4096):
         assert subptx.run(launch(name, size, blocks), module, result.module, seconds=0.01).identical
+
+
+@needs_ptxas
+@pytest.mark.corpus
+def test_tune_gets_these_builds_for_a_kernel_with_no_ptx():
+    cubin = subptx.load(DATA / "streams.cu").cubin
+    _, problem = launch_problem(launch("sum", 16 << 20, 132), cubin)
+    builds = passes.for_memory(Candidate(Recipe(), cubin.to_bytes()), "sum", problem, "H100")
+    found = [counts(subptx.load(each.cubin).cubin.kernel("sum")) for each in builds]
+    assert found == [*[(0, 0)] * len(HINTS), (1, 1), (0, 1)]
