@@ -196,6 +196,15 @@ def test_a_launch_decides_and_force_overrules_it(quantized):
     assert subptx.optimize(quantized, launch=tiny, force=True).kernels[0].changed
 
 
+def test_a_launch_that_cannot_be_emulated_still_tells_the_block_size(quantized, monkeypatch):
+    def refuse(*_):
+        raise subptx.Unsupported("it takes work from a queue")
+
+    monkeypatch.setattr("subptx.api.subjects.Subject.planner", refuse)
+    (kernel,) = subptx.optimize(quantized, launch=small_launch(2)).kernels
+    assert kernel.changed and kernel.warnings[0].endswith("cannot be emulated: it takes work from a queue")
+
+
 def test_a_budget_of_nothing_allows_no_search():
     assert subptx.optimize(OUTER_PRODUCT, budget=0).kernels[0].outcome == "little-to-gain"
 

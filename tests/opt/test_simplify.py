@@ -6,7 +6,14 @@ import pytest
 import subptx
 from subptx import toolkit
 from subptx.analysis.cfg import Program
-from subptx.opt import drop_guards, hoist_invariants, number_values, share_addresses, sink_wgmma_waits
+from subptx.opt import (
+    drop_guards,
+    hoist_constants,
+    hoist_invariants,
+    number_values,
+    share_addresses,
+    sink_wgmma_waits,
+)
 from subptx.opt.settle import settle
 from subptx.regalloc.copies import Variables
 from subptx.ssa.code import Code, Statement
@@ -143,6 +150,39 @@ def test_registers_are_lowered_to_the_next_step_of_occupancy():
     within, lower = builds(original)
     assert (within.registers, lower.registers <= 32) == (40, True)
     assert compare(lower, original) == []
+
+
+RELOADED = "LDC R4, c[0x0][0x218]; IMAD R0, R4, R0, R2; ISETP.LT.AND P2, PT, R0, R4, PT; SEL R0, R0, R3, P2"
+
+
+def test_with_no_register_to_spare_a_constant_goes_into_a_uniform_one():
+    (build,) = builds(original := looped(RELOADED), spends_registers=False)
+    assert "LDC" not in [each.opcode for each in loop_of(build)] and compare(build, original) == []
+    assert sum("UR6" in format_operation(each) for each in loop_of(build)) == 2
+
+
+def test_the_proof_catches_a_constant_in_a_uniform_register_that_is_in_use(monkeypatch):
+    monkeypatch.setattr(hoist_constants, "count", lambda _: iter([4]))
+    (build,) = builds(original := looped(RELOADED), spends_registers=False)
+    assert "different-value" in [each.code for each in compare(build, original)]
+
+
+def test_a_uniform_register_of_its_own_is_set_only_while_the_warp_is_together():
+    late = (
+        RELOADED.replace("LDC R4", "ULDC UR6")
+        .replace("R4, R0, R2", "R0, UR6, R2")
+        .replace("R4, PT", "UR6, PT")
+    )
+    assert "different-value" in [each.code for each in compare(looped(late), looped(RELOADED))]
+
+
+def test_the_reciprocal_of_an_invariant_divisor_is_computed_once():
+    reciprocal = (
+        "I2F.U32.RP R4, R3; MUFU.RCP R4, R4; IADD3 R4, R4, 0xffffffe, RZ; F2I.FTZ.U32.TRUNC.NTZ R5, R4; "
+        "IMAD R6, R5, R3, RZ; IADD3 R6, -R6, RZ, RZ; MOV R4, RZ; IMAD.HI.U32 R5, R5, R6, R4"
+    )
+    (build,) = builds(original := looped(f"{reciprocal}; IMAD.HI.U32 R0, R5, R2, RZ"))
+    assert compare(build, original) == [] and len(loop_of(build)) == 5
 
 
 def test_nothing_is_hoisted_into_registers_that_the_kernel_does_not_have():

@@ -13,12 +13,16 @@ from subptx.opt.optimizer import Judge
 _BEYOND_THE_SM = ("dram", "l2")
 
 
-def judge_of(subject: Subject, setting: Setting) -> tuple[Judge, Setting]:
-    """With the setting to optimise for. Raises Unsupported if the subject's launch cannot be emulated."""
+def judge_of(subject: Subject, setting: Setting) -> tuple[Judge, Setting, str]:
+    """With the setting to optimise for, and why the subject's launch could not be emulated, if that is so."""
+    by_diff = Judge(lambda build: _by_diff(subject, setting, build))
     if not subject.problem:
-        return Judge(lambda build: _by_diff(subject, setting, build)), setting
-    with subject.planner(setting) as planner:
-        model, lookaheads = planner.model, list(planner.promising())
+        return by_diff, setting, ""
+    try:
+        with subject.planner(setting) as planner:
+            model, lookaheads = planner.model, list(planner.promising())
+    except Unsupported as error:
+        return by_diff, setting, str(error)
 
     def speedup(build: Kernel) -> float | None:
         other = subject._replace(cubin=_written(subject, build))
@@ -33,7 +37,7 @@ def judge_of(subject: Subject, setting: Setting) -> tuple[Judge, Setting]:
     judge = Judge(
         speedup, policy.LAUNCH_FINALISTS, policy.LEAST_LAUNCH_GAIN, is_bound, lookaheads, keeps_pace
     )
-    return judge, setting._replace(blocks=model.on_busiest)
+    return judge, setting._replace(blocks=model.on_busiest), ""
 
 
 def _by_diff(subject: Subject, setting: Setting, build: Kernel) -> float | None:

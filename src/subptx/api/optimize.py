@@ -243,8 +243,9 @@ def _attempt(subject: Subject, request: _Request) -> tuple[KernelOptimization, K
             return _concluded(replace(report, findings=findings), Outcome.HAZARD, findings[0].code), None
         patched = frozenset(Metadata(cubin).patches(name))
 
+        judge, known, not_emulated = judge_of(subject, setting)
+
         def search() -> Improvement:
-            judge, known = judge_of(subject, setting)
             return Optimizer(kernel, known, patched, request.seconds).best(judge, request.force)
 
         result = search() if subject.problem else remembered(("optimize", kernel, request, patched), search)
@@ -255,12 +256,14 @@ def _attempt(subject: Subject, request: _Request) -> tuple[KernelOptimization, K
     except Unsupported as error:
         reason = str(error).removeprefix(f"{cubin.source}: ").removeprefix(f"{name}: ")
         return _concluded(replace(report, supported=False), Outcome.UNSUPPORTED, reason), None
-    warnings = tuple(_warnings(cubin, name)) if result.kernel else ()
+    warnings = tuple(_warnings(cubin, name, not_emulated)) if result.kernel else ()
     report = replace(report, before=result.before, after=result.after, predicted_speedup=result.speedup)
     return _concluded(replace(report, warnings=warnings), result.outcome), result.kernel
 
 
-def _warnings(cubin: Cubin, name: str) -> Iterator[str]:
+def _warnings(cubin: Cubin, name: str, not_emulated: str) -> Iterator[str]:
+    if not_emulated:
+        yield f"only its launch's block size was used, since it cannot be emulated: {not_emulated}"
     if not target_for(cubin.arch).timing.measured_on:
         yield f"the timing of {cubin.arch} is not calibrated; compare the outputs with `subptx run`"
     if cubin.has_capmerc(name):

@@ -10,6 +10,7 @@ from subptx.errors import Unsupported
 from subptx.ir import ZERO, Control, File, Flow, Instruction, Kernel, Kind, NumberType
 from subptx.model.occupancy import likely_block, occupancy_of
 from subptx.opt.drop_guards import drop_guards
+from subptx.opt.hoist_constants import hoist_constants
 from subptx.opt.hoist_invariants import hoist_invariants
 from subptx.opt.keep_spills import keep_spills
 from subptx.opt.number_values import number_values
@@ -37,6 +38,7 @@ SSA_PASSES: tuple[Callable[[Code, Task], None], ...] = (
     number_values,
     share_addresses,
     hoist_invariants,
+    hoist_constants,
     prefetch_trips,
 )
 """Dead code is removed after each."""

@@ -17,6 +17,7 @@ between two labels or fences a *stretch*. NEW is equivalent to OLD when:
    integer ones. Every register holds the same at entry. Code outside the section finds every register as OLD
    leaves it. At each fence the warp may switch to lanes that took another branch. So there every uniform
    register holds what it does in OLD, and afterwards only those that OLD goes on to read are known.
+   NEW may also have uniform registers of its own, which it sets by integer instructions before any fence.
 4. Collectives. NEW has OLD's collective regions, and OLD's values in their registers (collectives.py).
 5. Completion. An anchor that OLD has waited for by some later anchor has been waited for by then in NEW,
    unless the hardware keeps the two in order by itself, or no program can tell their order.

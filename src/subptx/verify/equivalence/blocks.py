@@ -18,6 +18,7 @@ from subptx.verify.equivalence.memory_order import Ordering
 from subptx.verify.equivalence.touches import Lookahead
 from subptx.verify.findings import Code
 from subptx.verify.hazards.legality import RESERVED
+from subptx.verify.program import Program
 from subptx.verify.register_sets import BASE, UNIFORM, bits_of, names_of
 
 State = tuple[Registers, Registers]
@@ -52,6 +53,17 @@ def _agree(prover: Prover, ours: Sequence[Node], theirs: Sequence[Node]) -> bool
     )
 
 
+def _settled(new: Program, old: Program) -> int:
+    """The uniform registers that only NEW has, and writes only before its first fence. The whole warp runs
+    that code together and once, so no lanes can later find them changed."""
+    if new.departures or any(0 in block.successors for block in new.graph.blocks.values()):
+        return 0
+    first = range(new.graph.blocks[0].stop)
+    end = next((index for index in first if new.effects[index].traits.kind is Kind.FENCE), first.stop)
+    elsewhere = reduce(or_, old.reads + old.writes + new.writes[end:])
+    return reduce(or_, new.writes[:end], 0) & UNIFORM & ~elsewhere
+
+
 class BlockRuns:
     """What all runs through the blocks of one correspondence share. `size` bounds their places."""
 
@@ -64,7 +76,8 @@ class BlockRuns:
         self.is_timed = reads_clock(old)
         regions, self.collective = collectives_of(new)
         self.bounds = {index for region in regions for index in (region[0], region[-1])}
-        self.uniform = reduce(or_, new.writes + old.writes) & UNIFORM
+        self.settled = _settled(new, old)
+        self.uniform = reduce(or_, new.writes + old.writes) & UNIFORM & ~self.settled
         self.kept = surely_live_uniform(old)
         self.exposed = self.uniform | self.collective
         """The places that other lanes of the warp, running other code, may read and write."""
@@ -169,7 +182,9 @@ class _Run:
             self._check_touch(issue)
             return
         if correspondence.ours.orderings[index] is Ordering.PURE:
-            if self._is_held(issue.formula) and not self._was_computed(issue):
+            writes = correspondence.new.writes[index]
+            is_own = bool(issue.formula.pattern.results and writes) and not writes & ~self._shared.settled
+            if self._is_held(issue.formula) and not is_own and not self._was_computed(issue):
                 raise self._mismatch(
                     Code.DIFFERENT_VALUE, "the original computes no such value in this stretch", index
                 )
