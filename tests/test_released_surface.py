@@ -8,7 +8,9 @@ import shutil
 import zlib
 
 import subptx
+from subptx.api.problems import saved_problem
 from subptx.blas import kernels
+from subptx.programs.winners import load_winners
 from subptx.runtime.launch import arrays_of
 from subptx.triton import winners
 from subptx.tuner.record import Record
@@ -92,3 +94,19 @@ def test_a_cached_sgemm_kernel(tmp_path, monkeypatch):
     shutil.copy(RELEASED / "sgemm_sum.1.bin", path)
     monkeypatch.setattr(kernels, "generate", None)
     assert subptx.load(kernels.cubin_of(None)).kernels == ("sgemm_sum",)
+
+
+def test_a_capture_and_its_winners():
+    capture = subptx.Capture.open(RELEASED / "capture.1")
+    (kernel,) = capture.kernels
+    problem = saved_problem(capture, kernel, kernel.saved[0], capture.cubin(kernel))
+    assert all(sum(map(len, each.contents())) == each.size for each in problem.allocations)
+    assert (kernel.name, problem.block, len(problem.allocations)) == ("repeat", (128, 1, 1), 4)
+    ((winner, *_),) = load_winners(capture).kernels.values()
+    assert winner.guard and "repeat" in subptx.load(capture.code(winner.cubin)).kernels
+
+
+def test_a_baseline():
+    racy = DATA / "hazards" / "wgmma_reload_racy.cubin"
+    assert not subptx.check(racy).passed
+    assert subptx.check(racy, baseline=RELEASED / "baseline.1.json").passed
