@@ -132,11 +132,10 @@ def test_it_works_without_a_writable_home(tmp_path):
 
 def test_a_release_is_known_by_its_contents(tmp_path, cache_folder):
     shutil.copytree(ROOT / "src", tmp_path / "src", ignore=shutil.ignore_patterns("__pycache__"))
-    elsewhere, table = (
-        {"PYTHONPATH": f"{tmp_path}/src"},
-        tmp_path / "src/subptx/target/data/sm_90.timing.toml",
-    )
-    assert [ask(1), ask(2, **elsewhere)] == [1, 1]
+    here = {"SUBPTX_CACHE_DIR": str(cache_folder)}
+    elsewhere = here | {"PYTHONPATH": f"{tmp_path}/src"}
+    table = tmp_path / "src/subptx/target/data/sm_90.timing.toml"
+    assert [ask(1, **here), ask(2, **elsewhere)] == [1, 1]
     edit = f"import time\ntime.sleep(0.02)\nwith open({str(table)!r}, 'a') as file: file.write('#')"
     assert ask(3, edit, **elsewhere) == 3
     assert [ask(4, **elsewhere), ask(5, **elsewhere)] == [4, 4]  # the process that saw an edit stored nothing
