@@ -20,7 +20,6 @@ MAY_NAME_OPCODES = (
     "model/launches/timing.py",
     "opt/balance_pipes.py",
     "opt/prefetch.py",
-    "opt/prefetch_trips.py",
     "opt/sequences.py",
     "opt/split_addresses.py",
     "regalloc/lowering.py",

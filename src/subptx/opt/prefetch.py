@@ -24,6 +24,11 @@ def _compared(writer: Writer, relation: str, value: Value, number: int, also: Va
     return writer.value(text, value, *[also] if also else [])
 
 
+def add_prefetch(writer: Writer, address: Sequence[Value], offset: int) -> Statement:
+    """Into the L2 cache. Raises Unsupported if the offset cannot be encoded."""
+    return writer.add(f"CCTL.E.PF2 [R0+{offset:#x}]", *address)
+
+
 def add_prefetches(code: Code, plan: Prefetches) -> None:
     """Raises Unsupported if the guards cannot be written."""
     entry = Writer(code, 0)
@@ -87,6 +92,6 @@ def _beside(
         guard, inverted = writer.all_of([(wanted, False), (guard, inverted)])
     elif wanted:
         guard, inverted = wanted, False
-    tests, ahead = writer.taken(), writer.add(f"CCTL.E.PF2 [R0+{offset:#x}]", low, high)
+    tests, ahead = writer.taken(), add_prefetch(writer, (low, high), offset)
     ahead.guard, ahead.inverted = guard, inverted
     return [*tests, load, *writer.taken()]

@@ -8,16 +8,18 @@ from collections import Counter
 from collections.abc import Hashable
 
 from subptx.analysis.cfg import reach
-from subptx.ir import Address, Control, File, Name, Operation, Reg, Space
+from subptx.ir import Name, Space
 from subptx.opt.meanings import Meanings
+from subptx.opt.prefetch import add_prefetch
 from subptx.opt.task import Task
-from subptx.opt.usable import usable
-from subptx.ssa.code import Code, Statement, Value
+from subptx.opt.writing import Writer
+from subptx.ssa.code import Code, Value
 from subptx.symbolic.addresses import global_address
 from subptx.symbolic.functions import Samples, sampled
 from subptx.symbolic.graph import SAMPLES, Node
 
 _LINE = 128
+_REACH = 1 << 31  # of a prefetch's offset
 _BLOCK_INDEX = Name("SR_CTAID.X")
 
 
@@ -40,7 +42,8 @@ def prefetch_trips(code: Code, task: Task) -> None:
                 if pair[0] in streamed and (line := (*pair, address.offset // _LINE)) not in seen:
                     seen.add(line)
                     ahead = _stride(meanings, pair, following) * task.prefetched_trips
-                    if ahead and (prefetch := _prefetch(code, pair, address.offset + ahead)):
+                    if ahead and abs(address.offset + ahead) < _REACH:
+                        prefetch = add_prefetch(Writer(code, block), pair, address.offset + ahead)
                         statements.insert(position + 1, prefetch)
 
 
@@ -72,12 +75,3 @@ def _stride(meanings: Meanings, pair: list[Value], following: dict[Node, Node]) 
     steps = ((low | high << 32) - meanings.address_samples(pair)).view("int64")
     ((stride, times),) = Counter(steps.tolist()).most_common(1)
     return int(stride) if times > SAMPLES // 2 else 0
-
-
-def _prefetch(code: Code, pair: list[Value], offset: int) -> Statement | None:
-    operation = Operation("CCTL", ("E", "PF2"), (Address("", None, (Reg(File.R, 0),), offset),))
-    found = usable(code.program.kernel.arch, operation)
-    if not found or len(found.reads) != len(pair):
-        return None
-    control = Control(found.pattern.effects.traits.stall)
-    return Statement(found.pattern, list(pair), [], None, False, [], control, tag=-1, held=True)

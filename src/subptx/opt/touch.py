@@ -75,7 +75,7 @@ class _Loop:
 
     def touch(self, block: int, load: Statement) -> None:
         """Put one after a load. Raises Unsupported if its address or its guard cannot be computed ahead."""
-        operation, effects = load.pattern.operation, load.pattern.effects
+        operation, effects = load.pattern.example(), load.pattern.effects
         address, traits, statements = (
             global_address(operation, effects),
             effects.traits,
@@ -93,7 +93,7 @@ class _Loop:
             copies = sorted(self._writer.taken(), key=self._copies.__getitem__)  # so that no carry lives long
             guard = self._writer.all_of(conditions)
             discarding = operation._replace(operands=(Reg(File.R, ZERO), *operation.operands[1:]))
-            touch = self._writer.add(_numbered(discarding), *sources)
+            touch = self._writer.add(discarding, *sources)
         except Unsupported:
             self._known = known
             raise
@@ -166,15 +166,6 @@ class _Loop:
             self._known[value, 0] = writer.value(_COPIES[value.file], value)
             self._code.statements[self._head][:0] = writer.taken()
         return self._known[value, 0]
-
-
-def _numbered(operation: Operation) -> Operation:
-    """A pattern's operation, with registers that can be encoded."""
-    operands = (
-        with_registers(each, [x._replace(number=min(x.number, 0)) for x in registers_of(each)])
-        for each in operation.operands
-    )
-    return operation._replace(operands=tuple(operands))
 
 
 def _can_copy(statement: Statement) -> bool:
